@@ -1,0 +1,36 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import globals from 'globals';
+import ts from 'typescript-eslint';
+
+const forbidImports = (folders, from) => ({
+  files: folders.map((folder) => `src/${folder}/**`),
+  rules: {
+    'no-restricted-imports': ['error', { patterns: from.map((name) => `../**/${name}/*`) }],
+  },
+});
+const features = ['lifecycle', 'policies', 'query', 'ingest', 'cold'];
+
+export default defineConfig(
+  { ignores: ['dist', 'coverage'] },
+  js.configs.recommended,
+  ts.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  {
+    files: ['src/**'],
+    extends: [ts.configs.recommendedTypeCheckedOnly],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      // The driver types every field of a server reply as `any`.
+      '@typescript-eslint/no-unsafe-argument': 'off',
+      '@typescript-eslint/no-unsafe-assignment': 'off',
+      '@typescript-eslint/no-unsafe-member-access': 'off',
+    },
+  },
+  { rules: { '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }] } },
+  forbidImports(features, ['cli', 'daemon']),
+  forbidImports(['query'], ['cli', 'daemon', 'lifecycle']),
+  forbidImports(['catalog'], ['cli', 'daemon', ...features]),
+  forbidImports(['calendar'], ['cli', 'daemon', 'catalog', ...features]),
+);

@@ -1,0 +1,82 @@
+// Real MongoDB servers and tools for the demo, the tests and the benchmark.
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { homedir, tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import which from 'which';
+
+const DEFAULT_VERSION = '8.0';
+const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'mongo-rotate');
+
+function onPath(program) {
+  return which.sync(program, { nothrow: true }) ?? undefined;
+}
+
+/** A program from a conda-forge package, or undefined where there is no micromamba. */
+export function fromConda(spec, program) {
+  const prefix = join(CACHE, spec.replace('=', '-'));
+  const path = join(prefix, 'bin', program);
+  if (existsSync(path)) return path;
+  if (!onPath('micromamba')) return undefined;
+  console.error(`Installing ${spec} from conda-forge into ${prefix}`);
+  execFileSync('micromamba', ['create', '-q', '-y', '-p', prefix, '-c', 'conda-forge', spec], {
+    stdio: ['ignore', 2, 2],
+  });
+  return path;
+}
+
+/** MONGOD names a binary and MONGODB_VERSION a release. With neither, one on PATH will do. */
+export function serverSource() {
+  const { MONGOD, MONGODB_VERSION } = process.env;
+  const version = MONGODB_VERSION || DEFAULT_VERSION;
+  const mongod = MONGOD
+    ? which.sync(MONGOD)
+    : (!MONGODB_VERSION && onPath('mongod')) || fromConda(`mongodb=${version}`, 'mongod');
+  return mongod
+    ? { binDir: dirname(mongod) }
+    : { version: `${version}.x`.split('.', 3).join('.'), downloadDir: CACHE };
+}
+
+/** mongodump, mongorestore or mongoimport, or undefined if it cannot be had. */
+export function findTool(name) {
+  return onPath(name) ?? fromConda('mongo-tools', name);
+}
+
+/** Starts a private deployment on loopback. `topology` is standalone, replset or sharded. */
+export async function startMongo(topology, { args = [], logsToFile = false, ...options } = {}) {
+  // Loaded here, as Jest cannot load it and its tests use the rest of this file.
+  const { MongoCluster } = await import('@mongodb-js/mongodb-runner');
+  const directory = mkdtempSync(join(tmpdir(), 'mongo-rotate-'));
+  const common = [
+    '--bind_ip',
+    '127.0.0.1',
+    '--quiet',
+    '--slowms',
+    '60000',
+    '--setParameter',
+    'enableTestCommands=1',
+  ];
+  const cluster = await MongoCluster.start({
+    topology,
+    secondaries: 0,
+    tmpDir: directory,
+    logDir: logsToFile ? directory : undefined,
+    args: [...common, ...args],
+    ...(topology === 'sharded' && { mongosArgs: [common] }),
+    ...serverSource(),
+    ...options,
+  });
+  return {
+    cluster,
+    directory,
+    uri: cluster.connectionString,
+    async stop() {
+      await cluster.close();
+      rmSync(directory, { recursive: true, force: true, maxRetries: 3 });
+    },
+  };
+}
+
+export function withDatabase(uri, database) {
+  return uri.replace(/\/(\?|$)/, `/${database}$1`);
+}

@@ -1,0 +1,131 @@
+import { DateTime, type DateObjectUnits } from 'luxon';
+import { RotateError } from '../errors.js';
+
+export const UNITS = ['day', 'week', 'month', 'year'] as const;
+export type Unit = (typeof UNITS)[number];
+
+/** Milliseconds since 1970; `start` is inside and `end` is not. */
+export interface Range {
+  start: number;
+  end: number;
+}
+
+export interface Period extends Range {
+  /** As it stands in an archive's name: 20261231, 2026W53, 202612 or 2026. */
+  key: string;
+  unit: Unit;
+}
+
+/** The instants whose periods have a four-digit year in every zone. */
+export const NAMEABLE: Range = { start: Date.UTC(1001, 0), end: Date.UTC(9999, 0) };
+
+const KEYS: Record<Unit, { format: string; pattern: RegExp; example: string }> = {
+  day: {
+    format: 'yyyyMMdd',
+    pattern: /^(?<year>\d{4})(?<month>\d\d)(?<day>\d\d)$/,
+    example: '2026-01-31',
+  },
+  week: {
+    format: "kkkk'W'WW",
+    pattern: /^(?<weekYear>\d{4})W(?<weekNumber>\d\d)$/,
+    example: '2026-W05',
+  },
+  month: { format: 'yyyyMM', pattern: /^(?<year>\d{4})(?<month>\d\d)$/, example: '2026-01' },
+  year: { format: 'yyyy', pattern: /^(?<year>\d{4})$/, example: '2026' },
+};
+
+// A fixed locale keeps the machine's digits and calendar out of names.
+const locale = 'en-US';
+
+export function overlaps(a: Range, b: Range): boolean {
+  return a.start < b.end && b.start < a.end;
+}
+
+export function contains(outer: Range, inner: Range): boolean {
+  return outer.start <= inner.start && inner.end <= outer.end;
+}
+
+/** The first day of the period that `key` names, as a date without a zone. */
+function firstDay(key: string, unit: Unit): DateTime | undefined {
+  const groups = KEYS[unit].pattern.exec(key)?.groups;
+  if (!groups || key.startsWith('0')) return undefined;
+  const parts: DateObjectUnits = Object.fromEntries(
+    Object.entries(groups).map(([name, digits]) => [name, Number(digits)]),
+  );
+  const day = DateTime.fromObject(parts, { zone: 'utc', locale });
+  return day.isValid ? day : undefined;
+}
+
+export class Calendar {
+  readonly #periods = new Map<string, Period>();
+  #latest?: Period;
+
+  /** `earlierUnits` are those that the series had before; their archives still belong to it. */
+  constructor(
+    readonly unit: Unit,
+    readonly zone: string,
+    readonly earlierUnits: readonly Unit[] = [],
+  ) {}
+
+  at(instant: number): Period {
+    if (this.#latest && this.#latest.start <= instant && instant < this.#latest.end) {
+      return this.#latest;
+    }
+    const day = this.#local(instant).setZone('utc', { keepLocalTime: true });
+    const period = this.#period(day.startOf(this.unit), this.unit);
+    // Where clocks go back across midnight, yesterday's date comes again after today has begun.
+    this.#latest = instant < period.end ? period : this.shift(period, 1);
+    return this.#latest;
+  }
+
+  shift(period: Period, count: number): Period {
+    const day = firstDay(period.key, period.unit)!;
+    return this.#period(day.plus({ [period.unit]: count }), period.unit);
+  }
+
+  parse(key: string): Period | undefined {
+    const known = this.#periods.get(key);
+    if (known) return known;
+    for (const unit of [this.unit, ...this.earlierUnits]) {
+      const day = firstDay(key, unit);
+      if (day) return this.#period(day, unit);
+    }
+    return undefined;
+  }
+
+  /** A period as a person types it, with or without dashes. */
+  read(text: string): Period {
+    const period = this.parse(text.trim().toUpperCase().replaceAll('-', ''));
+    if (period) return period;
+    throw new RotateError(
+      'USAGE',
+      `"${text}" is not a ${this.unit}. Write it like ${KEYS[this.unit].example}.`,
+    );
+  }
+
+  format(instant: number): string {
+    return this.#local(instant).toFormat('yyyy-MM-dd HH:mm').replace(' 00:00', '');
+  }
+
+  #local(instant: number): DateTime {
+    return DateTime.fromMillis(instant, { zone: this.zone, locale });
+  }
+
+  #period(day: DateTime, unit: Unit): Period {
+    const key = day.toFormat(KEYS[unit].format);
+    const period = this.#periods.get(key) ?? {
+      key,
+      unit,
+      start: this.#beginning(day),
+      end: this.#beginning(day.plus({ [unit]: 1 })),
+    };
+    this.#periods.set(key, period);
+    return period;
+  }
+
+  /** A day may have no midnight, or two; it begins at the first instant that bears its date. */
+  #beginning(day: DateTime): number {
+    const midnights = day.setZone(this.zone, { keepLocalTime: true }).getPossibleOffsets();
+    return Math.min(...midnights.map((midnight) => midnight.toMillis()));
+  }
+}

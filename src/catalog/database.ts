@@ -1,0 +1,64 @@
+import { ReadConcern, type Db, type Document, type UUID } from 'mongodb';
+import { randomBytes } from 'node:crypto';
+
+export const MAJORITY = { w: 'majority', wtimeout: 60_000 } as const;
+
+/** Decoding that is the same whatever the caller set on their client. */
+export const PLAIN_BSON = {
+  raw: false,
+  promoteValues: true,
+  promoteLongs: true,
+  promoteBuffers: false,
+  useBigInt64: false,
+  bsonRegExp: true,
+  ignoreUndefined: true,
+} as const;
+
+/** A collection as it was seen. Commands that carry the UUID fail if the name has passed on. */
+export interface CollectionRef {
+  name: string;
+  uuid: UUID;
+}
+
+/** The handle for the tool's own reads and writes, on the caller's connection. */
+export function ownDatabase(db: Db, name: string = db.databaseName): Db {
+  return db.client.db(name, {
+    ...PLAIN_BSON,
+    readPreference: 'primary',
+    readConcern: new ReadConcern('local'),
+    writeConcern: MAJORITY,
+  });
+}
+
+/** Random, so that a name found in the state can only be a collection that this tool made. */
+export function helperName(purpose: 'standby' | 'loading'): string {
+  return `mongo_rotate.${purpose}.${randomBytes(8).toString('hex')}`;
+}
+
+// The driver's own rename and drop helpers leave out collectionUUID.
+export async function renameCollection(
+  db: Db,
+  from: CollectionRef,
+  to: string,
+  extra: Document = {},
+): Promise<void> {
+  await ownDatabase(db, 'admin').command({
+    renameCollection: `${db.databaseName}.${from.name}`,
+    to: `${db.databaseName}.${to}`,
+    collectionUUID: from.uuid,
+    writeConcern: MAJORITY,
+    ...extra,
+  });
+}
+
+export async function dropCollection(db: Db, { name, uuid }: CollectionRef): Promise<void> {
+  await db.command({ drop: name, collectionUUID: uuid, writeConcern: MAJORITY });
+}
+
+export async function modifyCollection(
+  db: Db,
+  { name, uuid }: CollectionRef,
+  changes: Document,
+): Promise<void> {
+  await db.command({ collMod: name, collectionUUID: uuid, ...changes, writeConcern: MAJORITY });
+}

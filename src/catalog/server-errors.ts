@@ -1,0 +1,107 @@
+import type { MongoError, MongoServerError } from 'mongodb';
+import { messageOf, RotateError } from '../errors.js';
+
+export const SERVER_CODES = {
+  FailedToParse: 9,
+  Unauthorized: 13,
+  AuthenticationFailed: 18,
+  IllegalOperation: 20,
+  AlreadyInitialized: 23,
+  LockTimeout: 24,
+  NamespaceNotFound: 26,
+  CursorNotFound: 43,
+  LockBusy: 46,
+  NamespaceExists: 48,
+  MaxTimeMSExpired: 50,
+  WriteConcernTimeout: 64,
+  InvalidOptions: 72,
+  IndexOptionsConflict: 85,
+  IndexKeySpecsConflict: 86,
+  ConflictingOperationInProgress: 117,
+  DocumentValidationFailure: 121,
+  QueryPlanKilled: 175,
+  SnapshotTooOld: 239,
+  SnapshotUnavailable: 246,
+  OperationNotSupportedInTransaction: 263,
+  CannotConvertIndexToUnique: 359,
+  CollectionUUIDMismatch: 361,
+  TransactionTooLargeForCache: 388,
+  DuplicateKey: 11000,
+  Interrupted: 11601,
+  IndexBuildInProgress: 12587,
+  StaleConfig: 13388,
+  UnknownField: 40415,
+} as const;
+
+/** The ways in which a collection refuses a sound document. */
+export const REJECTIONS = [SERVER_CODES.DuplicateKey, SERVER_CODES.DocumentValidationFailure];
+
+// What a member answers while it shuts down, steps down or cannot reach another.
+const FAILOVER_CODES = new Set([6, 7, 89, 91, 133, 189, 9001, 10107, 11600, 11602, 13435, 13436]);
+const CONNECTION_ERROR = /^(Mongo(Network|ServerSelection|PoolCleared)|PoolClearedOnNetwork)/;
+
+/** Goes by code, not by class: the caller's driver may be another copy than ours. */
+export function hasCode(error: unknown, ...names: (keyof typeof SERVER_CODES)[]): boolean {
+  // With promoteValues off, the code is an Int32.
+  const code = Number((error as Partial<MongoServerError> | undefined)?.code);
+  return names.some((name) => SERVER_CODES[name] === code);
+}
+
+export function isOutage(error: unknown): boolean {
+  const { name = '', code } = error as Partial<MongoError>;
+  return CONNECTION_ERROR.test(name) || FAILOVER_CODES.has(Number(code));
+}
+
+/** For `.catch()`: the named failures are expected, and give undefined. */
+export function tolerate(...names: (keyof typeof SERVER_CODES)[]): (error: unknown) => undefined {
+  return (error) => {
+    if (hasCode(error, ...names)) return undefined;
+    throw error;
+  };
+}
+
+/** Sorts any failure by what its caller can do about it. */
+export function toRotateError(cause: unknown): RotateError {
+  if (cause instanceof RotateError) return cause;
+  const message = messageOf(cause);
+  if (hasCode(cause, 'AuthenticationFailed')) {
+    return new RotateError(
+      'AUTHENTICATION',
+      'Authentication failed. Check the user name, password and authSource in the URI.',
+    );
+  }
+  if (hasCode(cause, 'Unauthorized')) {
+    // The server's text goes on to quote the whole command, documents included.
+    const refusal = message.replace(/ \{ (\w+).*/s, ' $1');
+    return new RotateError(
+      'PRIVILEGE',
+      `MongoDB refused: ${refusal}. Connect as a user with the roles in docs/operations.md.`,
+    );
+  }
+  if (isOutage(cause) || hasCode(cause, 'WriteConcernTimeout')) {
+    return new RotateError(
+      'UNAVAILABLE',
+      `Cannot reach MongoDB (${message}). Check that it is running and that the URI is right.`,
+      { cause },
+    );
+  }
+  if (hasCode(cause, 'CollectionUUIDMismatch', 'QueryPlanKilled', 'NamespaceExists')) {
+    return new RotateError(
+      'LAYOUT_CHANGED',
+      `A collection was created, renamed or dropped meanwhile (${message}). Try again.`,
+      { cause },
+    );
+  }
+  if (
+    hasCode(
+      cause,
+      'IndexBuildInProgress',
+      'LockBusy',
+      'LockTimeout',
+      'ConflictingOperationInProgress',
+    )
+  ) {
+    return new RotateError('BUSY', `The collection is busy (${message}). Try again.`, { cause });
+  }
+  return new RotateError('FAILED', message, { cause });
+}

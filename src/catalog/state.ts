@@ -1,0 +1,105 @@
+import type { Binary, Collection, Db, UUID } from 'mongodb';
+import type { Unit } from '../calendar/period.js';
+import { RotateError } from '../errors.js';
+
+export const STATE = 'mongo_rotate.state';
+export const STATE_FORMAT = 1;
+
+/** What readers take as their defaults, and what a changed configuration is compared with. */
+export interface Settings {
+  policy: string;
+  timeField: string;
+  /** The time field has been seen in real documents. */
+  sampled?: boolean;
+  period?: Unit;
+  earlierPeriods?: Unit[];
+  timezone?: string;
+  appendOnly?: boolean;
+  exportTo?: { directory: string } | { database: string };
+  by?: string;
+  keep?: number;
+}
+
+export interface Hold {
+  period: string;
+  reason?: string;
+  until?: Date;
+}
+
+export type ClaimKind = 'live' | 'archives' | 'swap' | 'move' | 'publish' | 'edit';
+
+export interface ClaimEntry {
+  token: string;
+  kind: ClaimKind;
+  owner: string;
+  until: Date;
+}
+
+export interface SeriesState {
+  _id: string;
+  format: number;
+  settings?: Settings;
+  live?: { uuid: UUID; period: string };
+  /** Configured unique indexes that the live collection's documents do not allow. */
+  refusedIndexes?: string[];
+  /** The archive that the live collection has yet to be checked against and mended to match. */
+  inherits?: string;
+  /** `digest` is that of its definition, set once it is complete. */
+  standby?: { name: string; digest?: string };
+  /** The session that holds the gate of a swap. */
+  gate?: UUID;
+  /** The session in which documents are being moved. */
+  mover?: UUID;
+  /** Helper collections that a restore or an export is filling. */
+  loading?: { database: string; name: string }[];
+  /** A collection's definition, in BSON, while its conversion to capped has lost the indexes. */
+  converting?: Binary;
+  view?: string;
+  /** The period in which retention last ran. */
+  retainedIn?: string;
+  paused?: string;
+  holds?: Hold[];
+  /** Unfiled documents from before this time have been offered to their archives. */
+  offeredUntil?: Date;
+  /** Goes up whenever documents move between collections, or an archive changes its name. */
+  version?: number;
+  /** Goes up before and after this tool changes documents in archives. */
+  edits?: number;
+  /** A move without a transaction, whose documents may be in both collections. `ids` is BSON. */
+  batch?: { from: string; to: string; ids: Binary };
+  claims?: ClaimEntry[];
+  historyLength?: number;
+  /** The last error of each lane, until it next succeeds. */
+  failures?: Record<string, string>;
+}
+
+export function states(db: Db): Collection<SeriesState> {
+  return db.collection<SeriesState>(STATE);
+}
+
+export function checkFormat(what: string, format: unknown, known: number): void {
+  if (format === known) return;
+  throw new RotateError(
+    'STATE_FORMAT',
+    `${what} has format ${String(format)}, and this release reads format ${known}. Upgrade mongo-rotate.`,
+  );
+}
+
+export function checkedState(series: string, stored: SeriesState | null | undefined): SeriesState {
+  const state = stored ?? { _id: series, format: STATE_FORMAT };
+  checkFormat(`The state of "${series}"`, state.format, STATE_FORMAT);
+  return state;
+}
+
+export async function readState(db: Db, series: string): Promise<SeriesState> {
+  return checkedState(series, await states(db).findOne({ _id: series }));
+}
+
+export function activeHolds(state: SeriesState, now: number): Hold[] {
+  return (state.holds ?? []).filter(({ until }) => !until || until.getTime() > now);
+}
+
+/** The same for as long as this tool has not edited an archive. Undefined while it may be doing so. */
+export function editStamp({ claims = [], edits = 0 }: SeriesState): number | undefined {
+  return claims.some(({ kind }) => kind === 'edit') ? undefined : edits;
+}

@@ -1,0 +1,68 @@
+import type { Db, Document } from 'mongodb';
+import type { Range } from '../calendar/period.js';
+import type { TimeField } from '../calendar/time-field.js';
+import { tolerate } from './server-errors.js';
+import { union } from './union.js';
+
+export interface Stats {
+  documents: number;
+  /** The documents' own size: uncompressed, and without indexes. */
+  bytes: number;
+  /** Storage and indexes, as of the server's last checkpoint. */
+  diskBytes: number;
+  /** Documents on each shard; empty without sharding. */
+  shards: Record<string, number>;
+}
+
+function noStats(): Stats {
+  return { documents: 0, bytes: 0, diskBytes: 0, shards: {} };
+}
+
+/** From the server's running totals, in one round trip. Throws if a collection is missing. */
+export async function readAllStats(db: Db, names: string[]): Promise<Stats[]> {
+  const storageStats = { count: 1, size: 1, totalSize: 1, numOrphanDocs: 1 };
+  const { name, stages } = union(
+    names.map((branch, position) => ({
+      name: branch,
+      stages: [
+        { $collStats: { storageStats: {} } },
+        { $project: { position: { $literal: position }, shard: 1, storageStats } },
+      ],
+    })),
+  );
+  const all = names.map(noStats);
+  for (const row of await db.collection(name).aggregate(stages).toArray()) {
+    const { count = 0, size = 0, totalSize = 0, numOrphanDocs = 0 } = row.storageStats;
+    const owned = count - numOrphanDocs;
+    const stats = all[row.position as number]!;
+    stats.documents += owned;
+    stats.bytes += count && Math.round((size * owned) / count);
+    stats.diskBytes += totalSize;
+    if (row.shard) stats.shards[row.shard as string] = owned;
+  }
+  return all;
+}
+
+export async function readStats(db: Db, name: string): Promise<Stats> {
+  return (await readAllStats(db, [name]).catch(tolerate('NamespaceNotFound')))?.[0] ?? noStats();
+}
+
+/** Looks for a document, as the running totals can be wrong after a crash. */
+export async function hasDocuments(db: Db, name: string, filter: Document = {}): Promise<boolean> {
+  return (await db.collection(name).findOne(filter, { projection: { _id: 1 } })) !== null;
+}
+
+/** The oldest (1) or newest (-1) time that a collection has within a range. */
+export async function edgeTime(
+  db: Db,
+  name: string,
+  time: TimeField,
+  range: Range,
+  direction: 1 | -1,
+): Promise<number | undefined> {
+  const document = await db.collection(name).findOne(time.inside(range), {
+    sort: { [time.path]: direction },
+    projection: { [time.path]: 1 },
+  });
+  return document ? time.instantOf(time.valueIn(document)) : undefined;
+}

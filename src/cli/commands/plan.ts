@@ -1,0 +1,13 @@
+import type { Invocation } from '../invocation.js';
+import { dateFlag, maintain } from '../maintenance.js';
+import { EXIT } from '../output.js';
+
+export async function run(invocation: Invocation): Promise<number> {
+  const { args } = invocation;
+  const code = await maintain(
+    { ...invocation, args: { ...args, dryRun: true } },
+    (rotator, _options, series) => rotator.plan({ at: dateFlag(args.at, series) }),
+  );
+  // What a forecast shows needs nobody today.
+  return args.at !== undefined && code === EXIT.needsPerson ? EXIT.done : code;
+}

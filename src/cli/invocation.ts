@@ -1,0 +1,68 @@
+import type { Db } from 'mongodb';
+import { loadConfig, type Loaded, type Overrides } from '../config/load.js';
+import { RotateError } from '../errors.js';
+import { openDatabase } from './connect.js';
+
+type Switch =
+  'json' | 'dryRun' | 'once' | 'force' | 'changeCalendar' | 'yes' | 'explain' | 'follow';
+type Text =
+  | 'at'
+  | 'from'
+  | 'to'
+  | 'filter'
+  | 'pipeline'
+  | 'sort'
+  | 'project'
+  | 'format'
+  | 'limit'
+  | 'skip'
+  | 'lines'
+  | 'omit'
+  | 'writeConcern'
+  | 'rate'
+  | 'reason'
+  | 'until'
+  | 'PERIOD';
+
+export type Arguments = Overrides &
+  Partial<Record<Switch, boolean> & Record<Text, string>> & { command: string; files?: string[] };
+
+export interface Invocation extends Omit<Loaded, 'db'> {
+  args: Arguments;
+  db: Db;
+}
+
+/** Returns the exit code. */
+export type Command = (invocation: Invocation) => Promise<number>;
+
+export async function invoke(args: Arguments, command: Command): Promise<number> {
+  const loaded = await loadConfig(args, process.env);
+  const db = openDatabase(loaded);
+  try {
+    return await command({ ...loaded, args, db });
+  } finally {
+    await db.client.close();
+  }
+}
+
+export function wholeNumberFlag(args: Arguments, name: Text, least = 0): number | undefined {
+  const text = args[name];
+  if (text === undefined) return undefined;
+  if (/^\d{1,15}$/.test(text) && Number(text) >= least) return Number(text);
+  throw new RotateError(
+    'USAGE',
+    `--${name} is "${text}". Give a whole number of at least ${least}.`,
+  );
+}
+
+/** The first signal asks for a clean stop. The listeners are then gone, so a second one kills. */
+export function stopSignal(): AbortSignal {
+  const controller = new AbortController();
+  const signals = ['SIGINT', 'SIGTERM'];
+  function stop(): void {
+    for (const signal of signals) process.off(signal, stop);
+    controller.abort();
+  }
+  for (const signal of signals) process.on(signal, stop);
+  return controller.signal;
+}

@@ -1,0 +1,71 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import yargs from 'yargs';
+import { isSetupError, RotateError } from '../errors.js';
+import type { Arguments, Command } from './invocation.js';
+import { EXIT, warn } from './output.js';
+import { COMMANDS, GLOBAL_OPTIONS } from './usage.js';
+
+// yargs takes a lone dash for the start of an option.
+const STDIN = '\0stdin';
+
+function parseArguments(): Arguments {
+  const { version } = JSON.parse(
+    readFileSync(new URL('../../package.json', import.meta.url), 'utf8'),
+  ) as { version: string };
+  const parser = yargs(process.argv.slice(2).map((word) => (word === '-' ? STDIN : word)))
+    .scriptName('mongo-rotate')
+    .usage('logrotate for MongoDB\n\n$0 <command> [options]')
+    .locale('en')
+    .parserConfiguration({
+      'parse-numbers': false,
+      'parse-positional-numbers': false,
+      'dot-notation': false,
+    })
+    .options(GLOBAL_OPTIONS)
+    .group(Object.keys(GLOBAL_OPTIONS), 'Common options:')
+    .demandCommand(1, 'Name a command')
+    .recommendCommands()
+    .strict()
+    .version(version)
+    .alias('help', 'h')
+    .wrap(Math.min(100, process.stdout.columns || 100))
+    .fail((message) => {
+      throw new RotateError(
+        'USAGE',
+        `${message.replace(/\s+/g, ' ').replace(/(?<!\?)$/, '.')} See mongo-rotate --help.`,
+      );
+    });
+  for (const [usage, summary, options] of COMMANDS) parser.command(usage, summary, options);
+
+  const { _, files, ...parsed } = parser.parseSync();
+  const repeated = Object.keys(parsed).find((name) => Array.isArray(parsed[name]));
+  if (repeated)
+    throw new RotateError('USAGE', `--${repeated} is given more than once. Give it once.`);
+  if (_.length > 1) throw new RotateError('USAGE', 'There are words after "--". Leave them out.');
+  const paths = (files as string[] | undefined)?.map((path) => (path === STDIN ? '-' : path));
+  return { ...parsed, command: String(_[0]), files: paths };
+}
+
+async function main(): Promise<number> {
+  const args = parseArguments();
+  const [{ invoke }, { run }] = await Promise.all([
+    import('./invocation.js'),
+    import(`./commands/${args.command}.js`) as Promise<{ run: Command }>,
+  ]);
+  return invoke(args, run);
+}
+
+// Whoever closed the pipe has seen enough.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') warn(`mongo-rotate: cannot write the output: ${error.message}`);
+  process.exit(error.code === 'EPIPE' ? EXIT.done : EXIT.failed);
+});
+process.stderr.on('error', () => {});
+
+process.exitCode = await main().catch(async (cause: unknown) => {
+  const { toRotateError } = await import('../catalog/server-errors.js');
+  const error = toRotateError(cause);
+  for (const line of error.message.split('\n')) warn(`mongo-rotate: ${line}`);
+  return isSetupError(error.code) ? EXIT.usage : EXIT.failed;
+});

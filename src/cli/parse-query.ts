@@ -1,0 +1,84 @@
+import type { Document } from 'mongodb';
+import { isPlainObject } from '../documents.js';
+import { messageOf, RotateError } from '../errors.js';
+import { protectLongs, revive } from '../extended-json.js';
+
+/** The shell parser may have its own copy of bson, whose values the driver would refuse. */
+function asExtendedJson(value: unknown): unknown {
+  if (value === undefined || (value instanceof Date && Number.isNaN(value.getTime()))) {
+    throw new Error('it has an undefined value or an invalid date');
+  }
+  if (value instanceof RegExp) return value;
+  if (Array.isArray(value)) return Array.from(value, asExtendedJson);
+  if (isPlainObject(value))
+    return Object.fromEntries(
+      Object.entries(value).map(([key, field]) => [key, asExtendedJson(field)]),
+    );
+  return (
+    (value as { toExtendedJSON?(options: object): unknown } | null)?.toExtendedJSON?.({
+      relaxed: false,
+    }) ?? value
+  );
+}
+
+async function parseValue(text: string, zone: string): Promise<unknown> {
+  const exact = protectLongs(text.trim());
+  let value: unknown;
+  try {
+    value = JSON.parse(exact);
+  } catch {
+    const { parse, ParseMode } = await import('@mongodb-js/shell-bson-parser');
+    // It answers '' to what it does not understand, which no caller accepts.
+    value = asExtendedJson(parse(exact, { mode: ParseMode.Loose }));
+  }
+  return revive(value, zone);
+}
+
+async function parseAs<T>(
+  what: string,
+  example: string,
+  text: string,
+  zone: string,
+  fits: (value: unknown) => value is T,
+): Promise<T> {
+  let why = '';
+  try {
+    const value = await parseValue(text, zone);
+    if (fits(value)) return value;
+  } catch (error) {
+    why = ` (${messageOf(error).replace(/\.$/, '')})`;
+  }
+  throw new RotateError(
+    'USAGE',
+    `The ${what} cannot be read${why}. Write mongosh syntax or Extended JSON, in quotes, like '${example}'.`,
+  );
+}
+
+export function parseFilter(text: string, zone: string): Promise<Document> {
+  return parseAs('filter', '{status: 404}', text, zone, isPlainObject);
+}
+
+export function parsePipeline(text: string, zone: string): Promise<Document[]> {
+  return parseAs(
+    'pipeline',
+    '[{$sortByCount: "$path"}]',
+    text,
+    zone,
+    (value): value is Document[] => Array.isArray(value),
+  );
+}
+
+/** A sort or a projection: a document, or fields with commas between and "-" before those that get `minus`. */
+export async function parseFields(
+  what: string,
+  text: string,
+  zone: string,
+  minus: -1 | 0,
+): Promise<Document> {
+  if (!/^[^{}[\]:,]+(,[^{}[\]:,]+)*$/.test(text))
+    return parseAs(what, `{time: ${minus || 1}}`, text, zone, isPlainObject);
+  const fields = text.split(',').map((field) => field.trim());
+  return Object.fromEntries(
+    fields.map((field) => (field.startsWith('-') ? [field.slice(1), minus] : [field, 1])),
+  );
+}

@@ -1,0 +1,151 @@
+import ms from 'ms';
+import type { Document } from 'mongodb';
+import type { CollectionStatus, SeriesStatus } from '../lifecycle/status.js';
+import { formatNumber, formatSize, plural, printable } from '../text.js';
+import { formatTime } from './maintenance.js';
+import { style } from './output.js';
+import { tableLines } from './table.js';
+
+const BAR_WIDTH = 12;
+const EIGHTHS = ' ▏▎▍▌▋▊▉';
+
+function bar(share: number): string {
+  const eighths = Math.ceil(share * BAR_WIDTH * 8);
+  return style('cyan', '█'.repeat(eighths >> 3) + EIGHTHS[eighths % 8]!.trim());
+}
+
+function duration(milliseconds: number): string {
+  return ms(milliseconds, { long: true });
+}
+
+function describePolicy({ policy, timezone, limits }: SeriesStatus): string {
+  const { period, retention, maxSize, expireAfter, size, max, by, keep, timeField } =
+    limits as Document;
+  if (policy === 'ttl')
+    return `expires documents ${duration(expireAfter * 1000)} after ${timeField}`;
+  if (policy === 'capped')
+    return `capped at ${formatSize(size)}${max ? ` and ${plural(max, 'document')}` : ''}`;
+  if (policy === 'keepLast') return `keeps the newest ${formatNumber(keep)} for each ${by}`;
+  const kept = [
+    retention?.periods && plural(retention.periods, period),
+    retention?.maxSize && `at most ${formatSize(retention.maxSize)}`,
+  ];
+  return `rotates each ${period} (${timezone})${maxSize ? ` or at ${formatSize(maxSize)}` : ''}, keeps ${kept.filter(Boolean).join(', ') || 'everything'}`;
+}
+
+function collectionLines({ collections, timezone, now, policy }: SeriesStatus): string[] {
+  const largest = Math.max(1, ...collections.map(({ bytes }) => bytes));
+  const day = (date?: Date): string => (date ? formatTime(date, timezone).replace(/ .*/, '') : '');
+  const fate = ({ role, held, dropsAt }: CollectionStatus): string => {
+    if (role === 'live') return policy === 'rotate' ? style('green', 'live') : '';
+    if (held) return style('magenta', 'held');
+    return !dropsAt
+      ? ''
+      : dropsAt <= now!
+        ? style('yellow', 'due to drop')
+        : `drops ${day(dropsAt)}`;
+  };
+  const rows = collections.map((collection) => {
+    const { name, documents, bytes, oldest, newest } = collection;
+    return [
+      printable(name),
+      formatNumber(documents),
+      formatSize(bytes),
+      bar(bytes / largest),
+      day(oldest),
+      day(newest),
+      fate(collection),
+    ];
+  });
+  const sum = (field: 'documents' | 'bytes' | 'diskBytes'): number =>
+    collections.reduce((total, one) => total + one[field], 0);
+  if (rows.length > 1)
+    rows.push(
+      ['total', formatNumber(sum('documents')), formatSize(sum('bytes')), '', '', '', ''].map(
+        (cell) => cell && style('bold', cell),
+      ),
+    );
+  const isDated = collections.some(({ oldest }) => oldest);
+  const headings = [
+    'COLLECTION',
+    'DOCUMENTS',
+    'SIZE',
+    '',
+    isDated ? 'OLDEST' : '',
+    isDated ? 'NEWEST' : '',
+    '',
+  ];
+  return rows.length > 0 ? tableLines(headings, rows, [1, 2]) : ['No collection yet.'];
+}
+
+function factLines(status: SeriesStatus): string[] {
+  const {
+    now,
+    nextRotation,
+    cutoff,
+    timezone,
+    pastRetention,
+    undated,
+    holds = [],
+    exports = [],
+    ttl,
+    surplus,
+  } = status;
+  const time = (date: Date): string => formatTime(date, timezone);
+  const wait = nextRotation && now ? nextRotation.getTime() - now.getTime() : 0;
+  const shards = Object.entries(
+    status.collections.find(({ role }) => role === 'live')?.shards ?? {},
+  );
+  const facts: [string, string | number | false | undefined][] = [
+    [
+      'Next rotation',
+      nextRotation && `${time(nextRotation)}, ${wait > 0 ? `in ${duration(wait)}` : 'due now'}`,
+    ],
+    [
+      'Retention',
+      pastRetention !== undefined &&
+        cutoff &&
+        `from ${time(cutoff)}; ${pastRetention ? plural(pastRetention, 'document') : 'nothing'} past it`,
+    ],
+    ['Undated', undated && `${plural(undated, 'unfiled document')}, never to expire`],
+    ...holds.map(({ period, until, reason }): [string, string] => [
+      'Hold',
+      `${period}${until ? ` until ${time(until)}` : ''}${reason ? `: ${reason}` : ''}`,
+    ]),
+    ['Exported', [...new Set(exports.map(({ period }) => period))].join(', ')],
+    [
+      'Live on shards',
+      shards.map(([shard, documents]) => `${shard} ${formatNumber(documents)}`).join(', '),
+    ],
+    [
+      'Deleter',
+      ttl && (ttl.lagSeconds > 0 ? `${duration(ttl.lagSeconds * 1000)} behind` : 'up to date'),
+    ],
+    ['Undated', ttl?.undated && `${plural(ttl.undated, 'document')}, never to expire`],
+    [
+      'To trim',
+      surplus &&
+        (surplus.keys > 0
+          ? `${plural(surplus.documents, 'document')} of ${plural(surplus.keys, 'key')}`
+          : 'nothing'),
+    ],
+  ];
+  return facts.flatMap(([label, value]) =>
+    value ? `${style('dim', label.padEnd(14))} ${printable(String(value))}` : [],
+  );
+}
+
+export function statusLines(status: SeriesStatus): string[] {
+  const { name, error, attention, failures, notes } = status;
+  const warnings = [
+    ...(error ? [style('red', `Failing: ${printable(error.message)}`)] : []),
+    ...failures.map((message) => style('red', `The last pass failed: ${printable(message)}`)),
+    ...attention.map(({ message }) => style('yellow', `! ${printable(message)}`)),
+    ...notes.map(printable),
+  ];
+  const blocks = [...(error ? [] : [collectionLines(status), factLines(status)]), warnings].filter(
+    (block) => block.length > 0,
+  );
+  const body = blocks.flatMap((block) => ['', ...block.map((line) => `  ${line}`)]);
+  return [`${style('bold', printable(name))} ${printable(describePolicy(status))}`, ...body];
+}

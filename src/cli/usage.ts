@@ -1,0 +1,99 @@
+import type { Options } from 'yargs';
+
+const text = (describe: string): Options => ({ type: 'string', describe, requiresArg: true });
+const flag = (describe: string): Options => ({ type: 'boolean', describe });
+
+export const GLOBAL_OPTIONS: Record<string, Options> = {
+  config: text('YAML or JSON configuration file'),
+  uri: text('MongoDB URI (or MONGODB_URI, MONGODB_URI_FILE)'),
+  db: text('Database, if the URI names none'),
+  collection: text('The series to work on (without a file: events)'),
+  retain: text('Periods to keep besides the live one'),
+  'time-field': text('A Date field, or _id (default: time)'),
+  period: text('day, week, month or year (default: month)'),
+  timezone: text('IANA zone of the periods (default: UTC)'),
+  json: flag('Print one JSON value'),
+};
+
+const dryRun = { 'dry-run': flag('Say what would be done, and change nothing') };
+const range = {
+  from: text('Earliest time, inclusive, in the configured zone'),
+  to: text('Latest time, exclusive'),
+  explain: flag('Show which collections are read or skipped, and why'),
+};
+const window = { limit: text('At most this many'), skip: text('Leave out this many first') };
+const documents = {
+  ...range,
+  ...window,
+  sort: text('Like "{time: -1}", or a field; --sort=-time is newest first'),
+  project: text('Like "{host: 1}", or host,path'),
+  format: {
+    ...text('Output format (default: ndjson)'),
+    choices: ['ndjson', 'json', 'csv', 'table'],
+  },
+};
+
+/** Each has a module of its name in ./commands, which is loaded only when it runs. */
+export const COMMANDS: [usage: string, summary: string, options: Record<string, Options>][] = [
+  [
+    'run',
+    'Run the daemon',
+    {
+      once: flag('Do one pass and exit'),
+      'http-host': text('Address for /healthz, /readyz and /metrics'),
+      'http-port': text('Port for them'),
+      ...dryRun,
+    },
+  ],
+  [
+    'rotate',
+    'Rotate if due, then refile up to the limit',
+    {
+      force: flag('Rotate now'),
+      'change-calendar': flag('Accept a period or zone that differs from the recorded one'),
+      ...dryRun,
+    },
+  ],
+  ['prune', 'Apply retention', { yes: flag('Confirm a run that would pause'), ...dryRun }],
+  ['plan', 'Show what the next pass would do, and why', { at: text('Plan for this date instead') }],
+  ['status', 'Show periods, sizes, holds and what needs attention', {}],
+  ['check', 'Check the configuration, server, privileges and data', {}],
+  [
+    'history',
+    'Show what was done, when and by whom',
+    { limit: text('Entries to show (default: 50)') },
+  ],
+  ['find [filter]', 'Find documents in all periods', documents],
+  ['count [filter]', 'Count documents in all periods', { ...range, ...window }],
+  ['aggregate <pipeline>', 'Run a pipeline over all periods', documents],
+  [
+    'tail [filter]',
+    'Show the last documents',
+    {
+      lines: { ...text('How many (default: 10)'), alias: 'n' },
+      follow: { ...flag('Keep printing new ones'), alias: 'f' },
+    },
+  ],
+  [
+    'import <files..>',
+    'Load access logs or JSON lines; - is standard input',
+    {
+      omit: text('Fields to leave out, separated by commas'),
+      'write-concern': { ...text('Acknowledgement to wait for'), choices: ['0', '1', 'majority'] },
+      ...dryRun,
+    },
+  ],
+  [
+    'refile',
+    'Move every archived document to its own period',
+    { rate: text('At most this many documents a second'), ...dryRun },
+  ],
+  [
+    'hold <PERIOD>',
+    'Keep a period from retention',
+    { reason: text('Why'), until: text('When the hold ends'), ...dryRun },
+  ],
+  ['release <PERIOD>', 'End a hold', dryRun],
+  ['export <PERIOD>', 'Write a period to exportTo, and verify it', dryRun],
+  ['restore <PERIOD>', 'Bring a period back from exportTo, and hold it', dryRun],
+];

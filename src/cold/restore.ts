@@ -1,0 +1,107 @@
+import { EXPIRING, parseName } from '../calendar/names.js';
+import type { Period } from '../calendar/period.js';
+import { MOVE_NOTICE_MS, withClaim, type Claim } from '../catalog/claims.js';
+import { renameCollection } from '../catalog/database.js';
+import { listMembers } from '../catalog/members.js';
+import type { Series } from '../catalog/series.js';
+import { refreshView } from '../catalog/view.js';
+import { RotateError } from '../errors.js';
+import { plural } from '../text.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { tracked } from './contents.js';
+import { readLedger, writeLedger } from './ledger.js';
+import { discardLoading, load, type Loaded } from './load.js';
+import { explainFailure, verify, type Slot, type Store } from './store.js';
+
+/** The period's exports that have yet to be restored. Throws if one would overwrite a collection. */
+export async function slotsToRestore(
+  series: Series,
+  store: Store,
+  period: Period,
+): Promise<Slot[]> {
+  const { db, name, calendar } = series;
+  const [names, members, ledger] = await Promise.all([
+    store.names(period),
+    listMembers(db, series),
+    readLedger(db, name, period.key),
+  ]);
+  const exported = names.sort().filter((candidate) => {
+    const parsed = parseName(name, candidate, calendar);
+    return parsed?.role === 'archive' && parsed.period.key === period.key;
+  });
+  if (exported.length === 0) {
+    throw new RotateError(
+      'USAGE',
+      `There is no export of ${period.key} for "${name}". "mongo-rotate status" lists the exported periods.`,
+    );
+  }
+  const isPresent = (part: string): boolean =>
+    ledger.some(
+      ({ _id, source }) => _id === part && members.archives.some(({ uuid }) => uuid.equals(source)),
+    );
+  const absent = exported.filter((part) => !isPresent(part));
+  const blocked =
+    absent.length === 0
+      ? exported[0]
+      : absent.find((part) => members.taken.has(part) || members.taken.has(part + EXPIRING));
+  if (blocked) {
+    throw new RotateError(
+      'FAILED',
+      `${blocked} is in the database already, and a restore never overwrites. Rename or drop it first.`,
+    );
+  }
+  return absent.map((part) => store.slot(part, period));
+}
+
+/** `hold` runs once everything is loaded, so that retention never sees the period unheld. */
+export async function restore(
+  series: Series,
+  period: Period,
+  slots: Slot[],
+  claim: Claim,
+  hold: () => Promise<void>,
+): Promise<string> {
+  const { db } = series;
+  const parts: (Loaded & { slot: Slot; documents: number })[] = [];
+  try {
+    const manifests = [];
+    for (const slot of slots) manifests.push(await verify(series, slot));
+    for (const [position, manifest] of manifests.entries()) {
+      const slot = slots[position]!;
+      const batches = tracked(series, `restore ${slot.name}`, manifest.count, slot.read(manifest));
+      const loaded = await load(series, claim, db, await slot.definition(manifest), batches).catch(
+        explainFailure(
+          `${slot.name} could not be restored`,
+          'Nothing was changed. Documents that predate their validator need the collMod privilege.',
+        ),
+      );
+      parts.push({ ...loaded, slot, documents: manifest.count });
+    }
+    await hold();
+    // Readers wait while this claim stands, and so see all the parts or none.
+    await withClaim(series, 'publish', async (turn) => {
+      await Promise.all([turn.update({ $inc: { version: 1 } }), sleep(MOVE_NOTICE_MS)]);
+      for (const { slot, collection, documents } of parts) {
+        const { name: _id, location } = slot;
+        await writeLedger(db, {
+          _id,
+          series: series.name,
+          period: period.key,
+          location,
+          source: collection.uuid,
+          provisional: false,
+          documents,
+        });
+        await renameCollection(db, collection, slot.name);
+      }
+    });
+  } finally {
+    await discardLoading(series, claim);
+  }
+  await refreshView(series);
+  const total = parts.reduce((sum, { documents }) => sum + documents, 0);
+  const disarmed = parts
+    .flatMap((part) => part.disarmed)
+    .map((index) => `index ${index} has no TTL, which would have deleted them`);
+  return [plural(total, 'document'), 'the period is held', ...disarmed].join('; ');
+}

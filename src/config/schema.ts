@@ -1,0 +1,232 @@
+import bytes from 'bytes';
+import { Info } from 'luxon';
+import ms from 'ms';
+import { resolve } from 'node:path';
+import * as z from 'zod';
+import { parseName } from '../calendar/names.js';
+import { Calendar, UNITS } from '../calendar/period.js';
+import { RotateError } from '../errors.js';
+
+const SIZE_HELP = 'write a size like 500MB or 50GB (B, KB, MB, GB, TB)';
+const DURATION_HELP = 'write a duration like 90s, 30m, 12h, 30d, 2w or 1y';
+
+const size = z
+  .union([z.number(), z.string()], SIZE_HELP)
+  .transform((value) =>
+    typeof value === 'number' || /^\d+(\.\d+)? ?[kmgt]?b$/i.test(value) ? bytes.parse(value) : 0,
+  )
+  .pipe(z.int(SIZE_HELP).positive(SIZE_HELP));
+
+// "30M" could mean months, so units are lower case.
+const seconds = z
+  .string(DURATION_HELP)
+  .regex(/^\d{1,10}(\.\d{1,9})? ?[a-z]{1,8}$/, DURATION_HELP)
+  .transform((value) => ms(value as ms.StringValue) / 1000)
+  .pipe(
+    z
+      .int(DURATION_HELP)
+      .min(0)
+      .max(2 ** 31 - 1, 'MongoDB allows at most 68 years'),
+  );
+
+const timezone = z.string().refine((zone) => /^utc$/i.test(zone) || Info.isValidIANAZone(zone), {
+  error: ({ input }) => `unknown zone "${String(input)}": use an IANA name like Europe/Paris`,
+});
+
+const field = z
+  .string()
+  .regex(/^[^$.\0][^.\0]*(\.[^$.\0][^.\0]*)*$/, 'write a field name like time or meta.at');
+
+const collectionName = z
+  .string()
+  .regex(/^[^$\0]+$/, 'a collection name cannot be empty or contain $')
+  .refine((name) => Buffer.byteLength(name) <= 150, 'a collection name has at most 150 bytes')
+  .refine(
+    (name) => !/^(system|mongo_rotate)\./.test(name),
+    'names that begin with system. or mongo_rotate. are reserved',
+  );
+
+const document = z.record(z.string(), z.unknown());
+const keyPattern = <const T extends string | number>(
+  kinds: T[],
+): z.ZodType<Record<string, T>, Record<string, T>> =>
+  z
+    .record(z.string(), z.literal(kinds))
+    .refine((key) => Object.keys(key).length > 0, 'name at least one field');
+
+const index = z.strictObject({
+  key: keyPattern([1, -1, 'text', 'hashed', '2d', '2dsphere']),
+  name: z.string().optional(),
+  unique: z.boolean().optional(),
+  sparse: z.boolean().optional(),
+  hidden: z.boolean().optional(),
+  expireAfterSeconds: z.int().min(0).optional(),
+  partialFilterExpression: document.optional(),
+  collation: document.optional(),
+  wildcardProjection: document.optional(),
+  weights: document.optional(),
+  default_language: z.string().optional(),
+  language_override: z.string().optional(),
+  bits: z.int().optional(),
+  min: z.number().optional(),
+  max: z.number().optional(),
+});
+
+const options = z.strictObject({
+  validator: document.optional(),
+  validationLevel: z.enum(['off', 'strict', 'moderate']).optional(),
+  validationAction: z.enum(['error', 'warn', 'errorAndLog']).optional(),
+  collation: document.optional(),
+  storageEngine: document.optional(),
+  indexOptionDefaults: document.optional(),
+  clusteredIndex: document.optional(),
+  expireAfterSeconds: z.int().min(0).optional(),
+  changeStreamPreAndPostImages: document.optional(),
+  capped: z.boolean().optional(),
+  size: size.optional(),
+  max: z.int().positive().optional(),
+});
+
+const retention = z
+  .strictObject({
+    periods: z
+      .int('write a whole number of periods')
+      .min(1, 'keep at least 1; to keep everything, leave it out')
+      .max(100_000)
+      .optional(),
+    maxSize: size.optional(),
+    pauseAbove: z.union([z.int().min(0), z.literal(false)], 'write a number or false').default(3),
+  })
+  .refine(({ periods, maxSize }) => periods ?? maxSize, 'set periods, maxSize or both');
+
+const exportTo = z.union(
+  [
+    z.strictObject({
+      directory: z
+        .string()
+        .min(1)
+        .transform((path) => resolve(path)),
+    }),
+    z.strictObject({
+      database: z.string().regex(/^([\w-]|\{period\}){1,55}$/, 'write a name like logs-{period}'),
+    }),
+  ],
+  'set either directory or database',
+);
+
+const common = { timeField: field.default('time'), indexes: z.array(index).default([]) };
+
+const rotate = z.strictObject({
+  ...common,
+  policy: z.literal('rotate').default('rotate'),
+  period: z.enum(UNITS).default('month'),
+  timezone: timezone.optional(),
+  options: options.default({}),
+  shardKey: keyPattern([1, 'hashed']).optional(),
+  maxSize: size.optional(),
+  retention: retention.optional(),
+  exportTo: exportTo.optional(),
+  refileLimit: z.int().min(0).default(100_000),
+  view: collectionName.optional(),
+  appendOnly: z.boolean().default(false),
+});
+const ttl = z.strictObject({
+  ...common,
+  policy: z.literal('ttl'),
+  timeField: common.timeField.refine((path) => path !== '_id', 'a TTL index needs a Date field'),
+  expireAfter: seconds,
+});
+const capped = z.strictObject({
+  ...common,
+  policy: z.literal('capped'),
+  size,
+  max: z
+    .int()
+    .positive()
+    .max(2 ** 31 - 1)
+    .optional(),
+});
+const keepLast = z.strictObject({
+  ...common,
+  policy: z.literal('keepLast'),
+  timeField: field.optional(),
+  by: field,
+  keep: z.int().positive(),
+});
+
+const series = z.discriminatedUnion('policy', [rotate, ttl, capped, keepLast], {
+  error: ({ code }) =>
+    code === 'invalid_union' ? 'use rotate, ttl, capped or keepLast' : undefined,
+});
+
+const schema = z.strictObject({
+  timezone: timezone.default('UTC'),
+  http: z
+    .strictObject({
+      host: z.string().min(1).default('127.0.0.1'),
+      port: z.int().min(0).max(65535).default(9464),
+    })
+    .optional(),
+  collections: z
+    .record(
+      collectionName,
+      series.nullable().transform((value) => value ?? rotate.parse({})),
+    )
+    .refine((all) => Object.keys(all).length > 0, 'name at least one collection'),
+});
+
+/** The configuration file's object, without `uri`. */
+export type RotatorConfig = z.input<typeof schema>;
+
+type Named<T extends z.ZodType> = z.output<T> & { name: string; timezone: string };
+export type RotateConfig = Named<typeof rotate>;
+export type TtlConfig = Named<typeof ttl>;
+export type CappedConfig = Named<typeof capped>;
+export type KeepLastConfig = Named<typeof keepLast>;
+export type SeriesConfig = RotateConfig | TtlConfig | CappedConfig | KeepLastConfig;
+
+export interface Config {
+  http?: { host: string; port: number };
+  series: SeriesConfig[];
+}
+
+function describe(issue: z.core.$ZodIssue): string {
+  const message =
+    issue.code === 'unrecognized_keys'
+      ? `unknown key "${issue.keys.join('", "')}": remove it or fix its spelling (see docs/configuration.md)`
+      : (issue.code === 'invalid_key' ? issue.issues[0]! : issue).message;
+  return issue.path.length > 0 ? `${issue.path.join('.')}: ${message}` : message;
+}
+
+/** Two series, or a series and a view, must never lay claim to one collection. */
+function refuseSharedNames(all: SeriesConfig[]): void {
+  const rotating = all.filter((config) => config.policy === 'rotate');
+  const names = [...all.map(({ name }) => name), ...rotating.flatMap(({ view }) => view ?? [])];
+  for (const [position, name] of names.entries()) {
+    const owner = rotating.find(
+      (other) =>
+        other.name !== name && parseName(other.name, name, new Calendar(other.period, 'UTC')),
+    );
+    if (owner || names.indexOf(name) !== position) {
+      const use = owner ? `the name of an archive of "${owner.name}"` : 'used twice';
+      throw new RotateError(
+        'CONFIG',
+        `Bad configuration: "${name}" is ${use}. Choose another name.`,
+      );
+    }
+  }
+}
+
+export function parseConfig(input: unknown): Config {
+  const { data, error } = schema.safeParse(input);
+  if (error) {
+    throw new RotateError('CONFIG', `Bad configuration: ${error.issues.map(describe).join('; ')}.`);
+  }
+  const all = Object.entries(data.collections).map(([name, config]) => ({
+    ...config,
+    name,
+    timezone: (config.policy === 'rotate' && config.timezone) || data.timezone,
+  }));
+  refuseSharedNames(all);
+  return { http: data.http, series: all };
+}

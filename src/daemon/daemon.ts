@@ -1,0 +1,117 @@
+import type { Db } from 'mongodb';
+import type { Server } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { schedule, type ScheduledTask } from 'node-cron';
+import type { Config, SeriesConfig } from '../config/schema.js';
+import { isSetupError } from '../errors.js';
+import { Keeper, type RotatorOptions, type SeriesReport } from '../lifecycle/keeper.js';
+import type { Logger } from '../lifecycle/pass.js';
+import { PassError } from '../lifecycle/rotator.js';
+import { serveHttp } from './http.js';
+import { Metrics } from './metrics.js';
+import { LaneRunner } from './schedule.js';
+
+type DaemonOptions = Pick<RotatorOptions, 'clock'> & { logger: Logger };
+
+export class Daemon {
+  readonly #metrics = new Metrics();
+  readonly #stopping = new AbortController();
+  readonly #runners: LaneRunner[] = [];
+  /** One a series. Each sets its series' other lane going. */
+  readonly #leading: LaneRunner[];
+  readonly #latest = new Map<string, Map<string, SeriesReport>>();
+  #ticker?: ScheduledTask;
+  #server?: Server;
+
+  constructor(
+    private readonly db: Db,
+    private readonly config: Config,
+    private readonly options: DaemonOptions,
+  ) {
+    this.#leading = config.series.map((series) => this.#runnersFor(series));
+  }
+
+  /** Throws if the first pass shows that no series can be served without a change of set-up. */
+  async start(): Promise<void> {
+    const { http, series } = this.config;
+    const { logger } = this.options;
+    const keepers = series.map((config) => new Keeper(this.db, config, {}));
+    if (http) this.#server = await serveHttp(http, this.db, this.#metrics.registry);
+    const checks = await Promise.all(keepers.map((keeper) => keeper.pass({}, () => [])));
+    if (checks.every(({ error }) => error && isSetupError(error.code)))
+      throw new PassError({ series: checks });
+    if (this.#stopping.signal.aborted) return;
+
+    const port = (this.#server?.address() as AddressInfo | undefined)?.port;
+    logger.info(
+      `started on database ${this.db.databaseName}${http ? `; metrics on ${http.host}:${port}` : ''}`,
+      { port },
+    );
+    // A tick only says "look now". node-cron replays none that it missed, and needs none replayed.
+    this.#ticker = schedule('* * * * *', () => this.look(), {
+      timezone: 'UTC',
+      suppressMissedWarning: true,
+    });
+    this.#ticker.on('execution:missed', () => this.look());
+    this.look();
+  }
+
+  look(): void {
+    for (const runner of this.#leading) void runner.look();
+  }
+
+  /** Waits for the steps that are under way. */
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    await this.#ticker?.destroy();
+    await Promise.all(this.#runners.map((runner) => runner.stop()));
+    this.#server?.close().closeAllConnections();
+  }
+
+  #runnersFor(config: SeriesConfig): LaneRunner {
+    const keeper = new Keeper(this.db, config, { ...this.options, signal: this.#stopping.signal });
+    const archives = new LaneRunner(keeper, { refile: true, prune: true }, (report) =>
+      this.#note('archives', report),
+    );
+    this.#runners.push(archives);
+    if (config.policy !== 'rotate') return archives;
+    const live = new LaneRunner(keeper, { rotate: true }, (report) => {
+      this.#note('live', report);
+      // Without a plan, the series could not even be opened.
+      if (report.now) void archives.look();
+    });
+    this.#runners.push(live);
+    return live;
+  }
+
+  /** Logs what has changed since the lane's last pass, so that a lasting state is said once. */
+  #note(lane: string, report: SeriesReport): void {
+    const { logger } = this.options;
+    const { name: series, error, attention, notes } = report;
+    const lanes = this.#latest.get(series) ?? new Map<string, SeriesReport>();
+    const before = lanes.get(lane);
+    // A pass that could not look knows of no change in what needs a person.
+    lanes.set(
+      lane,
+      report.now || !before
+        ? report
+        : { ...report, attention: before.attention, notes: before.notes },
+    );
+    this.#latest.set(series, lanes);
+    this.#metrics.record(report, [...lanes.values()]);
+
+    const said = [
+      ...(before?.attention.map(({ message }) => message) ?? []),
+      ...(before?.notes ?? []),
+    ];
+    for (const message of [...attention.map((item) => item.message), ...notes]) {
+      if (!said.includes(message)) logger.warn(message, { series });
+    }
+    if (error && error.message !== before?.error?.message)
+      logger.error(`${series}: ${error.message}`, { series, code: error.code });
+    if (!error && before?.error) logger.info(`${series}: working again`, { series });
+    if (report.nextRotation && report.nextRotation.getTime() !== before?.nextRotation?.getTime()) {
+      logger.info(`${series}: next rotation at ${report.nextRotation.toISOString()}`, { series });
+    }
+  }
+}

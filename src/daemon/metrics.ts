@@ -1,0 +1,55 @@
+import { Counter, Gauge, Registry } from 'prom-client';
+import type { SeriesReport } from '../lifecycle/keeper.js';
+import type { Attention } from '../lifecycle/lane.js';
+
+const PREFIX = 'mongo_rotate_';
+
+export class Metrics {
+  readonly registry = new Registry();
+  readonly #attention: Record<Attention['kind'], Gauge> = {
+    overdue: this.#gauge('rotation_overdue', '1 if a rotation is more than a minute late.'),
+    paused: this.#gauge('retention_paused', '1 if deleting waits for a person.'),
+    drift: this.#gauge('drift', '1 if the live collection lacks an index or an option.'),
+  };
+  readonly #failing = this.#gauge('failing', '1 if the last pass ended with an error.');
+  readonly #nextRotation = this.#gauge(
+    'next_rotation_timestamp_seconds',
+    'When the next rotation is due.',
+  );
+  readonly #lastSuccess = this.#gauge(
+    'last_success_timestamp_seconds',
+    'When a pass last ended with no lane failing.',
+  );
+  readonly #steps = this.#counter('steps_total', 'Steps done.', ['series', 'action']);
+  readonly #errors = this.#counter('errors_total', 'Passes that ended with an error.', [
+    'series',
+    'code',
+  ]);
+
+  /** `latest` is the last report of each of the series' lanes, `report` among them. */
+  record(report: SeriesReport, latest: SeriesReport[]): void {
+    const series = { series: report.name };
+    const isFailing = latest.some(({ error }) => error);
+    const kinds = new Set(latest.flatMap(({ attention }) => attention.map(({ kind }) => kind)));
+    for (const [kind, gauge] of Object.entries(this.#attention))
+      gauge.set(series, Number(kinds.has(kind as Attention['kind'])));
+    this.#failing.set(series, Number(isFailing));
+    if (!isFailing) this.#lastSuccess.setToCurrentTime(series);
+    if (report.nextRotation) this.#nextRotation.set(series, report.nextRotation.getTime() / 1000);
+    for (const { action } of report.steps) this.#steps.inc({ ...series, action });
+    if (report.error) this.#errors.inc({ ...series, code: report.error.code });
+  }
+
+  #gauge(name: string, help: string): Gauge {
+    return new Gauge({
+      name: PREFIX + name,
+      help,
+      labelNames: ['series'],
+      registers: [this.registry],
+    });
+  }
+
+  #counter(name: string, help: string, labelNames: string[]): Counter {
+    return new Counter({ name: PREFIX + name, help, labelNames, registers: [this.registry] });
+  }
+}

@@ -1,0 +1,67 @@
+import type { Keeper, SeriesReport } from '../lifecycle/keeper.js';
+import type { Request } from '../lifecycle/lane.js';
+
+/** A boundary nearer than this gets a timer of its own; the minute's tick sees to the rest. */
+const HORIZON_MS = 90_000;
+const RETRY_MS = 3000;
+/** A failing export may read gigabytes each time, so the archives' lane backs off, up to this. */
+const LONGEST_REST_MS = 15 * 60_000;
+
+/** Runs one lane of one series whenever it is told to look, and never twice at once. */
+export class LaneRunner {
+  #running?: Promise<void>;
+  #again = false;
+  #timer?: NodeJS.Timeout;
+  #failures = 0;
+  #restsUntil = 0;
+  #isStopped = false;
+
+  constructor(
+    private readonly keeper: Keeper,
+    private readonly request: Request,
+    private readonly onReport: (report: SeriesReport) => void,
+  ) {}
+
+  /** Resolves when a pass that began after this call has ended. */
+  look(): Promise<void> {
+    if (this.#isStopped || performance.now() < this.#restsUntil) return Promise.resolve();
+    this.#again = true;
+    return (this.#running ??= this.#run());
+  }
+
+  async stop(): Promise<void> {
+    this.#isStopped = true;
+    clearTimeout(this.#timer);
+    await this.#running;
+  }
+
+  async #run(): Promise<void> {
+    while (this.#again && !this.#isStopped) {
+      this.#again = false;
+      const report = await this.keeper.pass(this.request);
+      this.#plan(report);
+      this.onReport(report);
+    }
+    this.#running = undefined;
+  }
+
+  #plan({ error, nextRotation, now }: SeriesReport): void {
+    clearTimeout(this.#timer);
+    this.#failures = error?.code === 'EXPORT' ? this.#failures + 1 : 0;
+    if (this.#failures > 0) {
+      this.#again = false;
+      this.#restsUntil =
+        performance.now() + Math.min(LONGEST_REST_MS, 15_000 * 2 ** this.#failures);
+    }
+    const untilRotation = nextRotation && now ? nextRotation.getTime() - now.getTime() : Infinity;
+    const delay = error
+      ? error.retryable
+        ? RETRY_MS
+        : Infinity
+      : untilRotation > 0
+        ? untilRotation
+        : RETRY_MS;
+    if (delay < HORIZON_MS && !this.#isStopped)
+      this.#timer = setTimeout(() => void this.look(), delay);
+  }
+}

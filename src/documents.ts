@@ -1,0 +1,19 @@
+import type { Document } from 'mongodb';
+
+export function isPlainObject(value: unknown): value is Document {
+  if (typeof value !== 'object' || value === null || 'toBSON' in value) return false;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  return prototype === null || Object.getPrototypeOf(prototype) === null;
+}
+
+export function pathsOverlap(a: string, b: string): boolean {
+  return a === b || a.startsWith(`${b}.`) || b.startsWith(`${a}.`);
+}
+
+/** Removes a path, given as its steps, looking through arrays as the server does. */
+export function unset(value: unknown, [step, ...rest]: string[]): void {
+  if (Array.isArray(value)) for (const element of value) unset(element, [step!, ...rest]);
+  else if (!isPlainObject(value)) return;
+  else if (rest.length > 0) unset(value[step!], rest);
+  else delete value[step!];
+}

@@ -1,0 +1,191 @@
+import type { Document, W } from 'mongodb';
+import pLimit from 'p-limit';
+import { NAMEABLE, overlaps, type Period, type Range } from '../calendar/period.js';
+import { TimeField } from '../calendar/time-field.js';
+import { withStillLayout } from '../catalog/claims.js';
+import type { CollectionRef } from '../catalog/database.js';
+import { Filing, openRange } from '../catalog/filing.js';
+import type { Member } from '../catalog/members.js';
+import { commandSized, insertCommand, rawId, readByIds, runWrite } from '../catalog/raw.js';
+import { isRotating, type AnySeries } from '../catalog/series.js';
+import { SERVER_CODES } from '../catalog/server-errors.js';
+import { readState, type SeriesState } from '../catalog/state.js';
+import { hasDocuments } from '../catalog/stats.js';
+import type { Entry } from './entries.js';
+
+export interface Tally {
+  added(collection: string, count: number, period?: Period): void;
+  alreadyThere(count: number): void;
+  rejected(line: number, reason: string): void;
+}
+
+type Destination = Period | 'live' | 'unfiled';
+
+const ID_TIME = new TimeField('_id');
+const INSERT_DOCUMENTS = 2500;
+const INSERTS_AT_ONCE = 3;
+/** What the server says of a document, rather than of itself: BadValue, InvalidIdField and the like. */
+const DOCUMENT_FAULTS = [
+  2,
+  15,
+  52,
+  53,
+  61,
+  171,
+  16755,
+  16766,
+  17261,
+  17262,
+  10334,
+  SERVER_CODES.DuplicateKey,
+  SERVER_CODES.DocumentValidationFailure,
+];
+
+function spanOf(entries: Entry[]): Range {
+  const span = { start: Infinity, end: -Infinity };
+  for (const { instant } of entries) {
+    // To the whole second, which is all that an ObjectId keeps.
+    span.start = Math.min(span.start, instant - 1000);
+    span.end = Math.max(span.end, instant + 1000);
+  }
+  return span;
+}
+
+/** Puts one file's entries in their periods' collections, unless the series has them already. */
+export class Sink {
+  /** Collections that were empty when this file first met them hold no earlier copy of it. */
+  readonly #wasEmpty = new Map<string, boolean>();
+  #version?: number;
+
+  constructor(
+    private readonly series: AnySeries,
+    private readonly options: { w?: W; dryRun?: boolean },
+    private readonly tally: Tally,
+  ) {}
+
+  /** No rotation or refile can move a document between the look for it and the insert. */
+  async put(entries: Entry[]): Promise<void> {
+    const { series } = this;
+    if (this.options.dryRun) return this.#put(entries, await readState(series.db, series.name));
+    await withStillLayout(series, (claim) => this.#put(entries, claim.state));
+  }
+
+  async #put(entries: Entry[], state: SeriesState): Promise<void> {
+    const { series } = this;
+    const [filing, now] = await Promise.all([Filing.open(series), series.now()]);
+    if (this.#version !== state.version) this.#wasEmpty.clear();
+    this.#version = state.version;
+
+    // A capped collection keeps the order of inserts, so that must be the file's.
+    const limit = pLimit(isRotating(series) ? INSERTS_AT_ONCE : 1);
+    const inserts: Promise<void>[] = [];
+    try {
+      for (const [destination, group] of this.#byDestination(
+        entries,
+        openRange(series.calendar, state, now),
+      )) {
+        const fresh = await this.#withoutStored(group, filing.members.all);
+        if (fresh.length === 0) continue;
+        const period = typeof destination === 'string' ? undefined : destination;
+        if (this.options.dryRun) {
+          const suffix = destination === 'live' ? '' : `-${period?.key ?? 'unfiled'}`;
+          this.tally.added(series.name + suffix, fresh.length, period);
+          continue;
+        }
+        const target = await (period
+          ? filing.archive(period)
+          : destination === 'live'
+            ? filing.live()
+            : filing.unfiled());
+        await this.#isEmptyAtFirst(target);
+        for (const chunk of commandSized(fresh, ({ bytes }) => bytes.length, INSERT_DOCUMENTS)) {
+          inserts.push(limit(() => this.#insert(target, chunk, period)));
+          inserts.at(-1)!.catch(() => {});
+        }
+      }
+    } finally {
+      await Promise.allSettled(inserts);
+    }
+    await Promise.all(inserts);
+  }
+
+  #byDestination(entries: Entry[], open: Range): Map<Destination, Entry[]> {
+    if (!isRotating(this.series)) return new Map([['live', entries]]);
+    const groups = new Map<Destination, Entry[]>();
+    for (const entry of entries) {
+      const { instant } = entry;
+      const destination =
+        instant >= open.end || instant < NAMEABLE.start
+          ? 'unfiled'
+          : instant >= open.start
+            ? 'live'
+            : this.series.calendar.at(instant);
+      const group = groups.get(destination);
+      if (group) group.push(entry);
+      else groups.set(destination, [entry]);
+    }
+    return groups;
+  }
+
+  async #isEmptyAtFirst({ name, uuid }: CollectionRef): Promise<boolean> {
+    const id = uuid.toString('hex');
+    if (!this.#wasEmpty.has(id))
+      this.#wasEmpty.set(id, !(await hasDocuments(this.series.db, name)));
+    return this.#wasEmpty.get(id)!;
+  }
+
+  async #withoutStored(entries: Entry[], members: Member[]): Promise<Entry[]> {
+    const { db } = this.series;
+    const span = spanOf(entries);
+    // An id made here begins with its time, so one probe rules most collections out.
+    const isProbeable =
+      span.start > 0 && span.end < 2 ** 32 * 1000 && !entries.some(({ hasOwnId }) => hasOwnId);
+    const near: Document = isProbeable ? ID_TIME.between(span) : {};
+    let left = entries;
+    for (const member of members) {
+      if (left.length === 0 || (member.fence && !overlaps(member.fence, span))) continue;
+      if ((await this.#isEmptyAtFirst(member)) || !(await hasDocuments(db, member.name, near)))
+        continue;
+      left = await this.#absentFrom(member, left);
+    }
+    return left;
+  }
+
+  async #absentFrom(collection: CollectionRef, entries: Entry[]): Promise<Entry[]> {
+    const projection = entries.some(({ hasOwnId }) => hasOwnId) ? undefined : { _id: 1 };
+    const absent: Entry[] = [];
+    for (const group of commandSized(entries, ({ bytes }) => bytes.length)) {
+      const ids = group.map(({ bytes }) => rawId(bytes));
+      const found = await readByIds(this.series.db, collection, ids, { projection });
+      const stored = new Map(found.map((document) => [rawId(document).key, document]));
+      for (const [position, entry] of group.entries()) {
+        const twin = stored.get(ids[position]!.key);
+        if (!twin || (entry.hasOwnId && !twin.equals(entry.bytes))) absent.push(entry);
+      }
+    }
+    this.tally.alreadyThere(entries.length - absent.length);
+    return absent;
+  }
+
+  async #insert(target: CollectionRef, entries: Entry[], period?: Period): Promise<void> {
+    const { w } = this.options;
+    const command = {
+      ...insertCommand(
+        target,
+        entries.map(({ bytes }) => bytes),
+      ),
+      ordered: false,
+      ...(w !== undefined && { writeConcern: { w } }),
+    };
+    const { writeErrors } = await runWrite(this.series.db, command, { expected: DOCUMENT_FAULTS });
+    this.tally.added(target.name, entries.length - writeErrors.length, period);
+    const reasons = new Map(writeErrors.map(({ index, errmsg }) => [entries[index]!, errmsg]));
+    // Another import of the same file may have got there first.
+    for (const entry of await this.#absentFrom(target, [...reasons.keys()])) {
+      this.tally.rejected(
+        entry.line,
+        `${target.name} refused it: ${reasons.get(entry)!.slice(0, 200)}`,
+      );
+    }
+  }
+}

@@ -1,0 +1,122 @@
+import ms from 'ms';
+import { readBlueprint } from '../catalog/blueprint.js';
+import type { Definition } from '../catalog/definition.js';
+import { listMembers } from '../catalog/members.js';
+import { isRotating, type Series } from '../catalog/series.js';
+import { toRotateError } from '../catalog/server-errors.js';
+import { readState } from '../catalog/state.js';
+import { exportDatabase } from '../cold/database-store.js';
+import { checkDirectory } from '../cold/directory-store.js';
+import type { Keeper, Opened, SeriesReport } from './keeper.js';
+import { FULL_PASS } from './lane.js';
+import { unresolved } from './pass.js';
+import { windowStart } from './retention.js';
+import { sampleTimeField } from './settings.js';
+
+export interface Finding {
+  /** A `problem` needs a person; a `note` is only worth knowing. */
+  level: 'ok' | 'note' | 'problem';
+  message: string;
+}
+
+export interface SeriesCheck extends Pick<SeriesReport, 'name' | 'error'> {
+  findings: Finding[];
+}
+
+function* judgeDefinition(
+  series: Series,
+  { options, indexes, sharding }: Definition,
+  now: number,
+): Generator<Finding> {
+  const { calendar, time } = series;
+  const start = windowStart(series, now);
+  const longestKept = start === undefined ? Infinity : calendar.at(now).end - start;
+  for (const { name, expireAfterSeconds } of [
+    ...indexes,
+    { name: '_id_', expireAfterSeconds: options.expireAfterSeconds },
+  ]) {
+    if (expireAfterSeconds * 1000 < longestKept) {
+      const message = `TTL index ${name} stays with each archive, and deletes documents after ${ms(expireAfterSeconds * 1000, { long: true })}, whatever retention and holds say. Drop it to let retention decide.`;
+      yield { level: 'problem', message };
+    }
+  }
+  if (options.capped) {
+    yield {
+      level: 'problem',
+      message:
+        'The collection is capped, so MongoDB deletes its oldest documents before they are archived. Use policy: capped, or an ordinary collection.',
+    };
+  }
+  const [field, kind] = Object.entries(sharding?.key ?? {})[0] ?? [];
+  if (kind !== 'hashed' && (field === time.path || field === '_id')) {
+    const message = `The shard key begins with ${field}, which only grows, so all inserts go to one shard. Hash it, or put a field with many values first.`;
+    yield { level: 'note', message };
+  }
+}
+
+async function* checkRotation(series: Series): AsyncGenerator<Finding> {
+  const { db, config, server, calendar } = series;
+  const [now, state, members] = await Promise.all([
+    series.now(),
+    readState(db, series.name),
+    listMembers(db, series),
+  ]);
+  yield* judgeDefinition(series, (await readBlueprint(series, members, state)).blueprint, now);
+  if (!server.can('collMod')) {
+    yield {
+      level: 'note',
+      message:
+        'The user lacks collMod, so archives are not fenced (reads ask every one), and a unique index that duplicates have got past is not restored until the next rotation.',
+    };
+  }
+  if (!config.exportTo) return;
+  if ('directory' in config.exportTo) await checkDirectory(config.exportTo.directory, true);
+  else exportDatabase(series, config.exportTo.database, calendar.at(now));
+  yield { level: 'ok', message: 'Exports can be written.' };
+}
+
+async function* checkPlans(keeper: Keeper, opened: Opened): AsyncGenerator<Finding> {
+  const { calendar } = opened.series;
+  for (const lane of keeper.lanes(opened, FULL_PASS)) {
+    const plan = await lane.plan(FULL_PASS);
+    // What the next pass will put right needs nobody.
+    for (const attention of unresolved(plan)) {
+      yield {
+        level: plan.attention.includes(attention) ? 'problem' : 'note',
+        message: attention.message,
+      };
+    }
+    for (const message of plan.notes) yield { level: 'note', message };
+    if (lane.name !== 'archives' || plan.attention.length > 0) continue;
+
+    const at = calendar.at(plan.now).end;
+    const droppedNow = plan.steps.some(({ action }) => action === 'drop');
+    const coming = droppedNow ? [] : (await lane.plan({ prune: true, at })).attention;
+    for (const { message } of coming)
+      yield { level: 'note', message: `On ${calendar.format(at)}: ${message}` };
+  }
+}
+
+/** Never throws: a failure is part of the result. */
+export async function checkSeries(keeper: Keeper): Promise<SeriesCheck> {
+  const { name } = keeper.config;
+  const findings: Finding[] = [];
+  const ok = (message: string): number => findings.push({ level: 'ok', message });
+  try {
+    const opened = await keeper.open({ writes: true });
+    const { series, settings } = opened;
+    ok(
+      `MongoDB ${series.server.version} (${series.server.topology}), database "${series.db.databaseName}".`,
+    );
+    ok('The user may make the changes that the policy needs.');
+    if (settings.sampled && (await sampleTimeField(series)))
+      ok(`Documents have their time in "${series.time.path}".`);
+    if (isRotating(series))
+      for await (const finding of checkRotation(series)) findings.push(finding);
+    for await (const finding of checkPlans(keeper, opened)) findings.push(finding);
+    return { name, findings };
+  } catch (cause) {
+    const { code, message, retryable } = toRotateError(cause);
+    return { name, findings, error: { code, message, retryable } };
+  }
+}

@@ -1,0 +1,186 @@
+import type { Db } from 'mongodb';
+import { TimeField } from '../calendar/time-field.js';
+import { ownDatabase } from '../catalog/database.js';
+import { isRotating, type AnySeries, type Progress, type Series } from '../catalog/series.js';
+import { toRotateError } from '../catalog/server-errors.js';
+import { inspectServer, requirePrivileges, serverTime, WRITE_ACTIONS } from '../catalog/server.js';
+import { SHARD_ACTIONS } from '../catalog/sharding.js';
+import { readState, type Settings } from '../catalog/state.js';
+import type { SeriesConfig } from '../config/schema.js';
+import { cappedLane } from '../policies/capped.js';
+import { keepLastLane } from '../policies/keep-last.js';
+import { ttlLane } from '../policies/ttl.js';
+import { RotateError, type ErrorCode } from '../errors.js';
+import type { Attention, Lane, Request, Step } from './lane.js';
+import type { Memo } from './observe-archives.js';
+import { runLane, unresolved, type LaneResult, type Logger, type StepReport } from './pass.js';
+import { archivesLane, liveLane } from './rotation-lanes.js';
+import { calendarFor, settingsFor } from './settings.js';
+
+export interface RotatorOptions {
+  /** Replaces the database server's clock. */
+  clock?: () => Date;
+  logger?: Logger;
+  /** Once aborted, a pass ends after the step or the batch that it is in. */
+  signal?: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+}
+
+export interface SeriesReport {
+  name: string;
+  policy: SeriesConfig['policy'];
+  now?: Date;
+  /** What was done or, in a plan or a dry run, what would be. */
+  steps: StepReport[];
+  attention: Attention[];
+  notes: string[];
+  nextRotation?: Date;
+  /** Documents from before this time are past retention. */
+  cutoff?: Date;
+  timezone: string;
+  error?: { code: ErrorCode; message: string; retryable: boolean };
+}
+
+export interface Opened {
+  series: AnySeries;
+  settings: Settings;
+}
+
+export type LaneChoice = (opened: Opened) => Lane[];
+
+/** Looks after one configured series. The daemon, the commands and the library all go through it. */
+export class Keeper {
+  readonly #db: Db;
+  readonly #memo: Memo = new Map();
+
+  constructor(
+    db: Db,
+    readonly config: SeriesConfig,
+    private readonly options: RotatorOptions,
+  ) {
+    this.#db = ownDatabase(db);
+  }
+
+  /** Checks the configuration against the server and the data. It changes nothing. */
+  async open({
+    writes,
+    changeCalendar,
+  }: {
+    writes: boolean;
+    changeCalendar?: boolean;
+  }): Promise<Opened> {
+    const { config } = this;
+    const { clock, signal, onProgress } = this.options;
+    const db = this.#db;
+    const server = await inspectServer(db);
+    const shards = config.policy === 'rotate' && config.shardKey;
+    if (shards && server.topology !== 'sharded') {
+      throw new RotateError(
+        'CONFIG',
+        `"${config.name}" has a shardKey, but the server is a ${server.topology}. Connect to mongos, or remove shardKey.`,
+      );
+    }
+    if (writes)
+      requirePrivileges(server, db.databaseName, [
+        ...WRITE_ACTIONS,
+        ...(shards ? SHARD_ACTIONS : []),
+      ]);
+    const state = await readState(db, config.name);
+    const series: AnySeries = {
+      db,
+      name: config.name,
+      config,
+      server,
+      calendar: calendarFor(config, state.settings, changeCalendar),
+      time: new TimeField(config.timeField ?? 'time'),
+      now: async () => (clock ? clock().getTime() : serverTime(db)),
+      signal,
+      onProgress,
+    };
+    return { series, settings: await settingsFor(series, state.settings) };
+  }
+
+  /** The lanes that serve a request, in the order in which they run. */
+  lanes({ series, settings }: Opened, request: Request): Lane[] {
+    if (isRotating(series)) {
+      return [
+        ...(request.rotate ? [liveLane(series, settings)] : []),
+        ...(request.refile || request.prune ? [archivesLane(series, settings, this.#memo)] : []),
+      ];
+    }
+    const { config } = series;
+    if (!request.prune) return [];
+    if (config.policy === 'ttl') return [ttlLane({ ...series, config }, settings)];
+    if (config.policy === 'capped') return [cappedLane({ ...series, config }, settings)];
+    return config.policy === 'keepLast'
+      ? [keepLastLane({ ...series, config }, settings, this.#memo)]
+      : [];
+  }
+
+  /** Never throws: a failure is part of the report. */
+  async pass(
+    request: Request & { dryRun?: boolean },
+    choose: LaneChoice = (opened) => this.lanes(opened, request),
+  ): Promise<SeriesReport> {
+    const results: LaneResult[] = [];
+    try {
+      const opened = await this.open({
+        writes: !request.dryRun,
+        changeCalendar: request.changeCalendar,
+      });
+      const assumed: Step[] = [];
+      for (const lane of choose(opened)) {
+        if (request.dryRun) {
+          const plan = await lane.plan(request, assumed);
+          assumed.push(...plan.steps);
+          results.push({ done: plan.steps, notes: plan.notes, plan: { ...plan, steps: [] } });
+        } else if (!results.some(({ error }) => error?.code === 'UNAVAILABLE')) {
+          results.push(await runLane(opened.series, lane, request, this.options.logger));
+        }
+      }
+    } catch (error) {
+      results.push({ done: [], notes: [], error: toRotateError(error) });
+    }
+    return this.#report(results);
+  }
+
+  #report(results: LaneResult[]): SeriesReport {
+    const { name, policy, timezone } = this.config;
+    const plans = results.flatMap(({ plan }) => plan ?? []);
+    const date = (field: 'now' | 'nextRotation' | 'cutoff'): Date | undefined => {
+      const instant = plans.find((plan) => plan[field] !== undefined)?.[field];
+      return instant === undefined ? undefined : new Date(instant);
+    };
+    const error = results.find((result) => result.error)?.error;
+    return {
+      name,
+      policy,
+      timezone,
+      now: date('now'),
+      steps: results
+        .flatMap(({ done }): StepReport[] => done)
+        .filter(({ action }) => action !== 'record')
+        .map(({ action, collection, reason, outcome }) => ({
+          action,
+          collection,
+          reason,
+          ...(outcome && { outcome }),
+        })),
+      attention: plans.flatMap(unresolved),
+      notes: results.flatMap(({ notes }) => notes),
+      nextRotation: date('nextRotation'),
+      cutoff: date('cutoff'),
+      ...(error && {
+        error: { code: error.code, message: error.message, retryable: error.retryable },
+      }),
+    };
+  }
+}
+
+export function asRotating({ series }: Opened): Series {
+  if (isRotating(series)) return series;
+  throw new RotateError(
+    'USAGE',
+    `"${series.name}" has policy ${series.config.policy}, and so has no periods. Choose a rotating collection.`,
+  );
+}

@@ -1,0 +1,170 @@
+import type { Document } from 'mongodb';
+import pLimit from 'p-limit';
+import { parseName } from '../calendar/names.js';
+import { NAMEABLE, type Range } from '../calendar/period.js';
+import { ALL_TIME } from '../calendar/time-field.js';
+import { openRange } from '../catalog/filing.js';
+import { listMembers, type Archive, type Member, type Members } from '../catalog/members.js';
+import type { Series } from '../catalog/series.js';
+import { readState, type Settings } from '../catalog/state.js';
+import { edgeTime, readStats, type Stats } from '../catalog/stats.js';
+import { viewIsCurrent } from '../catalog/view.js';
+import type { Request } from './lane.js';
+import type { ArchiveFacts, ArchivesFacts, Survey, UnfiledFacts } from './plan-archives.js';
+import type { SwapStep } from './plan-live.js';
+import {
+  chooseExpiries,
+  expiredFilter,
+  heldPeriods,
+  keptFilter,
+  windowStart,
+} from './retention.js';
+
+/** Counts that may have cost a scan, kept for as long as their collection looks the same. */
+export type Memo = Map<string, { stamp: string; value: unknown }>;
+
+const MOST_PERIODS_LISTED = 1000;
+
+/** The members as they will be once a planned rotation has happened. */
+function afterRotation(series: Series, members: Members, { to }: SwapStep): Members {
+  const archive = {
+    ...members.live!,
+    ...parseName(series.name, to, series.calendar),
+    name: to,
+  } as Archive;
+  const archives = [...members.archives, archive].sort((a, b) => a.period.start - b.period.start);
+  return { ...members, archives, live: undefined, all: [...archives, ...members.unfiled] };
+}
+
+export async function observeArchives(
+  series: Series,
+  settings: Settings,
+  request: Request,
+  memo: Memo,
+  rotation?: SwapStep,
+): Promise<ArchivesFacts> {
+  const { db, config, calendar, time } = series;
+  const [now, state] = await Promise.all([request.at ?? series.now(), readState(db, series.name)]);
+  const actual = await listMembers(db, series);
+  const members = rotation && actual.live ? afterRotation(series, actual, rotation) : actual;
+  const open = rotation ? calendar.at(now) : openRange(calendar, state, now);
+  const held = heldPeriods(calendar, state, now);
+  const limit = pLimit(4);
+
+  const nameNow = ({ name }: Member): string => (name === rotation?.to ? series.name : name);
+  const knownStats = new Map<string, Promise<Stats>>();
+  function statsOf(member: Member): Promise<Stats> {
+    if (!knownStats.has(member.id))
+      knownStats.set(
+        member.id,
+        limit(() => readStats(db, nameNow(member))),
+      );
+    return knownStats.get(member.id)!;
+  }
+  async function remembered<T>(
+    member: Member,
+    topic: string,
+    inputs: unknown,
+    read: () => Promise<T>,
+  ): Promise<T> {
+    const { documents, bytes } = await statsOf(member);
+    const key = `${member.id} ${topic}`;
+    const stamp = JSON.stringify([documents, bytes, inputs]);
+    if (memo.get(key)?.stamp !== stamp) memo.set(key, { stamp, value: await limit(read) });
+    return memo.get(key)!.value as T;
+  }
+  const count = (member: Member, filter: Document): Promise<number> =>
+    db.collection(nameNow(member)).countDocuments(filter);
+
+  async function survey(archive: Archive): Promise<Survey> {
+    const { period } = archive;
+    const misplaced = await count(archive, time.outside(period, open));
+    const start = windowStart(series, now);
+    const expired =
+      misplaced > 0 && start !== undefined
+        ? await count(
+            archive,
+            expiredFilter(time, { start: ALL_TIME.start, end: start }, [...held, period]),
+          )
+        : 0;
+    const isOpen = open.start <= period.start && period.end >= open.end;
+    const edges = await Promise.all(
+      ([1, -1] as const).map(async (direction) =>
+        misplaced > 0 || isOpen ? undefined : edgeTime(db, nameNow(archive), time, open, direction),
+      ),
+    );
+    const [first = period.start, last = period.start] = edges;
+    // An ObjectId's time is a whole second.
+    const bounds = { start: Math.min(period.start, first), end: Math.max(period.end, last + 1000) };
+    return { misplaced, expired, bounds };
+  }
+
+  async function periodsIn(member: Member, range: Range): Promise<string[]> {
+    const keys: string[] = [];
+    for (let { start } = range; keys.length < MOST_PERIODS_LISTED;) {
+      const instant = await edgeTime(db, member.name, time, { ...range, start }, 1);
+      if (instant === undefined) break;
+      const period = calendar.at(instant);
+      if (!held.some(({ key }) => key === period.key)) keys.push(period.key);
+      start = period.end;
+    }
+    return keys;
+  }
+
+  const sized = request.prune && config.retention?.maxSize !== undefined;
+  const bytesOf = async (member: Member): Promise<number> =>
+    sized ? (await statsOf(member)).bytes : 0;
+  const archives: ArchiveFacts[] = await Promise.all(
+    members.archives.map(async (archive) => ({ ...archive, bytes: await bytesOf(archive) })),
+  );
+  const otherSizes = await Promise.all(
+    members.all.filter(({ role }) => role !== 'archive').map(bytesOf),
+  );
+  const otherBytes = otherSizes.reduce((sum, bytes) => sum + bytes, 0);
+  const expiries = request.prune ? chooseExpiries(series, { now, archives, otherBytes, held }) : [];
+
+  await Promise.all([
+    ...expiries.map(async ({ archive, cutoff }) => {
+      const filter = keptFilter(time, cutoff, held);
+      archive.toKeep = await remembered(archive, 'kept', filter, () => count(archive, filter));
+    }),
+    ...archives.map(async (archive) => {
+      const { fence, period } = archive;
+      const isExact = fence?.start === period.start && fence.end === period.end;
+      if (!request.refile || isExact || archive.expiring) return;
+      const found = await remembered(archive, 'survey', [open, held], () => survey(archive));
+      const { documents, bytes } = await statsOf(archive);
+      archive.survey = { ...found, bytes: documents && (bytes * found.misplaced) / documents };
+    }),
+  ]);
+
+  const cutoffs = [request.prune ? windowStart(series, now) : undefined, expiries.at(-1)?.cutoff];
+  const expired = {
+    start: NAMEABLE.start,
+    end: Math.min(open.start, Math.max(...cutoffs.map((cutoff) => cutoff ?? NAMEABLE.start))),
+  };
+  const offeredUntil = request.unlimited ? undefined : state.offeredUntil?.getTime();
+  const unoffered = { start: offeredUntil ?? NAMEABLE.start, end: open.start };
+  const unfiled: UnfiledFacts[] = await Promise.all(
+    members.unfiled.map(async (member) => ({
+      ...member,
+      expired,
+      expiredPeriods: await periodsIn(member, expired),
+      unoffered,
+      toOffer: request.refile ? await count(member, time.inside(unoffered)) : 0,
+    })),
+  );
+
+  return {
+    now,
+    state,
+    settings,
+    open,
+    held,
+    archives,
+    unfiled,
+    otherBytes,
+    canModify: series.server.can('collMod'),
+    viewIsCurrent: await viewIsCurrent(series, actual, state.view),
+  };
+}

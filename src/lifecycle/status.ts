@@ -1,0 +1,159 @@
+import pLimit from 'p-limit';
+import { overlaps } from '../calendar/period.js';
+import { ALL_TIME } from '../calendar/time-field.js';
+import { listMembers, type Member } from '../catalog/members.js';
+import { isRotating, type AnySeries, type Series } from '../catalog/series.js';
+import { toRotateError } from '../catalog/server-errors.js';
+import { activeHolds, readState, type Hold, type SeriesState } from '../catalog/state.js';
+import { edgeTime, readStats, type Stats } from '../catalog/stats.js';
+import { readLedger } from '../cold/ledger.js';
+import { countSurplus, type Surplus } from '../policies/keep-last.js';
+import { ttlStatus, type TtlStatus } from '../policies/ttl.js';
+import type { Keeper, SeriesReport } from './keeper.js';
+import { FULL_PASS } from './lane.js';
+import { unresolved } from './pass.js';
+import { expiredFilter, heldPeriods, windowStart } from './retention.js';
+
+export interface CollectionStatus extends Stats {
+  name: string;
+  role: Member['role'];
+  period?: string;
+  oldest?: Date;
+  newest?: Date;
+  fenced?: boolean;
+  held?: boolean;
+  /** When `retention.periods` lets it go. */
+  dropsAt?: Date;
+}
+
+export interface SeriesStatus extends Omit<SeriesReport, 'steps'> {
+  /** The policy's limits, as configured. */
+  limits: Record<string, unknown>;
+  collections: CollectionStatus[];
+  /** The errors that the last passes ended with. */
+  failures: string[];
+  holds?: Hold[];
+  exports?: { name: string; period: string; location: string; documents: number }[];
+  /** Documents that are past retention, not held, and still there. */
+  pastRetention?: number;
+  /** Unfiled documents with no time, which never expire. */
+  undated?: number;
+  ttl?: TtlStatus;
+  surplus?: Surplus;
+}
+
+async function timeRange(
+  { db, time }: AnySeries,
+  name: string,
+): Promise<{ oldest?: Date; newest?: Date }> {
+  const [oldest, newest] = await Promise.all(
+    ([1, -1] as const).map(async (direction) => {
+      const instant = await edgeTime(db, name, time, ALL_TIME, direction);
+      return instant === undefined ? undefined : new Date(instant);
+    }),
+  );
+  return { oldest, newest };
+}
+
+async function rotationStatus(
+  series: Series,
+  state: SeriesState,
+  now: number,
+): Promise<Partial<SeriesStatus>> {
+  const { db, config, calendar, time } = series;
+  const members = await listMembers(db, series);
+  const held = heldPeriods(calendar, state, now);
+  const periods = config.retention?.periods;
+  const cutoff = windowStart(series, now);
+  const limit = pLimit(4);
+  const countIn = async (where: Member[], filter: object): Promise<number> => {
+    const counts = await limit.map(where, ({ name }) => db.collection(name).countDocuments(filter));
+    return counts.reduce((sum, count) => sum + count, 0);
+  };
+
+  const collections = await limit.map(members.all, async (member): Promise<CollectionStatus> => {
+    const { name, role } = member;
+    const basics = {
+      name,
+      role,
+      ...(await readStats(db, name)),
+      ...(await timeRange(series, name)),
+    };
+    if (member.role !== 'archive')
+      return { ...basics, period: role === 'live' ? state.live?.period : undefined };
+    const { period } = member;
+    return {
+      ...basics,
+      period: period.key,
+      fenced: Boolean(member.fence),
+      held: held.some((range) => overlaps(range, period)),
+      dropsAt: periods
+        ? new Date(calendar.shift(calendar.at(period.end - 1), periods).end)
+        : undefined,
+    };
+  });
+  const expired = cutoff === undefined ? undefined : { start: ALL_TIME.start, end: cutoff };
+  const ledger = await readLedger(db, series.name);
+  return {
+    collections,
+    holds: activeHolds(state, now),
+    exports: ledger.flatMap(({ _id: name, period, location, documents }) =>
+      documents === undefined ? [] : { name, period, location, documents },
+    ),
+    pastRetention: expired
+      ? await countIn(
+          members.all.filter(({ fence }) => !fence || overlaps(fence, expired)),
+          expiredFilter(time, expired, held),
+        )
+      : 0,
+    undated: await countIn(members.unfiled, time.outside(ALL_TIME)),
+  };
+}
+
+async function policyStatus(
+  series: AnySeries,
+  state: SeriesState,
+  now: number,
+): Promise<Partial<SeriesStatus>> {
+  if (isRotating(series)) return rotationStatus(series, state, now);
+  const { db, name, config } = series;
+  const range = config.policy === 'ttl' ? await timeRange(series, name) : {};
+  return {
+    collections: [{ name, role: 'live', ...(await readStats(db, name)), ...range }],
+    ...(config.policy === 'ttl' && { ttl: await ttlStatus({ ...series, config }, now) }),
+    ...(config.policy === 'keepLast' && { surplus: await countSurplus({ ...series, config }) }),
+  };
+}
+
+/** Never throws: a failure is part of the status. */
+export async function readStatus(keeper: Keeper): Promise<SeriesStatus> {
+  const { name, policy, timezone, indexes, ...limits } = keeper.config;
+  const status: SeriesStatus = {
+    name,
+    policy,
+    timezone,
+    limits,
+    collections: [],
+    attention: [],
+    notes: [],
+    failures: [],
+  };
+  try {
+    const opened = await keeper.open({ writes: false });
+    const { series } = opened;
+    for (const lane of keeper.lanes(opened, FULL_PASS)) {
+      const plan = await lane.plan(FULL_PASS);
+      status.attention.push(...unresolved(plan));
+      status.notes.push(...plan.notes);
+      status.now ??= new Date(plan.now);
+      if (plan.nextRotation !== undefined) status.nextRotation = new Date(plan.nextRotation);
+      if (plan.cutoff !== undefined) status.cutoff = new Date(plan.cutoff);
+    }
+    const state = await readState(series.db, name);
+    status.failures = Object.values(state.failures ?? {});
+    return { ...status, ...(await policyStatus(series, state, status.now!.getTime())) };
+  } catch (cause) {
+    const { code, message, retryable } = toRotateError(cause);
+    return { ...status, error: { code, message, retryable } };
+  }
+}

@@ -1,0 +1,75 @@
+import type { Document, MongoServerError } from 'mongodb';
+import type { Claim } from '../../catalog/claims.js';
+import { modifyCollection, type CollectionRef } from '../../catalog/database.js';
+import { createIndexes } from '../../catalog/definition.js';
+import type { AnySeries } from '../../catalog/series.js';
+import { hasCode } from '../../catalog/server-errors.js';
+import { shardCollection, spread } from '../../catalog/sharding.js';
+import { plural } from '../../text.js';
+import type { MendStep } from '../plan-mend.js';
+import { fileAway } from './file-away.js';
+
+/** The later documents of each set of duplicates that a refused conversion lists. */
+function laterDuplicates({ errorResponse }: MongoServerError): unknown[] {
+  const replies: Document[] = [errorResponse, ...Object.values<Document>(errorResponse.raw ?? {})];
+  return replies.flatMap(({ violations = [] }) =>
+    (violations as { ids: unknown[] }[]).flatMap(({ ids }) => ids.slice(1)),
+  );
+}
+
+/** Returns how many duplicates had to be moved to the unfiled collection. */
+async function makeUnique(series: AnySeries, live: CollectionRef, name: string): Promise<number> {
+  const { db } = series;
+  await modifyCollection(db, live, { index: { name, prepareUnique: true } });
+  for (let moved = 0; ;) {
+    try {
+      await modifyCollection(db, live, { index: { name, unique: true } });
+      return moved;
+    } catch (error) {
+      if (!hasCode(error, 'CannotConvertIndexToUnique')) throw error;
+      const filter = { _id: { $in: laterDuplicates(error as MongoServerError) } };
+      const { unfiled } = await fileAway(series, live, filter, { closedUntil: -Infinity });
+      if (unfiled === 0) throw error;
+      moved += unfiled;
+    }
+  }
+}
+
+export async function mend(
+  series: AnySeries,
+  step: MendStep,
+  claim: Claim,
+): Promise<string | undefined> {
+  const { db } = series;
+  const live = { name: step.collection, uuid: step.uuid };
+  const toConvert = [...step.makeUnique];
+  const refused: string[] = [];
+  if (Object.keys(step.options).length > 0) await modifyCollection(db, live, step.options);
+
+  // Unique indexes come first: for as long as one is missing, duplicates get in.
+  for (const { unique, ...plain } of step.indexes.filter((index) => index.unique)) {
+    try {
+      await createIndexes(db, live, [{ ...plain, unique }]);
+    } catch (error) {
+      if (!hasCode(error, 'DuplicateKey')) throw error;
+      if (!step.moveDuplicates) refused.push(plain.name);
+      else await createIndexes(db, live, [plain]);
+      if (step.moveDuplicates && series.server.can('collMod')) toConvert.push(plain.name);
+    }
+  }
+  let moved = 0;
+  for (const name of toConvert) moved += await makeUnique(series, live, name);
+  await createIndexes(
+    db,
+    live,
+    step.indexes.filter(({ unique }) => !unique),
+  );
+  if (step.shard) await shardCollection(db, live.name, step.shard);
+  if (step.spread) await spread(db, live, step.spread);
+
+  if (refused.length > 0) {
+    await claim.update({ $addToSet: { refusedIndexes: { $each: refused } } });
+    return `duplicates stand in the way of ${refused.join(', ')}`;
+  }
+  return moved > 0 ? `${plural(moved, 'duplicate')} moved to ${series.name}-unfiled` : undefined;
+}

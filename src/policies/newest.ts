@@ -1,0 +1,58 @@
+import type { Collection, Document } from 'mongodb';
+import { defaultIndexName, type Index } from '../catalog/indexes.js';
+
+export interface KeepLastRule {
+  by: string;
+  keep: number;
+  timeField: string;
+}
+
+const TRIM_BATCH = 1000;
+
+/** `_id` breaks ties, so that everyone agrees on which documents are the newest. */
+export function newestFirst({ timeField }: KeepLastRule): Record<string, -1> {
+  return { [timeField]: -1, _id: -1 };
+}
+
+export function keepLastIndex(rule: KeepLastRule): Index {
+  const key = { [rule.by]: 1, ...newestFirst(rule) };
+  return { key, name: defaultIndexName(key) };
+}
+
+/** A document with no key, or with several, belongs to no one key and is never trimmed. */
+export function hasOneKey({ by }: KeepLastRule): Document {
+  return {
+    $expr: { $not: { $in: [{ $type: `$${by}` }, ['missing', 'null', 'undefined', 'array']] } },
+  };
+}
+
+/**
+ * Deletes one batch of a key's surplus, and returns its size. Each of those documents was seen
+ * behind `keep` newer ones, and no insert or other trim can bring it back among the newest.
+ */
+export async function trimBatch(
+  collection: Collection,
+  rule: KeepLastRule,
+  key: unknown,
+): Promise<number> {
+  const surplus = await collection
+    .find(
+      { [rule.by]: { $eq: key } },
+      {
+        sort: newestFirst(rule),
+        skip: rule.keep,
+        limit: TRIM_BATCH,
+        projection: { _id: 1 },
+        readPreference: 'primary',
+      },
+    )
+    .toArray();
+  if (surplus.length === 0) return 0;
+  const ids = surplus.map(({ _id }) => _id);
+  const { deletedCount } = await collection.deleteMany({
+    _id: { $in: ids },
+    [rule.by]: { $eq: key },
+    ...hasOneKey(rule),
+  });
+  return deletedCount;
+}

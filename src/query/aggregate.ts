@@ -1,0 +1,74 @@
+import type { Document } from 'mongodb';
+import { BATCH_BYTES, rawFields, RawValue } from '../catalog/raw.js';
+import { find } from './find.js';
+import { splitGroup, type SplitGroup } from './partial-group.js';
+import { partialRows } from './partials.js';
+import { asFind, splitPipeline } from './pipeline.js';
+import type { Batches, Query } from './query.js';
+import { SelfReferences } from './self-reference.js';
+import { aggregateUnion, aggregateUnionWhole } from './union-read.js';
+
+const INT32 = 0x10;
+const INT64 = 0x12;
+
+/** The rows are too many to send back, or would not add up exactly. */
+class CannotCombine extends Error {}
+
+/** Runs stages on documents that the client holds, so that the server still does all comparing. */
+export async function* onServer(query: Query, documents: unknown[], stages: Document[]): Batches {
+  const read = query.detachedRead();
+  const pipeline = [{ $documents: { $literal: documents } }, ...stages];
+  const feed = read.feed(undefined, { aggregate: 1, pipeline, cursor: { batchSize: 10_000 } });
+  try {
+    for (let batch = await feed.next(); batch.length > 0; batch = await feed.next()) yield batch;
+  } finally {
+    await read.close();
+  }
+}
+
+async function groupEach(
+  query: Query,
+  filter: Document,
+  each: Document[],
+  group: SplitGroup,
+): Promise<Buffer[] | undefined> {
+  let bytes = 0;
+  function inspect(rows: Buffer[]): void {
+    for (const row of rows) {
+      const fields = rawFields(row);
+      const isExact = group.sums.every((sum) => [INT32, INT64].includes(fields.get(sum)!.type));
+      if (!isExact || (bytes += row.length + 8) > BATCH_BYTES) throw new CannotCombine();
+    }
+  }
+  try {
+    return await partialRows(query, filter, [...each, ...group.partial], inspect);
+  } catch (error) {
+    if (error instanceof CannotCombine) return undefined;
+    throw error;
+  }
+}
+
+/** The grouping that each collection can do apart, if the pipeline has one. */
+export function parallelGroup(series: string, rest: Document[]): SplitGroup | undefined {
+  const references = new SelfReferences(series, []);
+  references.widen(rest);
+  return references.found ? undefined : splitGroup(rest);
+}
+
+/** `whole` says that the caller keeps every document. */
+export async function* aggregate(query: Query, pipeline: Document[], whole: boolean): Batches {
+  const spec = asFind(pipeline);
+  if (spec) return yield* find(query, spec, whole);
+
+  const { filter, each, rest } = splitPipeline(pipeline);
+  const group = parallelGroup(query.source.name, rest);
+  const rows = group && (await groupEach(query, filter, each, group));
+  if (rows)
+    return yield* onServer(
+      query,
+      rows.map((row) => new RawValue(row)),
+      group.combine,
+    );
+  if (whole) yield await aggregateUnionWhole(query, pipeline);
+  else yield* aggregateUnion(query, pipeline);
+}

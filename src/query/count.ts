@@ -1,0 +1,70 @@
+import { BSON, type Document } from 'mongodb';
+import { PLAIN_BSON } from '../catalog/database.js';
+import { onServer } from './aggregate.js';
+import { defined } from './options.js';
+import { partialRows } from './partials.js';
+import type { Query } from './query.js';
+
+export async function countDocuments(
+  query: Query,
+  filter: Document,
+  skip: number,
+  limit: number,
+): Promise<number> {
+  const cap = limit === Infinity ? [] : [{ $limit: skip + limit }];
+  const rows = await partialRows(query, filter, [
+    ...cap,
+    { $group: { _id: null, n: { $sum: 1 } } },
+  ]);
+  const total = rows.reduce((sum, row) => sum + Number(BSON.deserialize(row).n), 0);
+  return Math.min(limit, Math.max(0, total - skip));
+}
+
+export async function estimatedDocumentCount(query: Query): Promise<number> {
+  query.allowsSnapshot = false;
+  const counts = await query.perTarget({}, async (read, { member }) => {
+    const command = defined({
+      count: member.name,
+      maxTimeMS: query.timeLeft,
+      comment: query.options.comment,
+    });
+    return Number((await read.runUnguarded(member, command, PLAIN_BSON)).n);
+  });
+  return counts.reduce((sum, count) => sum + count, 0);
+}
+
+export async function distinct(query: Query, key: string, filter: Document): Promise<unknown[]> {
+  // mongos refuses to run distinct at a snapshot.
+  query.allowsSnapshot = !(await query.source.isSharded());
+  const perCollection = await query.perTarget(filter, async (read, target) => {
+    const { member } = target;
+    const command = read.command(member, {
+      distinct: member.name,
+      key,
+      query: target.filter,
+      hint: query.options.hint,
+    });
+    const exact = {
+      promoteValues: false,
+      promoteLongs: false,
+      useBigInt64: false,
+      bsonRegExp: true,
+    };
+    return (await read.runUnguarded(member, command, exact)).values as unknown[];
+  });
+  // Only the server knows that 1 and 1.0 are one value, or "a" and "A" under a collation.
+  const unlike = new Map(
+    perCollection
+      .flat()
+      .map((value) => [BSON.EJSON.stringify([value], { relaxed: false }), { value }]),
+  );
+  const values: unknown[] = [];
+  for await (const batch of onServer(
+    query,
+    [...unlike.values()],
+    [{ $group: { _id: '$value' } }, { $sort: { _id: 1 } }],
+  )) {
+    for (const { _id } of batch) values.push(_id);
+  }
+  return values;
+}

@@ -1,0 +1,158 @@
+import { WriteConcern, type Db, type Document, type UpdateOptions } from 'mongodb';
+import { withStillLayout } from '../catalog/claims.js';
+import { runWrite } from '../catalog/raw.js';
+import { hasCode } from '../catalog/server-errors.js';
+import { RotateError } from '../errors.js';
+import { collationFor, type LayoutSource } from './layout.js';
+import { defined, unsupported } from './options.js';
+import { stageName } from './pipeline.js';
+import { pathsOverlap } from '../documents.js';
+import { targetsOf } from './targets.js';
+
+export const DELETE_OPTIONS = [
+  'collation',
+  'comment',
+  'hint',
+  'let',
+  'maxTimeMS',
+  'writeConcern',
+  'ignoreUndefined',
+] as const;
+export const UPDATE_OPTIONS = [
+  ...DELETE_OPTIONS,
+  'arrayFilters',
+  'bypassDocumentValidation',
+] as const;
+export type RotatingDeleteOptions = Pick<UpdateOptions, (typeof DELETE_OPTIONS)[number]>;
+export type RotatingUpdateOptions = Pick<UpdateOptions, (typeof UPDATE_OPTIONS)[number]>;
+
+const MOST_RENAMES = 20;
+
+/** The paths that an update writes to. An empty path stands for the whole document. */
+function changedPaths(update: Document | Document[]): string[] {
+  const keysOf = (fields: Document): string[] =>
+    fields instanceof Map ? [...(fields as Map<string, unknown>).keys()] : Object.keys(fields);
+  if (Array.isArray(update)) {
+    return update.flatMap((stage: Document): string[] => {
+      const name = stageName(stage);
+      return name === '$unset'
+        ? [stage.$unset as string].flat()
+        : name === '$set' || name === '$addFields'
+          ? keysOf(stage[name])
+          : [''];
+    });
+  }
+  const operators = Object.entries<Document>(update);
+  if (operators.length === 0 || operators.some(([name]) => !name.startsWith('$'))) {
+    throw new RotateError('USAGE', 'An update needs operators, like { $set: { field: value } }.');
+  }
+  return operators.flatMap(([name, fields]) => [
+    ...keysOf(fields),
+    ...(name === '$rename' ? Object.values<string>(fields) : []),
+  ]);
+}
+
+/** Runs one multi-document write on every collection that could have a match, and sums the counts. */
+export async function editAll(
+  db: Db,
+  source: LayoutSource,
+  filter: Document,
+  update: Document | Document[] | undefined,
+  options: RotatingUpdateOptions,
+): Promise<{ matched: number; modified: number }> {
+  // The driver would take a missing filter for an empty one, and here that means every period.
+  if (typeof filter !== 'object' || filter === null)
+    throw new RotateError('USAGE', 'Give a filter; {} matches every document.');
+  const paths = update ? changedPaths(update) : [];
+  const {
+    w,
+    journal: j,
+    wtimeoutMS: wtimeout,
+  } = WriteConcern.fromOptions(options) ?? db.writeConcern ?? {};
+  if (w === 0) throw unsupported('The option "writeConcern" with w: 0', 'Use w: 1 or majority.');
+  const {
+    hint,
+    arrayFilters,
+    comment,
+    maxTimeMS,
+    bypassDocumentValidation,
+    ignoreUndefined = db.bsonOptions.ignoreUndefined,
+  } = options;
+  const writeConcern = (w ?? j ?? wtimeout) === undefined ? undefined : defined({ w, j, wtimeout });
+  const began = performance.now();
+  const counts = { matched: 0, modified: 0 };
+  const done = new Set<string>();
+
+  async function editRemaining(check: () => Promise<void>): Promise<void> {
+    const layout = await source.load();
+    const { path } = layout.shape.time;
+    if (paths.some((changed) => changed === '' || pathsOverlap(changed, path))) {
+      throw new RotateError(
+        'UNSUPPORTED',
+        `This update could change "${path}", which decides a document's collection. Delete the documents and insert them again instead.`,
+      );
+    }
+    for (const { member } of targetsOf(layout, filter).reverse()) {
+      if (done.has(member.id)) continue;
+      if (done.size > 0) await check();
+      const statement = {
+        q: filter,
+        hint,
+        collation: options.collation ?? collationFor(layout, member),
+      };
+      const command = update
+        ? {
+            update: member.name,
+            updates: [defined({ ...statement, u: update, multi: true, arrayFilters })],
+            bypassDocumentValidation,
+          }
+        : { delete: member.name, deletes: [defined({ ...statement, limit: 0 })] };
+      const timeLeft = maxTimeMS
+        ? Math.max(1, Math.ceil(maxTimeMS - (performance.now() - began)))
+        : undefined;
+      const extra = {
+        collectionUUID: member.uuid,
+        let: options.let,
+        comment,
+        writeConcern,
+        maxTimeMS: timeLeft,
+      };
+      const { n, nModified = 0 } = await runWrite(source.db, defined({ ...command, ...extra }), {
+        ignoreUndefined,
+      });
+      counts.matched += n;
+      counts.modified += nModified;
+      done.add(member.id);
+    }
+  }
+
+  await withStillLayout({ db: source.db, name: source.name }, async (claim) => {
+    let checked = performance.now();
+    const check = async (): Promise<void> => {
+      if (performance.now() - checked < 1000) return;
+      await claim
+        .renew()
+        .catch((cause: unknown) => Promise.reject(partlyApplied(source.name, cause)));
+      checked = performance.now();
+    };
+    // This tool's own renames wait for the claim. These tries are for those of another script.
+    for (let renames = 0; ; renames++) {
+      try {
+        return await editRemaining(check);
+      } catch (error) {
+        if (update && hasCode(error, 'QueryPlanKilled')) throw partlyApplied(source.name, error);
+        if (!hasCode(error, 'CollectionUUIDMismatch', 'QueryPlanKilled')) throw error;
+        if (renames === MOST_RENAMES) throw partlyApplied(source.name, error);
+      }
+    }
+  });
+  return counts;
+}
+
+function partlyApplied(series: string, cause: unknown): RotateError {
+  return new RotateError(
+    'PARTIAL_WRITE',
+    `The write to "${series}" was cut short, and has reached only some documents. Run it again if doing it twice does no harm.`,
+    { cause },
+  );
+}

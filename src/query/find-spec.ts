@@ -1,0 +1,18 @@
+import type { Document } from 'mongodb';
+import type { SortOrder } from './options.js';
+
+export interface FindSpec {
+  filter: Document;
+  sort: SortOrder;
+  projection?: Document;
+  skip: number;
+  /** Infinity for no limit. */
+  limit: number;
+}
+
+export const STREAM_BATCH = 1000;
+
+/** The most documents that any one collection need give, as a command's `limit`. */
+export function mostNeeded({ skip, limit }: FindSpec): number | undefined {
+  return Number.isSafeInteger(skip + limit) ? skip + limit : undefined;
+}

@@ -1,0 +1,105 @@
+import type { Document } from 'mongodb';
+import type { Feed } from './feed.js';
+import { mostNeeded, STREAM_BATCH, type FindSpec } from './find-spec.js';
+import { Given } from './given.js';
+import { keyedProjection } from './projection.js';
+import { cannotResume, type Batches, type Query } from './query.js';
+import { simplified, targetsOf } from './targets.js';
+
+/** How many collections may have a reply waiting. */
+const MOST_AHEAD = 4;
+
+/** All matches at once, from several collections at a time. */
+export async function findAll(
+  query: Query,
+  filter: Document,
+  projection?: Document,
+): Promise<Document[]> {
+  const found = await query.perTarget(filter, (read, target) =>
+    read
+      .feed(target.member, {
+        find: target.member.name,
+        filter: target.filter,
+        projection,
+        batchSize: 2 ** 30,
+      })
+      .all(),
+  );
+  return ([] as Document[]).concat(...found);
+}
+
+/** Streams one collection after another, oldest first, or newest first for `$natural: -1`. */
+export function findUnsorted(query: Query, spec: FindSpec): Batches {
+  const { filter, sort } = spec;
+  const limit = mostNeeded(spec);
+  const batchSize = query.options.batchSize || STREAM_BATCH;
+  const finished = new Set<string>();
+  const fromFinished = new Given();
+  /** By member, for those that have been begun. A resume may put another before them. */
+  const fromBegun = new Map<string, Given>();
+  let version: number | undefined;
+  let documentsMoved = false;
+
+  function givenAnywhere(): Given {
+    for (const given of fromBegun.values()) fromFinished.addAll(given);
+    fromBegun.clear();
+    finished.clear();
+    return fromFinished;
+  }
+
+  return query.resuming(async function* (read) {
+    const { layout } = read;
+    const keys = keyedProjection(spec.projection, layout.shape.time);
+    const sieveOf = (given: Given): ReturnType<Given['sieve']> => {
+      if (given.isComplete) return given.sieve(keys);
+      throw cannotResume(layout.shape.name, 'sorted by time, a cursor of any length can resume');
+    };
+    // Once documents have moved, any collection may hold some that were given out.
+    documentsMoved ||= version !== undefined && version !== layout.version;
+    const sharedSieve = documentsMoved ? sieveOf(givenAnywhere()) : undefined;
+
+    const all = targetsOf(layout, filter).filter(({ member }) => !finished.has(member.id));
+    const targets = query.options.hint ? all : simplified(layout, all);
+    if (sort.get('$natural') === -1) targets.reverse();
+    const feeds: Feed[] = [];
+    for (const [position, { member }] of targets.entries()) {
+      // A limit is often met by the first collection, so look ahead only as far as we have come.
+      const ahead = Math.min(MOST_AHEAD, limit === undefined ? Infinity : position + 1);
+      for (const next of targets.slice(feeds.length, position + ahead)) {
+        const find = {
+          find: next.member.name,
+          filter: next.filter,
+          sort: sort.size > 0 ? sort : undefined,
+        };
+        feeds.push(
+          read.feed(
+            next.member,
+            { ...find, projection: keys.projection, limit, batchSize },
+            { batchSize },
+          ),
+        );
+        feeds.at(-1)!.prefetch();
+      }
+
+      const feed = feeds[position]!;
+      const given = fromBegun.get(member.id) ?? new Given();
+      const isNew = sharedSieve ?? sieveOf(given);
+      for (let reply = await feed.next(); reply.length > 0; reply = await feed.next()) {
+        feed.prefetch();
+        const batch = reply.filter(isNew);
+        if (batch.length === 0) continue;
+        await read.confirm();
+        version ??= layout.version;
+        given.add(batch, keys);
+        fromBegun.set(member.id, given);
+        if (keys.strip) batch.forEach(keys.strip);
+        yield batch;
+      }
+      if (version === undefined) continue;
+      finished.add(member.id);
+      fromBegun.delete(member.id);
+      fromFinished.addAll(given);
+    }
+    await read.confirm();
+  });
+}

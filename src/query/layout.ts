@@ -1,0 +1,208 @@
+import {
+  BSON,
+  ReadPreference,
+  type CollectionInfo,
+  type Db,
+  type Document,
+  type Timestamp,
+} from 'mongodb';
+import { isDeepStrictEqual } from 'node:util';
+import { Calendar, type Unit } from '../calendar/period.js';
+import { TimeField } from '../calendar/time-field.js';
+import { MOVE_NOTICE_MS } from '../catalog/claims.js';
+import { ownDatabase } from '../catalog/database.js';
+import { collationOf } from '../catalog/definition.js';
+import { TRUSTED_FENCE } from '../catalog/fence.js';
+import { namePattern, toMembers, type Member, type SeriesShape } from '../catalog/members.js';
+import { RawValue } from '../catalog/raw.js';
+import { checkedState, STATE, type SeriesState, type Settings } from '../catalog/state.js';
+
+/** Each defaults to what the daemon recorded, and then to the configuration's default. */
+export interface SeriesOptions {
+  timeField?: string;
+  period?: Unit;
+  timezone?: string;
+  appendOnly?: boolean;
+}
+
+/** One look at a series' state. */
+export interface Glance {
+  state: SeriesState;
+  version: number;
+  /** Some document may be in two collections, or a restore half published. */
+  unsettled: boolean;
+  /** Absent on a standalone server. */
+  clusterTime?: Timestamp;
+}
+
+/** Which collections a series had at one version of its state. */
+export interface Layout extends Glance {
+  shape: SeriesShape;
+  members: Member[];
+  /** The default for every query: that of the live collection. */
+  collation: Document;
+  appendOnly: boolean;
+  /** Lists whatever is not a fenced archive known here. `unfenced` is what that should give. */
+  recheck: RawValue;
+  unfenced: string;
+}
+
+// Well short of the notice, as two machines' clocks never run at quite the same rate.
+const QUIET_MS = (MOVE_NOTICE_MS * 2) / 3;
+const STATE_FIELDS = {
+  format: 1,
+  settings: 1,
+  version: 1,
+  edits: 1,
+  claims: 1,
+  inherits: 1,
+  'batch.to': 1,
+  now: '$$NOW',
+};
+// A secondary's answer would be late; it is taken only when there is no primary.
+const METADATA = { readPreference: ReadPreference.primaryPreferred };
+
+function signature(listing: CollectionInfo[]): string {
+  return listing
+    .map(
+      ({ name, info, options }) =>
+        `${name} ${info?.uuid?.toString('hex')} ${options?.validator?.$comment}`,
+    )
+    .sort()
+    .join();
+}
+
+/** The collation to send, where a collection's own is not the series'. */
+export function collationFor({ collation }: Layout, member?: Member): Document | undefined {
+  if (!member?.options.collation) return collation.locale === 'simple' ? undefined : collation;
+  return isDeepStrictEqual(collationOf(member.options), collation) ? undefined : collation;
+}
+
+export function sameMembers(a: Member[], b: Member[]): boolean {
+  const describe = (members: Member[]): string =>
+    JSON.stringify(members.map(({ name, id, fence }) => [name, id, fence]));
+  return describe(a) === describe(b);
+}
+
+/** Finds out a series' layout, and whether one that it found earlier still holds. */
+export class LayoutSource {
+  readonly db: Db;
+  /** The last layout that was loaded. */
+  latest?: Layout;
+  #isSharded?: boolean;
+  #quiet = { version: -1, until: 0 };
+  #shape?: { settings: string; shape: SeriesShape };
+
+  constructor(
+    db: Db,
+    readonly name: string,
+    private readonly options: SeriesOptions,
+  ) {
+    this.db = ownDatabase(db);
+  }
+
+  async glance(readConcern?: Document): Promise<Glance> {
+    const asked = performance.now();
+    const find = {
+      find: STATE,
+      filter: { _id: this.name },
+      projection: STATE_FIELDS,
+      singleBatch: true,
+      readConcern,
+    };
+    const { cursor, $clusterTime } = await this.db.command(find, METADATA);
+    const stored: (SeriesState & { now: Date }) | undefined = cursor.firstBatch[0];
+    const state = checkedState(this.name, stored);
+    const { claims = [], version = 0 } = state;
+    const unsettled =
+      Boolean(state.batch) ||
+      claims.some(({ kind, until }) => kind === 'publish' && until > stored!.now);
+    if (
+      !readConcern?.level &&
+      !unsettled &&
+      !claims.some(({ kind }) => kind === 'move' || kind === 'publish')
+    ) {
+      this.#quiet = { version, until: asked + QUIET_MS };
+    }
+    return { state, version, unsettled, clusterTime: $clusterTime?.clusterTime };
+  }
+
+  /** Whether it is known, without asking, that no document has moved since `layout` was loaded. */
+  isQuiet(layout: Layout): boolean {
+    return layout.version === this.#quiet.version && performance.now() < this.#quiet.until;
+  }
+
+  /** The state is read first: any move that the listing misses then shows as a later version. */
+  async load(): Promise<Layout> {
+    const glance = await this.glance();
+    const { settings, inherits } = glance.state;
+    const shape = this.#shapeFor(settings);
+    const pattern = { name: { $regex: namePattern(this.name) } };
+    const listing = await this.#list(pattern);
+    const { all, live, archives } = toMembers(shape, listing);
+    const fenced = archives.filter(({ fence }) => fence);
+    const fencedNames = new Set(fenced.map(({ name }) => name));
+    const known = { ...TRUSTED_FENCE, 'info.uuid': { $in: fenced.map(({ uuid }) => uuid) } };
+    // A live collection that a writer made in mid-swap has yet to get its collation.
+    const model =
+      archives.find(({ name }) => name === inherits && !live?.options.collation) ??
+      live ??
+      archives.at(-1);
+    return (this.latest = {
+      ...glance,
+      shape,
+      members: all,
+      collation: collationOf(model?.options ?? {}),
+      appendOnly: this.options.appendOnly ?? settings?.appendOnly ?? false,
+      recheck: new RawValue(BSON.serialize({ $nor: [known], ...pattern })),
+      unfenced: signature(listing.filter(({ name }) => !fencedNames.has(name))),
+    });
+  }
+
+  /** As last seen, for choices that affect only how fast an answer comes. */
+  async shape(): Promise<SeriesShape> {
+    return this.#shape?.shape ?? this.#shapeFor((await this.glance()).state.settings);
+  }
+
+  async isSharded(): Promise<boolean> {
+    return (this.#isSharded ??= (await this.db.command({ hello: 1 }, METADATA)).msg === 'isdbgrid');
+  }
+
+  /** Notices a collection that has been added, or a fence that has been removed, by anyone. */
+  async hasNothingNew(layout: Layout): Promise<boolean> {
+    return signature(await this.#list(layout.recheck)) === layout.unfenced;
+  }
+
+  /** Whether these members still have their names, for commands that cannot carry a UUID. */
+  async stillNamed(members: Member[]): Promise<boolean> {
+    if (members.length === 0) return true;
+    const listing = await this.#list({ name: { $in: members.map(({ name }) => name) } });
+    const ids = new Map(listing.map(({ name, info }) => [name, info?.uuid?.toString('hex')]));
+    return members.every(({ name, id }) => ids.get(name) === id);
+  }
+
+  #list(filter: Document): Promise<CollectionInfo[]> {
+    return this.db
+      .runCursorCommand({ listCollections: 1, filter }, { ...METADATA, bsonRegExp: true })
+      .toArray() as Promise<CollectionInfo[]>;
+  }
+
+  /** Kept between loads, as a calendar remembers the periods that it has worked out. */
+  #shapeFor(recorded?: Settings): SeriesShape {
+    const settings = JSON.stringify(recorded) ?? '';
+    if (this.#shape?.settings === settings) return this.#shape.shape;
+    const {
+      period = recorded?.period ?? 'month',
+      timezone = recorded?.timezone ?? 'UTC',
+      timeField = recorded?.timeField ?? 'time',
+    } = this.options;
+    const otherUnits = [recorded?.period ?? period, ...(recorded?.earlierPeriods ?? [])];
+    const shape = {
+      name: this.name,
+      calendar: new Calendar(period, timezone, otherUnits),
+      time: new TimeField(timeField),
+    };
+    this.#shape = { settings, shape };
+    return shape;
+  }
+}

@@ -1,0 +1,61 @@
+import type { Document } from 'mongodb';
+import type { Member } from '../catalog/members.js';
+import type { Layout } from './layout.js';
+import { isPlainObject } from '../documents.js';
+import { allMatch, mayMatch, ofCondition, timeBounds } from './time-bounds.js';
+
+/** A collection to ask, and what to ask it. */
+export interface Target {
+  member: Member;
+  filter: Document;
+}
+
+export function isEmpty(filter: Document): boolean {
+  return isPlainObject(filter) && Object.keys(filter).length === 0;
+}
+
+export function both(a: Document, b: Document): Document {
+  return isEmpty(a) ? b : isEmpty(b) ? a : { $and: [a, b] };
+}
+
+/** Every member but the fenced archives that cannot have a match. */
+export function targetsOf({ members, shape }: Layout, filter: Document): Target[] {
+  const bounds = timeBounds(filter, shape.time);
+  return members
+    .filter(({ fence }) => !fence || mayMatch(bounds, fence))
+    .map((member) => ({ member, filter }));
+}
+
+/**
+ * Leaves out the time condition for archives that lie wholly within it. A scan is then faster
+ * than going through the time index, and a stored result serves every range that covers them.
+ */
+export function simplified({ shape }: Layout, targets: Target[]): Target[] {
+  const filter = targets[0]?.filter;
+  if (!isPlainObject(filter) || !(shape.time.path in filter)) return targets;
+  const { [shape.time.path]: condition, ...rest } = filter;
+  const bounds = ofCondition(condition, shape.time);
+  return targets.map(({ member }) => ({
+    member,
+    filter: member.fence && allMatch(bounds, member.fence) ? rest : filter,
+  }));
+}
+
+export interface CollectionChoice {
+  name: string;
+  read: boolean;
+  reason: string;
+}
+
+export function explainTargets(layout: Layout, filter: Document): CollectionChoice[] {
+  const read = new Set(targetsOf(layout, filter).map(({ member }) => member));
+  return layout.members.map((member) => {
+    const { name, role, fence } = member;
+    const span =
+      fence && `${new Date(fence.start).toISOString()} to ${new Date(fence.end).toISOString()}`;
+    const reason = span
+      ? `its fence, ${span}, ${read.has(member) ? 'overlaps' : 'is outside'} the filter's times`
+      : `it is ${role === 'archive' ? 'not fenced' : role}, so it may hold any time`;
+    return { name, read: read.has(member), reason };
+  });
+}

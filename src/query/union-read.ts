@@ -1,0 +1,103 @@
+import { BSON, type Document } from 'mongodb';
+import type { Member } from '../catalog/members.js';
+import { BATCH_BYTES } from '../catalog/raw.js';
+import { union } from '../catalog/union.js';
+import type { Feed } from './feed.js';
+import { STREAM_BATCH } from './find-spec.js';
+import { unsupported } from './options.js';
+import { isBlocking, splitPipeline, topOfEach } from './pipeline.js';
+import { cannotResume, type Batches, type Query } from './query.js';
+import { StaleLayout, type Read } from './read.js';
+import { SelfReferences } from './self-reference.js';
+import { simplified, targetsOf } from './targets.js';
+
+const NOTHING = { $match: { _id: { $in: [] } } };
+const SCORE = '__mongoRotateScore';
+
+interface UnionRead {
+  feed: Feed;
+  /** A union reads a missing collection as empty, so these must be checked by name afterwards. */
+  unguarded: Member[];
+  /** All input has been read by the first reply. */
+  isMaterialized: boolean;
+}
+
+function openUnion(read: Read, pipeline: Document[], liveFirst: boolean): UnionRead {
+  const { layout, query } = read;
+  if (query.options.hint) {
+    throw unsupported(
+      'The option "hint" with this sort or pipeline',
+      'Leave it out, or sort by the time field alone.',
+    );
+  }
+  const { filter, each, rest } = splitPipeline(pipeline);
+  const references = new SelfReferences(layout.shape.name, layout.members);
+  const together = references.widen(rest);
+  const targets = simplified(layout, targetsOf(layout, filter));
+  // Only the first collection is read by UUID, and only it may be renamed once it has been read.
+  if (liveFirst && targets.at(-1)?.member.role === 'live') targets.unshift(targets.pop()!);
+
+  const text = Buffer.from(BSON.serialize({ pipeline }));
+  // A branch works out text scores only if one of its own stages asks for them.
+  const scoring =
+    text.includes('textScore') && text.includes('$text\0')
+      ? [{ $set: { [SCORE]: { $meta: 'textScore' } } }, { $unset: SCORE }]
+      : [];
+  // The server moves a filter into the branches by itself, but not a limit or a text search.
+  const fits = text.length * targets.length < BATCH_BYTES;
+  const branches = targets.map(({ member, filter: own }) => ({
+    name: member.name,
+    stages: fits ? [{ $match: own }, ...scoring, ...each, ...topOfEach(rest)] : [],
+  }));
+  if (branches.length === 0) branches.push({ name: layout.shape.name, stages: [NOTHING] });
+  // After a union, a blocking stage lets go of its collection, and so outlives a rename.
+  if (branches.length === 1 && isBlocking(rest))
+    branches.push({ name: branches[0]!.name, stages: [NOTHING] });
+
+  const { name, stages } = union(branches);
+  const batchSize = query.options.batchSize || STREAM_BATCH;
+  const aggregate = {
+    aggregate: name,
+    pipeline: [...stages, ...(fits ? [] : [{ $match: filter }, ...each]), ...together],
+    cursor: { batchSize },
+  };
+  const [first, ...others] = targets.map(({ member }) => member);
+  return {
+    feed: read.feed(first, aggregate, { batchSize }),
+    unguarded: references.found ? layout.members : others,
+    isMaterialized: isBlocking(rest) && !references.found,
+  };
+}
+
+async function confirm(read: Read, { unguarded }: UnionRead): Promise<void> {
+  const [stillNamed] = await Promise.all([read.query.source.stillNamed(unguarded), read.confirm()]);
+  if (!stillNamed) throw new StaleLayout();
+}
+
+/** Runs a pipeline over the union of the collections. A change after its first batch ends it. */
+export function aggregateUnion(query: Query, pipeline: Document[]): Batches {
+  let hasGiven = false;
+  return query.resuming(async function* (read, tries) {
+    if (hasGiven) throw cannotResume(query.source.name, 'toArray() starts over by itself');
+    const opened = openUnion(read, pipeline, tries > 1);
+    for (;;) {
+      const batch = await opened.feed.next();
+      const isLast = opened.feed.isSpent;
+      if (!hasGiven || !opened.isMaterialized) await confirm(read, opened);
+      if (!isLast) opened.feed.prefetch();
+      hasGiven = true;
+      yield batch;
+      if (isLast) return;
+    }
+  });
+}
+
+/** The same, for a caller who keeps every document: a change only makes it start over. */
+export function aggregateUnionWhole(query: Query, pipeline: Document[]): Promise<Document[]> {
+  return query.whole(async (read, tries) => {
+    const opened = openUnion(read, pipeline, tries > 1);
+    const documents = await opened.feed.all();
+    await confirm(read, opened);
+    return documents;
+  });
+}

@@ -1,0 +1,21 @@
+import bytes from 'bytes';
+
+export function formatNumber(value: number): string {
+  return value.toLocaleString('en-US');
+}
+
+export function plural(count: number, noun: string): string {
+  return `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function formatSize(size: number): string {
+  return bytes.format(size, { unitSeparator: ' ', decimalPlaces: 1 }) ?? '';
+}
+
+/** Stored text must not be able to move a terminal's cursor or forge a line. */
+export function printable(text: string): string {
+  return text.replace(
+    /\p{Cc}/gu,
+    (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`,
+  );
+}

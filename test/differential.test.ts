@@ -1,0 +1,66 @@
+import { expect, test } from '@jest/globals';
+import { rotatingCollection } from '../src/index.js';
+import { SEEDED } from './support/arbitraries.js';
+import { freshDatabase, REPLICA_SET, rotatorAt, STANDALONE } from './support/database.js';
+import { compareQueries, scatter } from './support/differential.js';
+import { generator } from './support/generate.js';
+import { startScript } from './support/processes.js';
+
+const NOW = '2026-08-20';
+const QUERIES = 400;
+
+test.each([
+  ['hand-made months with no state', { maintained: false }],
+  ['hand-made months with only dates and nulls', { maintained: false, oddTimes: false }],
+  ['fenced months', {}],
+  ['fenced months with only dates and nulls', { oddTimes: false }],
+  ['fenced months with stored results', { appendOnly: true }],
+  [
+    'a default collation, on a standalone server',
+    { server: STANDALONE, options: { collation: { locale: 'en', strength: 2 } } },
+  ],
+  ['the time in _id', { timeField: '_id' }],
+  ['the time in a nested field', { timeField: 'meta.at' }],
+])(
+  '%s answer as one collection',
+  async (
+    name,
+    { maintained = true, server = REPLICA_SET, timeField = 'time', oddTimes, appendOnly, options },
+  ) => {
+    const db = freshDatabase(server);
+    const make = generator(SEEDED.seed * 1000 + name.length, { timeField, oddTimes });
+    const plain = await scatter(db, make, timeField, options);
+    if (maintained) await rotatorAt(db, NOW, { timeField, appendOnly }).runOnce();
+    const series = rotatingCollection(db, 'events');
+    const { collections } = await series.find().explain();
+    expect(collections.filter(({ reason }) => reason.includes('its fence')).length >= 8).toBe(
+      maintained,
+    );
+    expect(await compareQueries(series, plain, make, QUERIES)).toBeGreaterThan(QUERIES / 2);
+    expect((await db.collection('mongo_rotate.partials').countDocuments()) > 0).toBe(
+      Boolean(appendOnly),
+    );
+  },
+);
+
+test('the answers are the same while another process rotates and refiles', async () => {
+  const db = freshDatabase();
+  const make = generator(SEEDED.seed);
+  const plain = await scatter(db, make, 'time');
+  const rotating = await startScript('maintainer', {
+    uri: db.uri,
+    now: NOW,
+    method: 'rotate',
+    options: { force: true },
+  });
+  const series = rotatingCollection(db, 'events');
+  for (let n = 300; n < 340; n++) {
+    // An empty collection is not rotated.
+    const document = make.document(n);
+    await Promise.all([series.insertOne(document), plain.insertOne(document)]);
+    await compareQueries(series, plain, make, 8);
+  }
+  expect((await rotating.stop()).filter((action) => action === 'rotate').length).toBeGreaterThan(
+    10,
+  );
+}, 300_000);

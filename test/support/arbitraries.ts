@@ -1,0 +1,22 @@
+import fc from 'fast-check';
+
+/** SEED tries other cases than the usual ones. */
+export const SEEDED = { seed: Number(process.env.SEED ?? 1) };
+
+export const AWKWARD_ZONES = [
+  'UTC',
+  'America/Chicago',
+  'America/Asuncion',
+  'America/Havana',
+  'America/St_Johns',
+  'Australia/Lord_Howe',
+  'Asia/Kathmandu',
+  'Pacific/Kiritimati',
+];
+
+const HOUR = 3_600_000;
+
+/** Mostly on the quarter hour, give or take a millisecond, where boundaries are. */
+export const instants = fc
+  .tuple(fc.integer({ min: 0, max: 30 * 8766 * 4 }), fc.constantFrom(-1, 0, 1, 54_321))
+  .map(([quarters, offset]) => Date.UTC(2005, 0) + (quarters * HOUR) / 4 + offset);

@@ -1,0 +1,258 @@
+import { Binary, Decimal128, Double, Long, MaxKey, MinKey, ObjectId, Timestamp } from 'mongodb';
+import { seededRandom } from '../../scripts/access-events.js';
+
+const DAY = 86_400_000;
+const START = Date.UTC(2026, 0);
+const WORDS = ['a', 'A', 'b', 'B', 'é', 'z', '10', '9', ''];
+
+/** Documents and queries that are meant to find the corners, the same for the same seed. */
+export function generator(seed, { timeField = 'time', oddTimes = true } = {}) {
+  const random = seededRandom(seed);
+  const below = (limit) => Math.floor(random() * limit);
+  const pick = (...items) => items[below(items.length)];
+  const oneOf = (...makers) => pick(...makers)();
+  const some = (most, make) => Array.from({ length: 1 + below(most) }, make);
+
+  // Coarse, so that there are ties; and often on, or a millisecond from, a month's boundary.
+  const date = () =>
+    new Date(
+      pick(
+        START + below(45) * 5 * DAY,
+        START + below(45) * 5 * DAY,
+        Date.UTC(2026, below(9)) + pick(-1, 0, 1),
+      ),
+    );
+  const objectId = (n = pick(0, below(400))) =>
+    new ObjectId(Math.floor(date() / 1000).toString(16) + n.toString(16).padStart(16, '0'));
+  const number = () =>
+    pick(
+      below(5),
+      new Double(below(5) + 0.5),
+      Long.fromString(`900719925474099${below(5)}`),
+      2 ** 53,
+      new Decimal128(`${below(5)}.5`),
+      NaN,
+    );
+  const scalar = () =>
+    oneOf(
+      number,
+      number,
+      () => pick(...WORDS),
+      date,
+      () =>
+        pick(
+          null,
+          true,
+          { x: below(2) },
+          new Binary(Buffer.of(below(3))),
+          new MinKey(),
+          new MaxKey(),
+        ),
+    );
+  const mixed = () =>
+    oneOf(
+      scalar,
+      scalar,
+      scalar,
+      () => some(3, scalar),
+      () => pick([], undefined),
+    );
+  const oddTime = () =>
+    pick(
+      '2026-03-01',
+      'a',
+      5,
+      [date(), date()],
+      [date(), 'a'],
+      [null, date()],
+      new Timestamp({ t: 1, i: 1 }),
+      true,
+    );
+  const time = () =>
+    random() < 0.92
+      ? date()
+      : oddTimes && random() < 0.6
+        ? oddTime()
+        : pick(null, undefined, new Date(0), new Date(Date.UTC(2050, 0)));
+
+  function document(n) {
+    const timed =
+      timeField === '_id'
+        ? { _id: objectId(n) }
+        : {
+            _id: n,
+            ...(timeField === 'time' ? { time: time() } : { meta: { at: time(), other: n } }),
+          };
+    const all = {
+      ...timed,
+      n,
+      word: pick(...WORDS),
+      k: below(4),
+      size: pick(below(1000), below(1000), Long.fromNumber(2 ** 40), null),
+      fraction: random(),
+      mixed: mixed(),
+      list: some(3, () => below(5)),
+    };
+    if (all.meta && all.meta.at === undefined) delete all.meta.at;
+    return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
+  }
+
+  const moment = timeField === '_id' ? objectId : date;
+  const comparison = () => pick('$gt', '$gte', '$lt', '$lte', '$eq', '$ne');
+  const condition = () =>
+    oneOf(
+      () => ({ $gte: moment(), $lt: moment() }),
+      () => ({ [comparison()]: moment() }),
+      () => ({ [pick('$gt', '$gte', '$lt', '$lte')]: moment() }),
+      () => ({
+        [pick('$in', '$nin')]: some(4, () => pick(moment(), moment(), moment(), null, 'a')),
+      }),
+      () => ({ $not: { [comparison()]: moment() } }),
+      () =>
+        pick(
+          { $exists: random() < 0.5 },
+          { $type: pick('date', 'string', 'array', 'objectId') },
+          null,
+          moment(),
+          { $gt: new MinKey() },
+        ),
+    );
+  const expression = () =>
+    oneOf(
+      () => ({ [comparison()]: pick([`$${timeField}`, moment()], [moment(), `$${timeField}`]) }),
+      () => ({ [comparison()]: [`$${timeField}`, moment()] }),
+      () => ({
+        [pick('$and', '$or')]: [
+          { $gte: [`$${timeField}`, moment()] },
+          pick({ $lt: [`$${timeField}`, moment()] }, { $eq: ['$k', 1] }),
+        ],
+      }),
+      () => ({ $not: [{ [comparison()]: [`$${timeField}`, moment()] }] }),
+    );
+  const filter = (depth = 2) =>
+    oneOf(
+      () => ({ [timeField]: condition() }),
+      () => ({ [timeField]: condition(), k: { $ne: below(4) } }),
+      () => ({ $expr: expression() }),
+      () => pick({}, { word: pick(...WORDS) }, { mixed: { $gte: number() } }, { list: below(5) }),
+      () =>
+        depth === 0
+          ? {}
+          : { [pick('$or', '$or', '$and', '$nor')]: some(2, () => filter(depth - 1)) },
+    );
+
+  const direction = () => pick(1, -1);
+  const sort = () =>
+    pick(
+      { [timeField]: direction() },
+      { [timeField]: direction() },
+      { mixed: direction() },
+      { word: direction(), [timeField]: direction() },
+      { [timeField]: direction(), k: direction() },
+      { _id: direction() },
+    );
+  // Each keeps `n`, by which the tests know a document.
+  const projection = () =>
+    pick(
+      undefined,
+      undefined,
+      { n: 1 },
+      { n: 1, _id: 0, word: 1 },
+      { [timeField]: 0 },
+      { _id: 0, meta: 0, mixed: 0 },
+      { n: 1, time: '$k' },
+      { list: { $slice: 1 }, _id: 0 },
+      { n: 1, list: { $elemMatch: { $gt: 2 } } },
+    );
+  const window = () => ({
+    skip: pick(0, 0, below(5), below(150)),
+    limit: pick(0, 1, 1 + below(20), 1 + below(200)),
+  });
+  const collation = () =>
+    pick(
+      undefined,
+      undefined,
+      undefined,
+      { locale: 'en', strength: 1 },
+      { locale: 'en', numericOrdering: true },
+    );
+
+  // Each gives its rows in one order. Groups are named by numbers, as "a" may stand for "A".
+  const byId = { $sort: { _id: 1 } };
+  const stages = () =>
+    pick(
+      [
+        {
+          $group: {
+            _id: '$k',
+            count: { $count: {} },
+            sum: { $sum: '$size' },
+            mean: { $avg: '$size' },
+            low: { $min: '$fraction' },
+            high: { $max: '$size' },
+          },
+        },
+        byId,
+      ],
+      [
+        { $group: { _id: '$word', first: { $min: '$n' }, count: { $sum: 1 } } },
+        { $unset: '_id' },
+        { $sort: { first: 1 } },
+      ],
+      [
+        {
+          $group: {
+            _id: { k: '$k', gone: '$gone' },
+            mean: { $avg: '$fraction' },
+            none: { $avg: '$gone' },
+          },
+        },
+        byId,
+      ],
+      [{ $unwind: '$list' }, { $sortByCount: '$list' }, byId],
+      [{ $count: 'total' }],
+      [
+        { $sort: { n: direction() } },
+        { $skip: below(20) },
+        { $limit: 1 + below(50) },
+        { $group: { _id: '$k', all: { $push: '$n' } } },
+        byId,
+      ],
+      [
+        {
+          $facet: { total: [{ $count: 'n' }], top: [{ $sort: { size: -1, n: 1 } }, { $limit: 3 }] },
+        },
+      ],
+      [{ $bucket: { groupBy: '$n', boundaries: [0, 100, 200], default: 'rest' } }],
+      [
+        {
+          $setWindowFields: {
+            partitionBy: '$k',
+            sortBy: { n: 1 },
+            output: { running: { $sum: '$n', window: { documents: ['unbounded', 0] } } },
+          },
+        },
+        { $sort: { n: 1 } },
+        { $limit: 20 },
+      ],
+      [
+        { $sort: { n: 1 } },
+        { $limit: 5 },
+        { $lookup: { from: 'labels', localField: 'k', foreignField: '_id', as: 'label' } },
+      ],
+      [
+        { $group: { _id: '$k' } },
+        { $lookup: { from: 'labels', localField: '_id', foreignField: '_id', as: 'label' } },
+        byId,
+      ],
+      [
+        { $set: { twice: { $multiply: ['$n', 2] } } },
+        { $match: { twice: { $gt: 100 } } },
+        { $sort: { twice: -1 } },
+        { $limit: 7 },
+      ],
+      [{ $sort: { n: -1 } }, { $limit: 9 }, { $project: { word: 1 } }],
+    );
+
+  return { random, below, pick, document, filter, sort, projection, window, collation, stages };
+}

@@ -1,0 +1,63 @@
+import { fork, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import { afterTest, scratchFolder } from './database.js';
+
+export const CLI = 'dist/cli/main.js';
+
+function killAfterTest(child) {
+  const exited = once(child, 'close');
+  afterTest(() => child.kill('SIGKILL') && exited);
+  return exited;
+}
+
+/** Starts the command. `output` fills as it runs, and `result` adds the exit code. */
+export function startCli(args, { env = {}, input = undefined } = {}) {
+  const inherited = Object.entries(process.env).filter(
+    ([name]) => !/^MONGO(DB_URI|_ROTATE)/.test(name),
+  );
+  const child = spawn(process.execPath, [CLI, ...args], {
+    env: { ...Object.fromEntries(inherited), ...env },
+  });
+  const output = { stdout: '', stderr: '' };
+  for (const stream of ['stdout', 'stderr'])
+    child[stream].setEncoding('utf8').on('data', (text) => (output[stream] += text));
+  child.stdin.on('error', () => {}).end(input);
+  return { child, output, result: killAfterTest(child).then(([code]) => ({ code, ...output })) };
+}
+
+export function cli(db, args, options = {}) {
+  return startCli([...args, '--uri', db.uri], options).result;
+}
+
+export function writeScratchFile(name, content) {
+  const path = join(scratchFolder(), name);
+  writeFileSync(path, content);
+  return path;
+}
+
+export function configFile(config) {
+  return writeScratchFile('config.yaml', stringify(config));
+}
+
+/** Runs a script from test/support, which answers "stop" with a message. */
+export async function startScript(name, settings) {
+  const child = fork(`test/support/${name}.js`, [JSON.stringify(settings)], { execArgv: [] });
+  const exited = killAfterTest(child);
+  const reply = () =>
+    Promise.race([
+      once(child, 'message').then(([message]) => message),
+      exited.then(() => undefined),
+    ]);
+  await reply();
+  return {
+    child,
+    exited,
+    stop() {
+      child.send('stop');
+      return reply();
+    },
+  };
+}
