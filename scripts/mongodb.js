@@ -18,7 +18,7 @@ export function fromConda(spec, program) {
   const path = join(prefix, 'bin', program);
   if (existsSync(path)) return path;
   if (!onPath('micromamba')) return undefined;
-  console.error(`Installing ${spec} from conda-forge into ${prefix}`);
+  process.stderr.write(`Installing ${spec} from conda-forge into ${prefix}\n`);
   execFileSync('micromamba', ['create', '-q', '-y', '-p', prefix, '-c', 'conda-forge', spec], {
     stdio: ['ignore', 2, 2],
   });
@@ -62,7 +62,7 @@ export async function startMongo(topology, { args = [], logsToFile = false, ...o
     tmpDir: directory,
     logDir: logsToFile ? directory : undefined,
     args: [...common, ...args],
-    ...(topology === 'sharded' && { mongosArgs: [common] }),
+
     ...serverSource(),
     ...options,
   });

@@ -285,7 +285,7 @@ test('a hold placed during the export calls the drop off', async () => {
 test('an empty archive and an odd name export and restore', async () => {
   const db = freshDatabase();
   const directory = scratchFolder();
-  const name = '../a b/%é';
+  const name = 'a/../../b c%é';
   await db.createCollection(`${name}-202601`);
   const rotator = createRotator(db, {
     collections: { [name]: { retention: { periods: 1 }, exportTo: { directory } } },

@@ -12,6 +12,7 @@ import {
   failCommands,
   freshDatabase,
   names,
+  REPLICA_SET,
   rotatorAt,
   scratchFolder,
   TOPOLOGIES,
@@ -118,4 +119,29 @@ describe.each(TOPOLOGIES)('on %s, a second run reaches the same end', (_name, se
     }
     expect(writes).toBeGreaterThan(50);
   }, 600_000);
+});
+
+test('a process that wakes up with a lost lease does no harm, and no further step', async () => {
+  const expected = await finish(await scenario(REPLICA_SET));
+  const { db, series } = await scenario(REPLICA_SET);
+  const keeper = new Keeper(db, parseConfig({ collections: { events: series } }).series[0], {
+    clock: () => utc(NOW),
+  });
+  const begun = [];
+  const sleepy = (lane) => ({
+    ...lane,
+    async apply(step, ...rest) {
+      if (begun.includes('drop') || step.action === 'drop') begun.push(step.action);
+      if (step.action === 'drop') {
+        await expireLeases(db);
+        await rotatorAt(db, NOW, series).runOnce();
+      }
+      return lane.apply(step, ...rest);
+    },
+  });
+  const { error } = await keeper.pass(FULL_PASS, (opened) =>
+    keeper.lanes(opened, FULL_PASS).map(sleepy),
+  );
+  expect([error.code, begun]).toEqual(['LEASE_LOST', ['drop']]);
+  expect(await endState({ db, series })).toEqual(expected);
 });

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 
 export const MAJORITY = { w: 'majority', wtimeout: 60_000 } as const;
 
-/** Decoding that is the same whatever the caller set on their client. */
+/** BSON handling that is the same whatever the caller set. `command()` inherits none, so pass it there. */
 export const PLAIN_BSON = {
   raw: false,
   promoteValues: true,
@@ -60,5 +60,8 @@ export async function modifyCollection(
   { name, uuid }: CollectionRef,
   changes: Document,
 ): Promise<void> {
-  await db.command({ collMod: name, collectionUUID: uuid, ...changes, writeConcern: MAJORITY });
+  await db.command(
+    { collMod: name, collectionUUID: uuid, ...changes, writeConcern: MAJORITY },
+    PLAIN_BSON,
+  );
 }

@@ -1,5 +1,5 @@
 import type { Db, Document } from 'mongodb';
-import { MAJORITY, type CollectionRef } from './database.js';
+import { MAJORITY, PLAIN_BSON, type CollectionRef } from './database.js';
 import { withoutFence } from './fence.js';
 import { permissive, SIMPLE_COLLATION, type Index } from './indexes.js';
 import { findCollection, type ListedCollection } from './members.js';
@@ -50,12 +50,15 @@ export async function createIndexes(
   indexes: Index[],
 ): Promise<void> {
   if (indexes.length === 0) return;
-  await db.command({
-    createIndexes: name,
-    collectionUUID: uuid,
-    indexes,
-    writeConcern: MAJORITY,
-  });
+  await db.command(
+    {
+      createIndexes: name,
+      collectionUUID: uuid,
+      indexes,
+      writeConcern: MAJORITY,
+    },
+    PLAIN_BSON,
+  );
 }
 
 /** Makes the empty collection, without indexes or sharding. */
@@ -64,7 +67,7 @@ export async function createWithOptions(
   name: string,
   options: Document,
 ): Promise<ListedCollection> {
-  await db.command({ create: name, ...options, writeConcern: { w: 1 } });
+  await db.command({ create: name, ...options, writeConcern: { w: 1 } }, PLAIN_BSON);
   return (await findCollection(db, name))!;
 }
 

@@ -46,7 +46,7 @@ async function parseAs<T>(
     const value = await parseValue(text, zone);
     if (fits(value)) return value;
   } catch (error) {
-    why = ` (${messageOf(error).replace(/\.$/, '')})`;
+    why = ` (${messageOf(error).replace(/( \(\d+:\d+\) in \(.*|\.)$/s, '')})`;
   }
   throw new RotateError(
     'USAGE',

@@ -72,7 +72,9 @@ export async function restore(
       const loaded = await load(series, claim, db, await slot.definition(manifest), batches).catch(
         explainFailure(
           `${slot.name} could not be restored`,
-          'Nothing was changed. Documents that predate their validator need the collMod privilege.',
+          series.server.can('collMod')
+            ? 'Nothing was changed. Fix that, and run it again.'
+            : 'Nothing was changed. Documents that predate their validator need the collMod privilege.',
         ),
       );
       parts.push({ ...loaded, slot, documents: manifest.count });

@@ -72,6 +72,8 @@ export class Keeper {
     const { config } = this;
     const { clock, signal, onProgress } = this.options;
     const db = this.#db;
+    // A client whose first connection failed does not try again by itself.
+    await db.client.connect();
     const server = await inspectServer(db);
     const shards = config.policy === 'rotate' && config.shardKey;
     if (shards && server.topology !== 'sharded') {

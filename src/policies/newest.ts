@@ -35,24 +35,21 @@ export async function trimBatch(
   rule: KeepLastRule,
   key: unknown,
 ): Promise<number> {
+  const ofKey = { [rule.by]: { $eq: key }, ...hasOneKey(rule) };
   const surplus = await collection
-    .find(
-      { [rule.by]: { $eq: key } },
-      {
-        sort: newestFirst(rule),
-        skip: rule.keep,
-        limit: TRIM_BATCH,
-        projection: { _id: 1 },
-        readPreference: 'primary',
-      },
-    )
+    .find(ofKey, {
+      sort: newestFirst(rule),
+      skip: rule.keep,
+      limit: TRIM_BATCH,
+      projection: { _id: 1 },
+      readPreference: 'primary',
+    })
     .toArray();
   if (surplus.length === 0) return 0;
   const ids = surplus.map(({ _id }) => _id);
   const { deletedCount } = await collection.deleteMany({
     _id: { $in: ids },
-    [rule.by]: { $eq: key },
-    ...hasOneKey(rule),
+    ...ofKey,
   });
   return deletedCount;
 }

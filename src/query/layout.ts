@@ -10,7 +10,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { Calendar, type Unit } from '../calendar/period.js';
 import { TimeField } from '../calendar/time-field.js';
 import { MOVE_NOTICE_MS } from '../catalog/claims.js';
-import { ownDatabase } from '../catalog/database.js';
+import { ownDatabase, PLAIN_BSON } from '../catalog/database.js';
 import { collationOf } from '../catalog/definition.js';
 import { TRUSTED_FENCE } from '../catalog/fence.js';
 import { namePattern, toMembers, type Member, type SeriesShape } from '../catalog/members.js';
@@ -60,7 +60,7 @@ const STATE_FIELDS = {
   now: '$$NOW',
 };
 // A secondary's answer would be late; it is taken only when there is no primary.
-const METADATA = { readPreference: ReadPreference.primaryPreferred };
+const METADATA = { ...PLAIN_BSON, readPreference: ReadPreference.primaryPreferred };
 
 function signature(listing: CollectionInfo[]): string {
   return listing
@@ -182,9 +182,9 @@ export class LayoutSource {
   }
 
   #list(filter: Document): Promise<CollectionInfo[]> {
-    return this.db
-      .runCursorCommand({ listCollections: 1, filter }, { ...METADATA, bsonRegExp: true })
-      .toArray() as Promise<CollectionInfo[]>;
+    return this.db.runCursorCommand({ listCollections: 1, filter }, METADATA).toArray() as Promise<
+      CollectionInfo[]
+    >;
   }
 
   /** Kept between loads, as a calendar remembers the periods that it has worked out. */

@@ -61,3 +61,20 @@ export async function startScript(name, settings) {
     },
   };
 }
+
+/** A private deployment, which lasts until `stop` or until this process ends. */
+export async function startServer(topology, options = {}) {
+  const child = fork('test/support/server.js', [JSON.stringify({ topology, options })], {
+    execArgv: [],
+  });
+  const exited = once(child, 'exit');
+  const [server] = await Promise.race([once(child, 'message'), exited]);
+  if (!server.uri) throw new Error(`The ${topology} deployment did not start`);
+  return {
+    ...server,
+    async stop() {
+      child.disconnect();
+      await exited;
+    },
+  };
+}

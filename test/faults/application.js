@@ -1,0 +1,85 @@
+import { rotatingCollection } from 'mongo-rotate';
+import { MongoClient } from 'mongodb';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { DAY } from './clock.js';
+
+const WRITERS = 6;
+
+/** Majority writers, and readers that hold each answer against what was acknowledged before it. */
+export function startApplication({ uri, clock, windowDays, pick }) {
+  const client = new MongoClient(uri, { w: 'majority' });
+  const events = rotatingCollection(client.db(), 'events');
+  const tally = {
+    attempted: [],
+    acknowledged: [],
+    writeErrors: [],
+    reads: 0,
+    readErrors: [],
+    wrong: [],
+  };
+  let isRunning = true;
+
+  async function write() {
+    for (; isRunning; await sleep(60)) {
+      // One event in twenty is a day or two late, which gives the refile work.
+      const document = {
+        n: tally.attempted.length,
+        time: new Date(clock() - pick([...Array(38).fill(0), 1, 2]) * DAY),
+      };
+      tally.attempted.push(document);
+      await client
+        .db()
+        .collection('events')
+        .insertOne(document)
+        .then(
+          () => tally.acknowledged.push(document),
+          (error) => tally.writeErrors.push(error),
+        );
+    }
+  }
+
+  const numbers = async (cursor) => {
+    const found = [];
+    for await (const { n } of cursor) found.push(n);
+    return found;
+  };
+  const READS = {
+    unsorted: (filter, options) => numbers(events.find(filter, options)),
+    'in time order': (filter, options) =>
+      numbers(events.find(filter, options).sort({ time: pick([1, -1]) })),
+    'in another order': (filter, options) => numbers(events.find(filter, options).sort({ n: 1 })),
+    grouped: async (filter, options) =>
+      (
+        await events
+          .aggregate([{ $match: filter }, { $group: { _id: '$n', copies: { $sum: 1 } } }], options)
+          .toArray()
+      ).flatMap(({ _id, copies }) => Array(copies).fill(_id)),
+  };
+
+  async function read() {
+    for (; isRunning; await sleep(150)) {
+      const from = new Date(clock() - 5 * DAY);
+      const expected = tally.acknowledged.slice(-3000).filter(({ time }) => time >= from);
+      const [kind, ask] = pick(Object.entries(READS));
+      const readPreference = pick(['primary', 'primary', 'secondaryPreferred']);
+      const found = await ask({ time: { $gte: from } }, { batchSize: 50, readPreference }).catch(
+        (error) => void tally.readErrors.push(error),
+      );
+      // A read that outlasted the window may rightly have lost its oldest documents.
+      if (!found || clock() - from > (windowDays - 1) * DAY) continue;
+      tally.reads++;
+      const distinct = new Set(found);
+      const missing = expected.filter(({ n }) => !distinct.has(n)).length;
+      if (missing > 0 || distinct.size < found.length)
+        tally.wrong.push({ kind, readPreference, missing, doubled: found.length - distinct.size });
+    }
+  }
+
+  const loops = [read(), ...Array.from({ length: WRITERS }, write)];
+  return async function stop() {
+    isRunning = false;
+    await Promise.all(loops);
+    await client.close();
+    return tally;
+  };
+}

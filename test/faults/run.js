@@ -1,0 +1,185 @@
+// Two daemons on a three-member replica set, under writers, readers and random faults.
+import { createRotator } from 'mongo-rotate';
+import { BSON } from 'mongodb';
+import assert from 'node:assert/strict';
+import { fork } from 'node:child_process';
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
+import { gunzipSync } from 'node:zlib';
+import { splitDocuments } from '../../dist/catalog/raw.js';
+import { seededRandom } from '../../scripts/access-events.js';
+import { startApplication } from './application.js';
+import { fastClock } from './clock.js';
+import { faultsFor } from './faults.js';
+import { startReplicaSet } from './replica-set.js';
+
+const text = (value) => ({ type: 'string', default: value });
+const { values } = parseArgs({
+  options: { seed: text('1'), rotations: text('40'), minutes: text('5') },
+});
+const WINDOW_DAYS = 30;
+const random = seededRandom(Number(values.seed));
+const pickWith = (source) => (items) => items[Math.floor(source() * items.length)];
+const count = (counts, key) => (counts[key] = (counts[key] ?? 0) + 1);
+
+function startDaemon(settings, seen) {
+  const start = () =>
+    fork('test/faults/daemon.js', [JSON.stringify(settings)]).on(
+      'message',
+      ({ level, message, action, code }) => {
+        if (action) count(seen.steps, action);
+        if (level === 'error')
+          count(
+            seen.daemonErrors,
+            code === 'FAILED' || code === 'EXPORT'
+              ? message.replace(/\d{3,}/g, 'N').slice(0, 140)
+              : code,
+          );
+      },
+    );
+  let child = start();
+  const kill = () => child.kill('SIGKILL') || assert.fail('A daemon had ended by itself');
+  return {
+    kill,
+    restart: () => kill() && (child = start()),
+    async suspend(ms) {
+      child.kill('SIGSTOP');
+      await sleep(ms);
+      child.kill('SIGCONT');
+    },
+  };
+}
+
+/** Every copy of every document, in the database and in the exports. */
+async function copiesOf(db, names, directory) {
+  const stored = (
+    await Promise.all(names.map((name) => db.collection(name).find().toArray()))
+  ).flat();
+  const exported = readdirSync(directory, { recursive: true })
+    .filter((file) => file.endsWith('.bson.gz'))
+    .flatMap((file) =>
+      splitDocuments(gunzipSync(readFileSync(join(directory, file)))).documents.map((bytes) =>
+        BSON.deserialize(bytes),
+      ),
+    );
+  const copies = {};
+  for (const { n } of [...stored, ...exported]) count(copies, n);
+  return { copies, exported };
+}
+
+async function judge(db, tally, { cutoff, attention }, directory) {
+  const names = (await db.listCollections().toArray())
+    .map(({ name }) => name)
+    .filter((name) => !/^mongo_rotate\.(state|history|exports)$/.test(name));
+  const { copies, exported } = await copiesOf(db, names, directory);
+  const [{ options }] = await db.listCollections({ name: 'events' }).toArray();
+  const indexes = await db.collection('events').indexes();
+  const isTyped = (error) =>
+    error.retryable ||
+    /^Mongo(Network|ServerSelection|PoolCleared)|^PoolCleared/.test(error.name) ||
+    error.hasErrorLabel?.('RetryableWriteError') ||
+    [91, 189, 10107, 11602, 13435, 13436].includes(error.code);
+  return {
+    'every acknowledged write is there': tally.acknowledged.filter(({ n }) => !copies[n]),
+    'no write is there twice': Object.entries(copies).filter(([, number]) => number > 1),
+    'nothing inside the window was dropped': exported.filter(({ time }) => time >= cutoff),
+    'no read was silently wrong': tally.wrong,
+    'reads and writes failed only for a failover, or retryably': [
+      ...tally.readErrors,
+      ...tally.writeErrors,
+    ]
+      .filter((error) => !isTyped(error))
+      .map(({ message }) => message),
+    'there is one archive a period, and no helper collection': names.filter(
+      (name) => !/^events(-\d{8}|-unfiled)?$/.test(name),
+    ),
+    'the live collection is complete': [
+      !options.validator && 'validator',
+      !indexes.some(({ name, unique }) => name === 'n_1' && unique) && 'n_1',
+      !indexes.some(({ name }) => name === 'time_1') && 'time_1',
+      ...attention,
+    ].filter(Boolean),
+  };
+}
+
+const set = await startReplicaSet();
+const directory = mkdtempSync(join(tmpdir(), 'mongo-rotate-exports-'));
+const daemons = [];
+try {
+  await set.db.createCollection('events', { validator: { n: { $type: 'number' } } });
+  await set.db
+    .collection('events')
+    .createIndexes([{ key: { time: 1 } }, { key: { n: 1 }, unique: true }]);
+  const time = { began: Date.now(), dayMs: 700 };
+  const clock = fastClock(time);
+  const series = {
+    period: 'day',
+    retention: { periods: WINDOW_DAYS, pauseAbove: false },
+    exportTo: { directory },
+  };
+  const seen = { steps: {}, daemonErrors: {}, faults: {} };
+  daemons.push(...[1, 2].map(() => startDaemon({ uri: set.uri, series, ...time }, seen)));
+  const stopApplication = startApplication({
+    uri: set.uri,
+    clock,
+    windowDays: WINDOW_DAYS,
+    pick: pickWith(seededRandom(Number(values.seed) + 1)),
+  });
+
+  const faults = Object.entries(faultsFor({ set, daemons, pick: pickWith(random) }));
+  const deadline = Date.now() + values.minutes * 60_000;
+  // In rounds, so that even a short run has each kind of fault.
+  for (
+    let round = [];
+    Date.now() < deadline &&
+    (round.length > 0 || (seen.steps.rotate ?? 0) < Number(values.rotations));
+  ) {
+    if (round.length === 0) round = [...faults];
+    await sleep(2000 + random() * 6000);
+    const [[name, inflict]] = round.splice(Math.floor(random() * round.length), 1);
+    console.log(`${seen.steps.rotate ?? 0} rotations: ${name}`);
+    count(seen.faults, name);
+    await inflict();
+  }
+  await sleep(3000);
+  const tally = await stopApplication();
+  for (const daemon of daemons.splice(0)) daemon.kill();
+
+  // One more pass, at noon, clears up behind the daemons that were just killed.
+  const noon = new Date(clock().setUTCHours(36, 0, 0, 0));
+  const {
+    series: [last],
+  } = await createRotator(
+    set.db,
+    { collections: { events: series } },
+    { clock: () => noon },
+  ).runOnce();
+  const findings = {
+    ...(await judge(set.db, tally, last, directory)),
+    'there were as many rotations as asked for':
+      seen.steps.rotate >= Number(values.rotations) ? [] : [seen.steps.rotate],
+  };
+  console.log({
+    seed: values.seed,
+    ...seen,
+    acknowledged: tally.acknowledged.length,
+    writeErrors: tally.writeErrors.length,
+    reads: tally.reads,
+    readErrors: tally.readErrors.length,
+  });
+  const failed = Object.entries(findings).filter(([, exceptions]) => exceptions.length > 0);
+  for (const [claim, exceptions] of failed)
+    console.log(`NOT TRUE: ${claim} (${exceptions.length})`, exceptions.slice(0, 10));
+  console.log(
+    `faults: ${Object.keys(findings).length - failed.length} passed, ${failed.length} failed`,
+  );
+  process.exitCode = failed.length > 0 ? 1 : 0;
+} finally {
+  for (const daemon of daemons) daemon.kill();
+  await set.stop();
+  rmSync(directory, { recursive: true });
+}
+process.exit();
