@@ -39,7 +39,7 @@ export function fenceValidator(
   range: Range,
   verified: boolean,
 ): Document {
-  const own = withoutFence(options).validator;
+  const own: Document | undefined = withoutFence(options).validator;
   return {
     $comment: verified ? VERIFIED : UNVERIFIED,
     ...time.inside(range),

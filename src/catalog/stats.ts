@@ -1,4 +1,4 @@
-import type { Db, Document } from 'mongodb';
+import type { Abortable, AggregateOptions, Db, Document } from 'mongodb';
 import type { Range } from '../calendar/period.js';
 import type { TimeField } from '../calendar/time-field.js';
 import { tolerate } from './server-errors.js';
@@ -19,7 +19,11 @@ function noStats(): Stats {
 }
 
 /** From the server's running totals, in one round trip. Throws if a collection is missing. */
-export async function readAllStats(db: Db, names: string[]): Promise<Stats[]> {
+export async function readAllStats(
+  db: Db,
+  names: string[],
+  options?: AggregateOptions & Abortable,
+): Promise<Stats[]> {
   const storageStats = { count: 1, size: 1, totalSize: 1, numOrphanDocs: 1 };
   const { name, stages } = union(
     names.map((branch, position) => ({
@@ -31,7 +35,7 @@ export async function readAllStats(db: Db, names: string[]): Promise<Stats[]> {
     })),
   );
   const all = names.map(noStats);
-  for (const row of await db.collection(name).aggregate(stages).toArray()) {
+  for (const row of await db.collection(name).aggregate(stages, options).toArray()) {
     const { count = 0, size = 0, totalSize = 0, numOrphanDocs = 0 } = row.storageStats;
     const owned = count - numOrphanDocs;
     const stats = all[row.position as number]!;

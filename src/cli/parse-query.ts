@@ -15,7 +15,7 @@ function asExtendedJson(value: unknown): unknown {
       Object.entries(value).map(([key, field]) => [key, asExtendedJson(field)]),
     );
   return (
-    (value as { toExtendedJSON?(options: object): unknown } | null)?.toExtendedJSON?.({
+    value?.toExtendedJSON?.({
       relaxed: false,
     }) ?? value
   );

@@ -1,7 +1,7 @@
 import { BSON, type Document } from 'mongodb';
-import { PLAIN_BSON } from '../catalog/database.js';
+import { readAllStats } from '../catalog/stats.js';
 import { onServer } from './aggregate.js';
-import { defined } from './options.js';
+
 import { partialRows } from './partials.js';
 import type { Query } from './query.js';
 
@@ -22,14 +22,15 @@ export async function countDocuments(
 
 export async function estimatedDocumentCount(query: Query): Promise<number> {
   query.allowsSnapshot = false;
-  const counts = await query.perTarget({}, async (read, { member }) => {
-    const command = defined({
-      count: member.name,
-      maxTimeMS: query.timeLeft,
-      comment: query.options.comment,
-    });
-    return Number((await read.runUnguarded(member, command, PLAIN_BSON)).n);
-  });
+  const { comment } = query.options;
+  const { readPreference, signal } = query.driverOptions;
+  // Unlike the count command, the statistics tell a shard's own documents from its orphans.
+  const counts = await query.perTarget({}, (read, { member }) =>
+    read.unguarded(member, async () => {
+      const options = { comment, readPreference, signal, maxTimeMS: query.timeLeft };
+      return (await readAllStats(query.source.db, [member.name], options))[0]!.documents;
+    }),
+  );
   return counts.reduce((sum, count) => sum + count, 0);
 }
 
@@ -50,7 +51,10 @@ export async function distinct(query: Query, key: string, filter: Document): Pro
       useBigInt64: false,
       bsonRegExp: true,
     };
-    return (await read.runUnguarded(member, command, exact)).values as unknown[];
+    const reply = await read.unguarded(member, (session) =>
+      query.db.command(command, { ...query.driverOptions, ...exact, session }),
+    );
+    return reply.values as unknown[];
   });
   // Only the server knows that 1 and 1.0 are one value, or "a" and "A" under a collation.
   const unlike = new Map(

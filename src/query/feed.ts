@@ -1,32 +1,32 @@
-import type { Document, RunCommandCursor } from 'mongodb';
+import type { ClientSession, Document, RunCommandCursor } from 'mongodb';
+import { RotateError } from '../errors.js';
 
-/** A server cursor, read a reply at a time. */
+/** A server cursor, read a reply at a time. It ends its session when the server is done with it. */
 export class Feed<T = Document> {
   #arriving?: Promise<boolean>;
+  #hasLastReply = false;
 
   constructor(
     private readonly cursor: RunCommandCursor,
-    private readonly onReply: () => void,
+    private readonly session: ClientSession,
+    private readonly onReply: (isLast: boolean) => void,
   ) {}
 
   /** Whether `next` would give nothing, as far as is known without asking. */
   get isSpent(): boolean {
-    return (
-      this.cursor.bufferedCount() === 0 && (this.cursor.closed || Boolean(this.cursor.id?.isZero()))
-    );
+    return this.#hasLastReply && this.cursor.bufferedCount() === 0;
   }
 
   /** Asks for the next reply, so that the server works while the caller does. */
   prefetch(): void {
-    if (this.#arriving) return;
-    this.#arriving = this.cursor.hasNext().finally(this.onReply);
+    if (this.#arriving || this.isSpent) return;
+    this.#arriving = this.#fetch();
     // A failure is reported by `next`, or does not matter as the feed is closed first.
     this.#arriving.catch(() => {});
   }
 
   /** Never empty before the end. */
   async next(): Promise<T[]> {
-    if (!this.#arriving && this.isSpent && this.cursor.id) return [];
     this.prefetch();
     const hasMore = await this.#arriving;
     this.#arriving = undefined;
@@ -35,14 +35,25 @@ export class Feed<T = Document> {
 
   async all(): Promise<T[]> {
     const batches: T[][] = [];
-    for (let batch = await this.next(); batch.length > 0; batch = await this.next())
-      batches.push(batch);
-    return batches.length === 1 ? batches[0]! : batches.flat();
+    while (!this.isSpent) batches.push(await this.next());
+    return batches.length === 1 ? batches[0]! : ([] as T[]).concat(...batches);
   }
 
   async close(): Promise<void> {
+    const close = (): Promise<void> => this.cursor.close().finally(() => this.session.endSession());
     // Closing a cursor whose first reply is still to come would leave it open on the server.
-    if (this.#arriving) void this.#arriving.finally(() => this.cursor.close()).catch(() => {});
-    else await this.cursor.close();
+    if (this.#arriving) this.#arriving.finally(close).catch(() => {});
+    else await close();
+  }
+
+  async #fetch(): Promise<boolean> {
+    const hasMore = await this.cursor.hasNext();
+    // The driver gives the same answer for a cursor that was closed under it as for one that ended.
+    if (!hasMore && this.cursor.killed)
+      throw new RotateError('USAGE', 'The client was closed during this query.');
+    this.#hasLastReply = !hasMore || Boolean(this.cursor.id?.isZero());
+    if (this.#hasLastReply) void this.session.endSession();
+    this.onReply(this.#hasLastReply);
+    return hasMore;
   }
 }

@@ -24,7 +24,9 @@ async function project(
     found.set(identity, [...(found.get(identity) ?? []), document]);
     keys.strip?.(document);
   }
-  return sorted.flatMap((document) => found.get(identityOf(document, bare))?.pop() ?? []);
+  return sorted
+    .map((document) => found.get(identityOf(document, bare))?.pop())
+    .filter((document) => document !== undefined);
 }
 
 /**

@@ -52,8 +52,10 @@ export function findStrategy(
 export async function* find(query: Query, spec: FindSpec, whole: boolean): Batches {
   const { filter, sort, projection } = spec;
   let { skip, limit } = spec;
-  if (whole && sort.size === 0 && limit === Infinity && skip === 0)
-    return yield await findAll(query, filter, projection);
+  if (whole && sort.size === 0 && limit === Infinity && skip === 0) {
+    yield await findAll(query, filter, projection);
+    return;
+  }
 
   const { time } = await query.source.shape();
   const strategy = findStrategy(spec, time);

@@ -4,7 +4,8 @@ import {
   type CollectionInfo,
   type Db,
   type Document,
-  type Timestamp,
+  type ClientSession,
+  type ClusterTime,
 } from 'mongodb';
 import { isDeepStrictEqual } from 'node:util';
 import { Calendar, type Unit } from '../calendar/period.js';
@@ -32,7 +33,7 @@ export interface Glance {
   /** Some document may be in two collections, or a restore half published. */
   unsettled: boolean;
   /** Absent on a standalone server. */
-  clusterTime?: Timestamp;
+  time?: ClusterTime;
 }
 
 /** Which collections a series had at one version of its state. */
@@ -78,6 +79,13 @@ export function collationFor({ collation }: Layout, member?: Member): Document |
   return isDeepStrictEqual(collationOf(member.options), collation) ? undefined : collation;
 }
 
+/** Any afterClusterTime also makes a read wait for a transaction that only some shards have committed. */
+export function readConcernAt({ clusterTime }: ClusterTime, atSnapshot: boolean): Document {
+  return atSnapshot
+    ? { level: 'snapshot', atClusterTime: clusterTime }
+    : { afterClusterTime: clusterTime };
+}
+
 export function sameMembers(a: Member[], b: Member[]): boolean {
   const describe = (members: Member[]): string =>
     JSON.stringify(members.map(({ name, id, fence }) => [name, id, fence]));
@@ -101,8 +109,17 @@ export class LayoutSource {
     this.db = ownDatabase(db);
   }
 
-  async glance(readConcern?: Document): Promise<Glance> {
+  /** A server refuses to wait for a time that it has not seen, unless a session brings it along signed. */
+  sessionAt(time?: ClusterTime): ClientSession {
+    const session = this.db.client.startSession({ causalConsistency: false });
+    if (time) session.advanceClusterTime(time);
+    return session;
+  }
+
+  /** Reads the state as it is now, which is after `time`; or else as it was at `time`. */
+  async glance(time?: ClusterTime, atSnapshot = false): Promise<Glance> {
     const asked = performance.now();
+    const readConcern = time && readConcernAt(time, atSnapshot);
     const find = {
       find: STATE,
       filter: { _id: this.name },
@@ -110,7 +127,10 @@ export class LayoutSource {
       singleBatch: true,
       readConcern,
     };
-    const { cursor, $clusterTime } = await this.db.command(find, METADATA);
+    const session = this.sessionAt(time);
+    const { cursor } = await this.db
+      .command(find, { ...METADATA, session })
+      .finally(() => session.endSession());
     const stored: (SeriesState & { now: Date }) | undefined = cursor.firstBatch[0];
     const state = checkedState(this.name, stored);
     const { claims = [], version = 0 } = state;
@@ -118,13 +138,13 @@ export class LayoutSource {
       Boolean(state.batch) ||
       claims.some(({ kind, until }) => kind === 'publish' && until > stored!.now);
     if (
-      !readConcern?.level &&
+      !atSnapshot &&
       !unsettled &&
       !claims.some(({ kind }) => kind === 'move' || kind === 'publish')
     ) {
       this.#quiet = { version, until: asked + QUIET_MS };
     }
-    return { state, version, unsettled, clusterTime: $clusterTime?.clusterTime };
+    return { state, version, unsettled, time: session.clusterTime };
   }
 
   /** Whether it is known, without asking, that no document has moved since `layout` was loaded. */

@@ -205,18 +205,18 @@ export class Query {
     const layout = await source.load();
     if (layout.unsettled) throw new StaleLayout(true);
     const isCapped = layout.members.some(({ options }) => options.capped);
-    if (documentsMoved && layout.clusterTime && this.allowsSnapshot && !isCapped) {
+    if (documentsMoved && layout.time && this.allowsSnapshot && !isCapped) {
       // A refile leaves no gap long enough for a slow query. Listings on either side of the
       // snapshot show which collections there were at it.
       const after = await source.load();
-      const then = await source.glance({ level: 'snapshot', atClusterTime: after.clusterTime });
+      const then = await source.glance(after.time, true);
       if (then.unsettled || !sameMembers(layout.members, after.members))
         throw new StaleLayout(true);
-      return new Read(this, { ...after, ...then }, after.clusterTime);
+      return new Read(this, { ...after, ...then, time: after.time }, true);
     }
     if (this.#readsLatest) return new Read(this, layout);
     // A secondary must have caught up with the listing, not just with the state before it.
-    return new Read(this, { ...layout, clusterTime: (await source.glance()).clusterTime });
+    return new Read(this, { ...layout, time: (await source.glance()).time });
   }
 
   #givingUp(cause: unknown): RotateError {

@@ -1,8 +1,8 @@
-import type { BSONSerializeOptions, Document, Timestamp } from 'mongodb';
+import type { BSONSerializeOptions, ClientSession, Document } from 'mongodb';
 import { isDeepStrictEqual } from 'node:util';
 import type { Member } from '../catalog/members.js';
 import { Feed } from './feed.js';
-import { collationFor, type Layout } from './layout.js';
+import { collationFor, readConcernAt, type Layout } from './layout.js';
 import { defined } from './options.js';
 import type { Query } from './query.js';
 
@@ -25,11 +25,11 @@ export class Read {
   #unconfirmed = true;
   #isClosed = false;
 
-  /** At a `snapshot`, the collections are read as they all were at one instant. */
+  /** At a `snapshot`, the collections are read as they all were at the layout's time. */
   constructor(
     readonly query: Query,
     readonly layout: Layout,
-    readonly snapshot?: Timestamp,
+    readonly snapshot = false,
   ) {}
 
   /** For a layout from an earlier query: checks it while the first commands are under way. */
@@ -58,16 +58,15 @@ export class Read {
   /** Adds what every command on a member carries. With no member, it runs on the database. */
   command(member: Member | undefined, fields: Document): Document {
     const { options, readConcern: level } = this.query;
-    const { clusterTime } = this.layout;
+    const { time } = this.layout;
     return defined({
       ...fields,
       collation: options.collation ?? collationFor(this.layout, member),
       comment: options.comment,
       maxTimeMS: this.query.timeLeft,
-      // Any afterClusterTime also makes a read wait for a transaction that one shard has committed.
-      readConcern: this.snapshot
-        ? { level: 'snapshot', atClusterTime: this.snapshot }
-        : (clusterTime ?? level) && defined({ level, afterClusterTime: clusterTime }),
+      readConcern: time
+        ? { ...(level && { level }), ...readConcernAt(time, this.snapshot) }
+        : level && { level },
     });
   }
 
@@ -86,32 +85,30 @@ export class Read {
       allowDiskUse,
       let: variables,
     };
+    const session = query.source.sessionAt(this.layout.time);
     const cursor = query.db.runCursorCommand(this.command(member, { ...fields, ...extra }), {
       ...query.driverOptions,
       ...bson,
+      session,
     });
     if (batchSize) cursor.setBatchSize(batchSize);
     if (comment !== undefined) cursor.setComment(comment);
-    const feed: Feed<T> = new Feed<T>(cursor, () => {
+    const feed: Feed<T> = new Feed<T>(cursor, session, (isLast) => {
       this.#unconfirmed = true;
-      if (cursor.id?.isZero()) this.#feeds.delete(feed);
+      if (isLast) this.#feeds.delete(feed);
     });
     this.#feeds.add(feed);
     return feed;
   }
 
   /** Runs a command that cannot carry a UUID, and then makes sure that it met the right collection. */
-  async runUnguarded(
-    member: Member,
-    command: Document,
-    bson: BSONSerializeOptions,
-  ): Promise<Document> {
-    const { db, driverOptions } = this.query;
-    const reply = await db.command(command, { ...driverOptions, ...bson });
-    const find = { find: member.name, collectionUUID: member.uuid, filter: { _id: { $in: [] } } };
-    await db.command(find, driverOptions);
+  async unguarded<T>(member: Member, run: (session: ClientSession) => Promise<T>): Promise<T> {
+    const { source } = this.query;
+    const session = source.sessionAt(this.layout.time);
+    const answer = await run(session).finally(() => session.endSession());
+    if (!(await source.stillNamed([member]))) throw new StaleLayout();
     this.#unconfirmed = true;
-    return reply;
+    return answer;
   }
 
   async close(): Promise<void> {
@@ -121,8 +118,8 @@ export class Read {
   }
 
   async #checkState(): Promise<void> {
-    const { version, clusterTime, state } = this.layout;
-    const now = await this.query.source.glance(clusterTime && { afterClusterTime: clusterTime });
+    const { version, time, state } = this.layout;
+    const now = await this.query.source.glance(time);
     if (now.unsettled || now.version !== version) throw new StaleLayout(true);
     if (!isDeepStrictEqual(now.state.settings, state.settings)) throw new StaleLayout();
   }

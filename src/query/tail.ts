@@ -27,7 +27,7 @@ async function* tailCapped(
   db: Db,
   name: string,
   { filter, count, follow, signal }: TailOptions,
-): AsyncGenerator<Document> {
+): AsyncGenerator<Document, void> {
   const collection = db.collection(name);
   const options = { ...BSON_OPTIONS, showRecordId: true, signal };
   const newest = await collection
@@ -159,10 +159,10 @@ export async function* tail(
   name: string,
   seriesOptions: SeriesOptions,
   options: TailOptions,
-): AsyncGenerator<Document> {
+): AsyncGenerator<Document, void> {
   const { filter, count, follow, signal } = options;
   const source = new LayoutSource(db, name, seriesOptions);
-  const { members, shape, clusterTime } = await source.load();
+  const { members, shape, time: clusterTime } = await source.load();
   if (members.length === 1 && members[0]!.options.capped)
     return yield* tailCapped(db, name, options);
 

@@ -1,4 +1,3 @@
-import type { W } from 'mongodb';
 import { createReadStream } from 'node:fs';
 import { access, constants, stat } from 'node:fs/promises';
 import { chooseOne } from '../../config/choose.js';
@@ -54,7 +53,9 @@ export async function run(invocation: Invocation): Promise<number> {
           .map((field) => field.trim())
           .filter(Boolean) ?? [],
       w: writeConcern
-        ? ((writeConcern === 'majority' ? writeConcern : Number(writeConcern)) as W)
+        ? writeConcern === 'majority'
+          ? writeConcern
+          : Number(writeConcern)
         : db.writeConcern?.w,
       onRejection(rejection) {
         warn(`${rejection.file}:${rejection.line}: ${rejection.reason}`);

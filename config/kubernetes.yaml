@@ -1,0 +1,61 @@
+# Build the Dockerfile, push it to your registry, and put its name under "image". Then:
+#   kubectl create secret generic mongo-rotate --from-file=uri=<file with the URI>
+#   kubectl apply -f kubernetes.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: mongo-rotate
+data:
+  config.yaml: |
+    collections:
+      events:
+        retention: { periods: 12 }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: mongo-rotate
+spec:
+  # More replicas are safe: they share a lease in MongoDB. With exportTo.directory, they must share the volume too.
+  replicas: 1
+  selector:
+    matchLabels: { app: mongo-rotate }
+  template:
+    metadata:
+      labels: { app: mongo-rotate }
+      annotations:
+        prometheus.io/scrape: 'true'
+        prometheus.io/port: '9464'
+    spec:
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 60
+      containers:
+        - name: mongo-rotate
+          image: mongo-rotate:0.1.0
+          env:
+            - { name: MONGO_ROTATE_CONFIG, value: /etc/mongo-rotate/config.yaml }
+            - { name: MONGODB_URI_FILE, value: /run/secrets/mongo-rotate/uri }
+          ports:
+            - { name: http, containerPort: 9464 }
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            timeoutSeconds: 5
+          resources:
+            requests: { cpu: 10m, memory: 128Mi }
+            limits: { memory: 512Mi }
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: config, mountPath: /etc/mongo-rotate, readOnly: true }
+            - { name: secret, mountPath: /run/secrets/mongo-rotate, readOnly: true }
+      volumes:
+        - name: config
+          configMap: { name: mongo-rotate }
+        - name: secret
+          secret: { secretName: mongo-rotate }
