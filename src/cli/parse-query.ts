@@ -14,11 +14,10 @@ function asExtendedJson(value: unknown): unknown {
     return Object.fromEntries(
       Object.entries(value).map(([key, field]) => [key, asExtendedJson(field)]),
     );
-  return (
-    value?.toExtendedJSON?.({
-      relaxed: false,
-    }) ?? value
-  );
+  const isBson = typeof value === 'object' && value !== null && 'toExtendedJSON' in value;
+  return isBson
+    ? (value.toExtendedJSON as (options: object) => unknown)({ relaxed: false })
+    : value;
 }
 
 async function parseValue(text: string, zone: string): Promise<unknown> {

@@ -117,7 +117,7 @@ export class Writer<T extends Document = Document> implements AsyncDisposable {
       });
     } catch (cause) {
       const { writeErrors = [], result } = cause as Partial<MongoBulkWriteError>;
-      const refused = [writeErrors].flat<WriteError[][]>().map(({ index }) => batch[index]!);
+      const refused = (writeErrors as WriteError[]).map(({ index }) => batch[index]!);
       const lost = refused.length > 0 && !result?.getWriteConcernError() ? refused : batch;
       this.#failure = new WriterError(
         [...(this.#failure?.documents ?? []), ...lost],

@@ -1,0 +1,90 @@
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { hostName } from '../scripts/access-events.js';
+import { command, execute, OURS, race, timed } from './measure.js';
+
+const child = async (...args) =>
+  (await execute(process.execPath, ['bench/child.js', ...args])).split(' ').map(Number);
+const count = (number) => number.toLocaleString('en-US');
+
+export async function* startUp({ db, uriOf }) {
+  const host = hostName(1);
+  const figures = await race(
+    {
+      [OURS]: () =>
+        timed(async () =>
+          Number(await command('count', JSON.stringify({ host }), '--uri', uriOf(db))),
+        ),
+      'bare driver script': () => timed(async () => (await child('count', uriOf(db), host))[0]),
+    },
+    { rounds: 11, warmUp: 1 },
+  );
+  yield {
+    work: 'The count command, start to end',
+    unit: 'ms',
+    figures,
+    limit: figures['bare driver script'] + 100,
+  };
+}
+
+export async function* memory({ db: source, members, each, scratch, uriOf }) {
+  const most = Math.min(5_000_000, each * members.length);
+  const [streamed, peak] = await child('stream', uriOf(source), String(most));
+  assert.equal(streamed, most);
+  yield {
+    work: `Memory to stream ${count(most)}`,
+    unit: 'MB',
+    figures: { [OURS]: peak },
+    limit: 200,
+  };
+
+  const db = source.client.db('memory');
+  for (const size of [100_000, most]) {
+    await source
+      .collection('one')
+      .aggregate([{ $limit: size }, { $out: { db: db.databaseName, coll: 'events-202001' } }])
+      .toArray();
+    const [, megabytes] = await child('export', uriOf(db), mkdtempSync(join(scratch, 'memory-')));
+    yield { work: `Memory to export ${count(size)}`, unit: 'MB', figures: { [OURS]: megabytes } };
+    await db.dropDatabase();
+  }
+}
+
+/** Over two whole minutes, and so two ticks, once it has settled. It needs Linux's /proc. */
+export async function* idle({ db, period, uriOf }) {
+  if (process.platform !== 'linux') return;
+  const daemon = spawn(
+    process.execPath,
+    ['dist/cli/main.js', 'run', '--period', period, '--http-port', '0', '--uri', uriOf(db)],
+    { stdio: 'ignore' },
+  );
+  const read = (file) => readFileSync(`/proc/${daemon.pid}/${file}`, 'utf8');
+  const cpuMs = () =>
+    readdirSync(`/proc/${daemon.pid}/task`).reduce(
+      (sum, thread) => sum + parseInt(read(`task/${thread}/schedstat`)) / 1e6,
+      0,
+    );
+  try {
+    await sleep(30_000);
+    const before = cpuMs();
+    await sleep(120_000);
+    yield {
+      work: 'Idle daemon, processor',
+      unit: '% of a core',
+      figures: { [OURS]: (cpuMs() - before) / 1200 },
+      limit: 0.1,
+    };
+    yield {
+      work: 'Idle daemon, memory',
+      unit: 'MB',
+      figures: { [OURS]: /VmRSS:\s*(\d+)/.exec(read('status'))[1] / 1024 },
+      limit: 100,
+    };
+  } finally {
+    if (daemon.kill()) await once(daemon, 'exit');
+  }
+}

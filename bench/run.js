@@ -1,0 +1,69 @@
+// Compares mongo-rotate with the alternatives, on one private replica set. See docs/performance.md.
+import { MongoClient } from 'mongodb';
+import { writeFileSync } from 'node:fs';
+import { availableParallelism, cpus } from 'node:os';
+import { parseArgs } from 'node:util';
+import { startMongo, withDatabase } from '../scripts/mongodb.js';
+import { loadDataset, SIZES } from './dataset.js';
+import { expiry } from './expiry.js';
+import { idle, memory, startUp } from './footprint.js';
+import { disk, reads } from './reads.js';
+import { chart, TABLE_HEAD, tableRow } from './report.js';
+import { stall } from './stall.js';
+import { exporting, importing, refiling } from './transfer.js';
+
+// The idle daemon comes last, as it rotates the data set by the real clock.
+const PARTS = {
+  expiry,
+  stall,
+  reads,
+  disk,
+  export: exporting,
+  import: importing,
+  refile: refiling,
+  memory,
+  start: startUp,
+  idle,
+};
+const text = { type: 'string' };
+const {
+  size = 'default',
+  seed = '1',
+  only,
+  chart: chartFile,
+} = parseArgs({ options: { size: text, seed: text, only: text, chart: text } }).values;
+const parts =
+  only?.split(',') ?? (size === 'daily' ? ['reads', 'disk', 'start', 'idle'] : Object.keys(PARTS));
+if (!SIZES[size] || parts.some((part) => !PARTS[part]) || !/^\d+$/.test(seed)) {
+  console.error(
+    `Usage: npm run bench -- [--size ${Object.keys(SIZES).join('|')}] [--seed N] [--only ${Object.keys(PARTS)}] [--chart FILE]`,
+  );
+  process.exit(2);
+}
+
+const server = await startMongo('replset', {
+  args: ['--oplogSize', '30000', '--setParameter', 'ttlMonitorSleepSecs=1'],
+});
+const client = new MongoClient(server.uri);
+process.once('SIGINT', () => server.stop().finally(() => process.exit(1)));
+try {
+  const { version } = await client.db().admin().buildInfo();
+  console.log(
+    `MongoDB ${version}, Node ${process.versions.node}, ${availableParallelism()} cores of ${cpus()[0].model}; size ${size}, seed ${seed}.\n`,
+  );
+  const context = {
+    ...(await loadDataset(client, SIZES[size], Number(seed))),
+    seed: Number(seed),
+    scratch: server.directory,
+    uriOf: (db) => withDatabase(server.uri, db.databaseName),
+  };
+  const rows = [];
+  console.log(TABLE_HEAD);
+  for (const part of parts) {
+    for await (const row of PARTS[part](context)) console.log(tableRow(rows[rows.push(row) - 1]));
+  }
+  if (chartFile) writeFileSync(chartFile, chart(rows));
+} finally {
+  await client.close();
+  await server.stop();
+}
