@@ -43,14 +43,20 @@ const numbers = async (cursor) => (await cursor.toArray()).map(({ n }) => n);
 
 test('a cursor starts lazily, locks its options, and frees the server on break', async () => {
   const { db, events, commands } = await fiveMonths();
+  const idle = [
+    { $currentOp: { idleCursors: true } },
+    { $match: { ns: { $regex: `^${db.databaseName}` }, type: 'idleCursor' } },
+  ];
+  const openCursors = () => db.client.db('admin').aggregate(idle).toArray();
   const cursor = events.find().sort('time').batchSize(5);
   expect(commands).toEqual([]);
   for await (const { n } of cursor) {
     expect(() => cursor.limit(1)).toThrow('already initialized');
+    if (n === 1) expect(await openCursors()).not.toEqual([]);
     if (n === 7) break;
   }
   expect(cursor.closed).toBe(true);
-  await until(async () => (await db.admin().serverStatus()).metrics.cursor.open.total === 0);
+  await until(async () => (await openCursors()).length === 0);
   cursor.rewind();
   expect(await cursor.next()).toMatchObject({ n: 0 });
   await cursor.close();

@@ -201,3 +201,13 @@ test('check warns of a TTL index that would eat archives, and of a coming pause'
     { level: 'note', message: expect.stringMatching(/^On 2026-11-01: .* paused/) },
   ]);
 });
+
+test('a month that was held before the series had a record holds its days', async () => {
+  const db = freshDatabase();
+  await insertTimes(db, 'events-20260115', '2026-01-15');
+  await rotatorAt(db, '2026-10-10').hold('2026-01');
+  const daily = rotatorAt(db, '2026-10-10', { period: 'day', ...keep(3) });
+  expect(actions(await daily.prune())).toEqual([]);
+  await daily.release('2026-01');
+  expect(actions(await daily.prune())).toEqual(['drop']);
+});

@@ -93,6 +93,11 @@ export class Calendar {
     return undefined;
   }
 
+  /** The same calendar, but reading the keys of every unit. */
+  withAllUnits(): Calendar {
+    return new Calendar(this.unit, this.zone, UNITS);
+  }
+
   /** A period as a person types it, with or without dashes. */
   read(text: string): Period {
     const period = this.parse(text.trim().toUpperCase().replaceAll('-', ''));

@@ -44,17 +44,21 @@ export async function readDefinition(
   return { options, indexes, sharding };
 }
 
+/** Give `server` for a collection with documents, or the build waits for a member that is down. */
 export async function createIndexes(
   db: Db,
   { name, uuid }: CollectionRef,
   indexes: Index[],
+  server?: Server,
 ): Promise<void> {
   if (indexes.length === 0) return;
+  const commitQuorum = server && server.topology !== 'standalone' ? 'majority' : undefined;
   await db.command(
     {
       createIndexes: name,
       collectionUUID: uuid,
       indexes,
+      commitQuorum,
       writeConcern: MAJORITY,
     },
     PLAIN_BSON,

@@ -85,7 +85,15 @@ export function toRotateError(cause: unknown): RotateError {
       { cause },
     );
   }
-  if (hasCode(cause, 'CollectionUUIDMismatch', 'QueryPlanKilled', 'NamespaceExists')) {
+  if (
+    hasCode(
+      cause,
+      'CollectionUUIDMismatch',
+      'QueryPlanKilled',
+      'NamespaceExists',
+      'NamespaceNotFound',
+    )
+  ) {
     return new RotateError(
       'LAYOUT_CHANGED',
       `A collection was created, renamed or dropped meanwhile (${message}). Try again.`,
@@ -104,4 +112,14 @@ export function toRotateError(cause: unknown): RotateError {
     return new RotateError('BUSY', `The collection is busy (${message}). Try again.`, { cause });
   }
   return new RotateError('FAILED', message, { cause });
+}
+
+/** Reads again when another process renames or drops a collection in the middle of `look`. */
+export async function lookingAgain<T>(look: () => Promise<T>, tries = 10): Promise<T> {
+  try {
+    return await look();
+  } catch (error) {
+    if (tries === 1 || toRotateError(error).code !== 'LAYOUT_CHANGED') throw error;
+    return lookingAgain(look, tries - 1);
+  }
 }

@@ -73,7 +73,7 @@ export async function load(
       disarmed.includes(index.name) ? { ...index, expireAfterSeconds: undefined } : index,
     );
   }
-  await createIndexes(db, collection, indexes);
+  await createIndexes(db, collection, indexes, server);
   if (validatesLast && (validator || validationLevel || validationAction)) {
     await modifyCollection(db, collection, { validator, validationLevel, validationAction });
   }

@@ -2,7 +2,7 @@ import type { Db } from 'mongodb';
 import { TimeField } from '../calendar/time-field.js';
 import { ownDatabase } from '../catalog/database.js';
 import { isRotating, type AnySeries, type Progress, type Series } from '../catalog/series.js';
-import { toRotateError } from '../catalog/server-errors.js';
+import { lookingAgain, toRotateError } from '../catalog/server-errors.js';
 import { inspectServer, requirePrivileges, serverTime, WRITE_ACTIONS } from '../catalog/server.js';
 import { SHARD_ACTIONS } from '../catalog/sharding.js';
 import { readState, type Settings } from '../catalog/state.js';
@@ -99,7 +99,7 @@ export class Keeper {
       signal,
       onProgress,
     };
-    return { series, settings: await settingsFor(series, state.settings) };
+    return { series, settings: await lookingAgain(() => settingsFor(series, state.settings)) };
   }
 
   /** The lanes that serve a request, in the order in which they run. */

@@ -1,7 +1,7 @@
 import type { Document } from 'mongodb';
 import pLimit from 'p-limit';
 import { parseName } from '../calendar/names.js';
-import { NAMEABLE, type Range } from '../calendar/period.js';
+import { contains, NAMEABLE, type Range } from '../calendar/period.js';
 import { ALL_TIME } from '../calendar/time-field.js';
 import { openRange } from '../catalog/filing.js';
 import { listMembers, type Archive, type Member, type Members } from '../catalog/members.js';
@@ -105,7 +105,7 @@ export async function observeArchives(
       const instant = await edgeTime(db, member.name, time, { ...range, start }, 1);
       if (instant === undefined) break;
       const period = calendar.at(instant);
-      if (!held.some(({ key }) => key === period.key)) keys.push(period.key);
+      if (!held.some((range) => contains(range, period))) keys.push(period.key);
       start = period.end;
     }
     return keys;

@@ -24,7 +24,9 @@ export function windowStart({ config, calendar }: Policy, now: number): number |
 }
 
 export function heldPeriods(calendar: Calendar, state: SeriesState, now: number): Period[] {
-  return activeHolds(state, now).flatMap(({ period }) => calendar.parse(period) ?? []);
+  // A hold that was placed before the series' unit was recorded must count all the same.
+  const lenient = calendar.withAllUnits();
+  return activeHolds(state, now).flatMap(({ period }) => lenient.parse(period) ?? []);
 }
 
 /** The documents that retention may delete: dated, before the cut-off and not held. */

@@ -1,4 +1,5 @@
 import type { Series } from '../catalog/series.js';
+import { lookingAgain } from '../catalog/server-errors.js';
 import type { Settings } from '../catalog/state.js';
 import { configureView } from '../catalog/view.js';
 import { discardLoading } from '../cold/load.js';
@@ -23,7 +24,7 @@ export function liveLane(series: Series, settings: Settings): Lane<LiveStep> {
   return {
     name: 'live',
     plan: async (request) =>
-      planLive(await observeLive(series, settings, request), series, request),
+      planLive(await lookingAgain(() => observeLive(series, settings, request)), series, request),
     async apply(step, claim) {
       switch (step.action) {
         case 'rotate':
@@ -56,7 +57,7 @@ export function archivesLane(series: Series, settings: Settings, memo: Memo): La
     async plan(request, assumed) {
       const rotation = assumed?.find((step): step is SwapStep => step.action === 'rotate');
       return planArchives(
-        await observeArchives(series, settings, request, memo, rotation),
+        await lookingAgain(() => observeArchives(series, settings, request, memo, rotation)),
         series,
         request,
       );

@@ -105,7 +105,9 @@ export class Rotator {
   }
 
   release(period: string, options: ChangeOptions = {}): Promise<Report> {
-    return this.#manual(options, (series) => releaseLane(series, series.calendar.read(period)));
+    return this.#manual(options, (series) =>
+      releaseLane(series, series.calendar.withAllUnits().read(period)),
+    );
   }
 
   export(period: string, options: ChangeOptions = {}): Promise<Report> {

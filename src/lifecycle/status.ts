@@ -3,7 +3,7 @@ import { overlaps } from '../calendar/period.js';
 import { ALL_TIME } from '../calendar/time-field.js';
 import { listMembers, type Member } from '../catalog/members.js';
 import { isRotating, type AnySeries, type Series } from '../catalog/series.js';
-import { toRotateError } from '../catalog/server-errors.js';
+import { lookingAgain, toRotateError } from '../catalog/server-errors.js';
 import { activeHolds, readState, type Hold, type SeriesState } from '../catalog/state.js';
 import { edgeTime, readStats, type Stats } from '../catalog/stats.js';
 import { readLedger } from '../cold/ledger.js';
@@ -151,7 +151,10 @@ export async function readStatus(keeper: Keeper): Promise<SeriesStatus> {
     }
     const state = await readState(series.db, name);
     status.failures = Object.values(state.failures ?? {});
-    return { ...status, ...(await policyStatus(series, state, status.now!.getTime())) };
+    return {
+      ...status,
+      ...(await lookingAgain(() => policyStatus(series, state, status.now!.getTime()))),
+    };
   } catch (cause) {
     const { code, message, retryable } = toRotateError(cause);
     return { ...status, error: { code, message, retryable } };

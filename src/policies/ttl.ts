@@ -117,7 +117,7 @@ export function ttlLane(series: Series<TtlConfig>, settings: Settings): Lane<Ttl
             indexes: namedIndexes(config.indexes),
           }));
         case 'expire':
-          if (!step.existing) return createIndexes(db, step.target, [ttlIndex(config)]);
+          if (!step.existing) return createIndexes(db, step.target, [ttlIndex(config)], server);
           requirePrivileges(server, db.databaseName, ['collMod']);
           return modifyCollection(db, step.target, {
             index: { name: step.existing, expireAfterSeconds: config.expireAfter },

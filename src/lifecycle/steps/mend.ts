@@ -40,7 +40,7 @@ export async function mend(
   step: MendStep,
   claim: Claim,
 ): Promise<string | undefined> {
-  const { db } = series;
+  const { db, server } = series;
   const live = { name: step.collection, uuid: step.uuid };
   const toConvert = [...step.makeUnique];
   const refused: string[] = [];
@@ -49,12 +49,12 @@ export async function mend(
   // Unique indexes come first: for as long as one is missing, duplicates get in.
   for (const { unique, ...plain } of step.indexes.filter((index) => index.unique)) {
     try {
-      await createIndexes(db, live, [{ ...plain, unique }]);
+      await createIndexes(db, live, [{ ...plain, unique }], server);
     } catch (error) {
       if (!hasCode(error, 'DuplicateKey')) throw error;
       if (!step.moveDuplicates) refused.push(plain.name);
-      else await createIndexes(db, live, [plain]);
-      if (step.moveDuplicates && series.server.can('collMod')) toConvert.push(plain.name);
+      else await createIndexes(db, live, [plain], server);
+      if (step.moveDuplicates && server.can('collMod')) toConvert.push(plain.name);
     }
   }
   let moved = 0;
@@ -63,6 +63,7 @@ export async function mend(
     db,
     live,
     step.indexes.filter(({ unique }) => !unique),
+    server,
   );
   if (step.shard) await shardCollection(db, live.name, step.shard);
   if (step.spread) await spread(db, live, step.spread);

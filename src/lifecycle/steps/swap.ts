@@ -114,7 +114,10 @@ export async function swap(
 /** A text search or a hint fails unless every collection of the series has the index. */
 async function indexSetAside({ db, server }: Series, step: SwapStep, model: string): Promise<void> {
   const { indexes } = await readDefinition(db, server, (await findCollection(db, model))!);
-  await createIndexes(db, { name: step.to, uuid: step.uuid }, indexes.map(permissive)).catch(
-    tolerate('IndexOptionsConflict', 'IndexKeySpecsConflict'),
-  );
+  await createIndexes(
+    db,
+    { name: step.to, uuid: step.uuid },
+    indexes.map(permissive),
+    server,
+  ).catch(tolerate('IndexOptionsConflict', 'IndexKeySpecsConflict'));
 }
