@@ -139,9 +139,9 @@ test('a process that wakes up with a lost lease does no harm, and no further ste
       return lane.apply(step, ...rest);
     },
   });
-  const { error } = await keeper.pass(FULL_PASS, (opened) =>
+  const { steps } = await keeper.pass(FULL_PASS, (opened) =>
     keeper.lanes(opened, FULL_PASS).map(sleepy),
   );
-  expect([error.code, begun]).toEqual(['LEASE_LOST', ['drop']]);
+  expect([begun, steps.filter(({ action }) => action === 'drop')]).toEqual([['drop'], []]);
   expect(await endState({ db, series })).toEqual(expected);
 });

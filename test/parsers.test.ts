@@ -164,11 +164,10 @@ test('lines are the same wherever the chunks are cut', async () => {
 
 test('the ids of imported lines never change, or old files would import twice', () => {
   const ids = new LineIds();
-  expect(['a', 'b', 'a'].map((line) => String(ids.next(line, 1e12)))).toEqual([
-    '3b9aca00eab8eca5f8af4824',
-    '3b9aca002322903a14221a2a',
-    '3b9aca00b5c7057b31696dae',
-  ]);
+  const id = Buffer.alloc(12);
+  expect(['a', 'b', 'a'].map((line) => ids.write(line, 1e12, id, 0) ?? id.toString('hex'))).toEqual(
+    ['3b9aca00eab8eca5f8af4824', '3b9aca002322903a14221a2a', '3b9aca00b5c7057b31696dae'],
+  );
 });
 
 test('JSON integers keep every digit, and strings are left alone', () => {

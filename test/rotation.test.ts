@@ -323,3 +323,15 @@ test('the history is bounded, and a state from a later release is refused', asyn
   await db.collection('mongo_rotate.state').updateOne({}, { $set: { format: 2 } });
   await expect(rotator.runOnce()).rejects.toMatchObject({ code: 'STATE_FORMAT' });
 });
+
+test.each([{ validator: { n: { $nope: 1 } } }, { collation: { locale: 'nowhere' } }])(
+  'the options %j are refused long before they are needed',
+  async (options) => {
+    const db = freshDatabase();
+    await insertTimes(db, 'events', '2026-10-15');
+    await expect(rotatorAt(db, '2026-10-20', { options }).runOnce()).rejects.toMatchObject({
+      code: 'USAGE',
+    });
+    expect(await db.listCollections().toArray()).toHaveLength(1);
+  },
+);

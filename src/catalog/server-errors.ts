@@ -38,6 +38,8 @@ export const REJECTIONS = [SERVER_CODES.DuplicateKey, SERVER_CODES.DocumentValid
 
 // What a member answers while it shuts down, steps down or cannot reach another.
 const FAILOVER_CODES = new Set([6, 7, 89, 91, 133, 189, 9001, 10107, 11600, 11602, 13435, 13436]);
+// BadValue, FailedToParse, TypeMismatch, an index or option that cannot be, an unknown operator or stage.
+const MISTAKE_CODES = new Set([2, 9, 14, 67, 72, 168, 197, 15952, 40324]);
 const CONNECTION_ERROR = /^(Mongo(Network|ServerSelection|PoolCleared)|PoolClearedOnNetwork)/;
 
 /** Goes by code, not by class: the caller's driver may be another copy than ours. */
@@ -110,6 +112,13 @@ export function toRotateError(cause: unknown): RotateError {
     )
   ) {
     return new RotateError('BUSY', `The collection is busy (${message}). Try again.`, { cause });
+  }
+  if (MISTAKE_CODES.has(Number((cause as Partial<MongoError>).code))) {
+    return new RotateError(
+      'USAGE',
+      `MongoDB refused: ${message.replace(/\.$/, '')}. Correct the query or the configuration.`,
+      { cause },
+    );
   }
   return new RotateError('FAILED', message, { cause });
 }

@@ -47,15 +47,17 @@ async function checksUuids(db: Db): Promise<boolean> {
   }
 }
 
+export function unsupportedServer(version?: string): RotateError {
+  return new RotateError(
+    'UNSUPPORTED',
+    `This server${version ? ` (version ${version})` : ''} is not supported. Use MongoDB 6.0 or later.`,
+  );
+}
+
 export async function inspectServer(db: Db): Promise<Server> {
   const hello = await db.command({ hello: 1 });
   const { version } = await db.command({ buildInfo: 1 });
-  if (parseInt(version) < 6 || !(await checksUuids(db))) {
-    throw new RotateError(
-      'UNSUPPORTED',
-      `This server (version ${version}) is not supported. Use MongoDB 6.0 or later.`,
-    );
-  }
+  if (parseInt(version) < 6 || !(await checksUuids(db))) throw unsupportedServer(version);
   const { authInfo } = await db.command({ connectionStatus: 1, showPrivileges: true });
   const privileges: Privilege[] = authInfo.authenticatedUserPrivileges;
   return {

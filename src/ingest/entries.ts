@@ -24,6 +24,10 @@ export interface EntryRules {
   omit: string[];
 }
 
+const SLAB_BYTES = 2 ** 20;
+/** The type and name of an ObjectId `_id`. */
+const ID_HEAD = Buffer.from('\x07_id\0');
+
 function parseJsonLine(line: string, zone: string): ParsedLine {
   let parsed: unknown;
   try {
@@ -43,6 +47,8 @@ function setPath(document: Document, path: string, value: unknown): void {
 /** Turns the lines of one file into entries. */
 export class EntryMaker {
   readonly #ids = new LineIds();
+  #slab = Buffer.alloc(0);
+  #used = 0;
   readonly #omitted: string[][];
   /** The field that has a line's time. With `timeField: _id`, that goes into the new `_id`. */
   readonly #source: string;
@@ -72,11 +78,30 @@ export class EntryMaker {
       throw new Error('an ObjectId cannot hold its time');
     for (const path of this.#omitted) unset(document, path);
 
-    const _id: unknown = hasOwnId ? document._id : this.#ids.next(identity, instant ?? 0);
-    const stored = { _id, ...document };
-    if (text.length > LONGEST_LINE / 16 && BSON.calculateObjectSize(stored) > LONGEST_LINE)
+    if (text.length > LONGEST_LINE / 16 && BSON.calculateObjectSize(document) > LONGEST_LINE - 32) {
       throw new Error('it makes a document larger than 16 MB');
-    return { line, bytes: BSON.serialize(stored), instant: instant ?? 0, hasOwnId };
+    }
+    const bytes = hasOwnId
+      ? BSON.serialize({ _id: document._id, ...document })
+      : this.#withNewId(document, text.length, identity, instant ?? 0);
+    return { line, bytes, instant: instant ?? 0, hasOwnId };
+  }
+
+  /** Serializes into a shared slab, and writes the `_id` in front: far cheaper than a buffer each. */
+  #withNewId(document: Document, textLength: number, identity: string, instant: number): Buffer {
+    // No character of a line makes more than 9 bytes of BSON.
+    const room = textLength * 9 + 1024;
+    if (this.#used + room > this.#slab.length) {
+      this.#slab = Buffer.allocUnsafe(Math.max(SLAB_BYTES, Math.min(room, LONGEST_LINE)));
+      this.#used = 0;
+    }
+    const start = this.#used;
+    const index = start + ID_HEAD.length + 12;
+    this.#used = BSON.serializeWithBufferAndIndex(document, this.#slab, { index }) + 1;
+    this.#slab.writeInt32LE(this.#used - start, start);
+    this.#slab.set(ID_HEAD, start + 4);
+    this.#ids.write(identity, instant, this.#slab, start + 4 + ID_HEAD.length);
+    return this.#slab.subarray(start, this.#used);
   }
 
   #readTime(document: Document): number | undefined {

@@ -1,4 +1,3 @@
-import { ObjectId } from 'mongodb';
 import { hash } from 'node:crypto';
 
 const COUNTERS = 2 ** 22;
@@ -13,12 +12,16 @@ export class LineIds {
   readonly #seen = new Uint32Array(COUNTERS);
   #file?: string;
 
-  next(identity: string, instant: number): ObjectId {
+  /** Writes the line's 12 bytes at `offset`. */
+  write(identity: string, instant: number, target: Buffer, offset: number): void {
     this.#file ??= hash('sha1', identity, 'base64');
-    let digest = hash('sha1', this.#file + identity, 'buffer');
-    const earlier = this.#seen[digest.readUInt32BE(16) % COUNTERS]!++;
-    if (earlier > 0) digest = hash('sha1', `${digest.toString('base64')}${earlier}`, 'buffer');
-    digest.writeUInt32BE(Math.min(Math.max(0, Math.floor(instant / 1000)), 2 ** 32 - 1));
-    return new ObjectId(digest.subarray(0, 12));
+    // As a string, the digest costs a third of what it does as a Buffer.
+    let digest = hash('sha1', this.#file + identity, 'binary');
+    const counter =
+      (digest.charCodeAt(17) << 16) | (digest.charCodeAt(18) << 8) | digest.charCodeAt(19);
+    const earlier = this.#seen[counter % COUNTERS]!++;
+    if (earlier > 0) digest = hash('sha1', `${btoa(digest)}${earlier}`, 'binary');
+    target.writeUInt32BE(Math.min(Math.max(0, Math.floor(instant / 1000)), 2 ** 32 - 1), offset);
+    for (let byte = 4; byte < 12; byte++) target[offset + byte] = digest.charCodeAt(byte);
   }
 }

@@ -15,7 +15,7 @@ import type { Attention, Lane, Request, Step } from './lane.js';
 import type { Memo } from './observe-archives.js';
 import { runLane, unresolved, type LaneResult, type Logger, type StepReport } from './pass.js';
 import { archivesLane, liveLane } from './rotation-lanes.js';
-import { calendarFor, settingsFor } from './settings.js';
+import { calendarFor, checkExpressions, settingsFor } from './settings.js';
 
 export interface RotatorOptions {
   /** Replaces the database server's clock. */
@@ -99,6 +99,7 @@ export class Keeper {
       signal,
       onProgress,
     };
+    await checkExpressions(series);
     return { series, settings: await lookingAgain(() => settingsFor(series, state.settings)) };
   }
 

@@ -10,7 +10,7 @@ import { readState, type Settings } from '../catalog/state.js';
 import { edgeTime, readStats, type Stats } from '../catalog/stats.js';
 import { viewIsCurrent } from '../catalog/view.js';
 import type { Request } from './lane.js';
-import type { ArchiveFacts, ArchivesFacts, Survey, UnfiledFacts } from './plan-archives.js';
+import type { ArchiveFacts, ArchivesFacts, Survey, UnfiledFacts } from './archive-facts.js';
 import type { SwapStep } from './plan-live.js';
 import {
   chooseExpiries,

@@ -4,7 +4,7 @@ import { Calendar } from '../calendar/period.js';
 import { isObjectId } from '../calendar/time-field.js';
 import { listMembers } from '../catalog/members.js';
 import type { AnySeries } from '../catalog/series.js';
-import type { SeriesState, Settings } from '../catalog/state.js';
+import { STATE, type SeriesState, type Settings } from '../catalog/state.js';
 import type { SeriesConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
 import type { RecordStep } from './lane.js';
@@ -119,4 +119,19 @@ export function recordSettings(
       unset: calendarDiffers(config, state.settings) ? ['live', 'retainedIn'] : [],
     },
   ];
+}
+
+/** Has the server parse validators, filters and collations now, and not first at the period's end. */
+export async function checkExpressions({ db, config }: AnySeries): Promise<void> {
+  const parts: Document[] = [
+    ...config.indexes,
+    ...(config.policy === 'rotate' ? [config.options] : []),
+  ];
+  for (const { validator, partialFilterExpression, collation } of parts) {
+    const filter: Document | undefined = validator ?? partialFilterExpression;
+    if (filter ?? collation)
+      await db
+        .collection(STATE)
+        .findOne({ $and: [{ _id: { $in: [] } }, filter ?? {}] }, { collation });
+  }
 }

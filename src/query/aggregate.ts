@@ -49,10 +49,16 @@ async function groupEach(
 }
 
 /** The grouping that each collection can do apart, if the pipeline has one. */
-export function parallelGroup(series: string, rest: Document[]): SplitGroup | undefined {
-  const references = new SelfReferences(series, []);
+export async function parallelGroup(
+  { source }: Query,
+  rest: Document[],
+): Promise<SplitGroup | undefined> {
+  const references = new SelfReferences(source.name, []);
   references.widen(rest);
-  return references.found ? undefined : splitGroup(rest);
+  // On 6.0, mongos cannot join what it has combined with another collection.
+  if (references.found || (references.readsCollections && (await source.isSharded())))
+    return undefined;
+  return splitGroup(rest);
 }
 
 /** `whole` says that the caller keeps every document. */
@@ -61,7 +67,7 @@ export async function* aggregate(query: Query, pipeline: Document[], whole: bool
   if (spec) return yield* find(query, spec, whole);
 
   const { filter, each, rest } = splitPipeline(pipeline);
-  const group = parallelGroup(query.source.name, rest);
+  const group = await parallelGroup(query, rest);
   const rows = group && (await groupEach(query, filter, each, group));
   if (rows)
     return yield* onServer(

@@ -23,7 +23,7 @@ export async function explain(
   const { filter, each, rest } = spec
     ? { ...spec, each: [], rest: [] }
     : splitPipeline(subject as Document[]);
-  const group = parallelGroup(layout.shape.name, rest);
+  const group = await parallelGroup(query, rest);
   const commandOn = (name: string): Document =>
     spec
       ? {

@@ -66,9 +66,13 @@ async function* merge(
     while (position > 0 && order.isBefore(queue[position - 1]!.rank, stream.rank)) position--;
     queue.splice(position, 0, stream);
   }
-  function openNextFenced(): void {
-    const next = queue.findLast(({ documents }) => documents.length === 0);
-    if (next) open(next);
+  /** Opens the archives whose turn is next, so that their replies are there by then. */
+  function lookAhead(count: number): void {
+    for (let position = queue.length - 1, left = count; position >= 0 && left > 0; position--) {
+      if (queue[position]!.documents.length > 0) continue;
+      open(queue[position]!);
+      left--;
+    }
   }
 
   const streams = (order.direction === 1 ? targets.toReversed() : targets).map(
@@ -80,7 +84,7 @@ async function* merge(
     }),
   );
   for (const stream of streams) if (stream.target.member.fence) enqueue(stream);
-  if (limit === undefined || order.direction === 1) openNextFenced();
+  if (limit === undefined || order.direction === 1) lookAhead(1);
   const unbounded = streams.filter(({ target }) => !target.member.fence);
   const filled = await (unfenced > WIDTH
     ? pLimit(WIDTH).map(unbounded, refill)
@@ -88,6 +92,7 @@ async function* merge(
   unbounded.filter((_, position) => filled[position]).forEach(enqueue);
 
   let batch: Document[] = [];
+  let archivesReached = 0;
   for (let stream = queue.pop(); stream; stream = queue.pop()) {
     const { documents } = stream;
     const rival = queue.at(-1);
@@ -108,7 +113,11 @@ async function* merge(
         yield batch;
         batch = [];
       }
-      if (documents.length === 0 && limit === undefined) openNextFenced();
+      if (documents.length === 0) {
+        open(stream);
+        // With a limit, look only as far ahead as it has taken to come this far.
+        lookAhead(limit === undefined ? 1 : Math.min(WIDTH, Math.floor(archivesReached++ / 2)));
+      }
       if (!(await refill(stream))) continue;
     }
     enqueue(stream);

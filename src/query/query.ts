@@ -11,7 +11,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { halfMovedError } from '../catalog/claims.js';
 import { hasCode, isOutage, SERVER_CODES } from '../catalog/server-errors.js';
-import { RotateError } from '../errors.js';
+import { unsupportedServer } from '../catalog/server.js';
+import { messageOf, RotateError } from '../errors.js';
 import { sameMembers, type LayoutSource } from './layout.js';
 import { BSON_OPTIONS, unsupported, wholeNumber, type ReadOptions } from './options.js';
 import { Read, StaleLayout } from './read.js';
@@ -139,6 +140,11 @@ export class Query {
         return;
       } catch (error) {
         this.driverOptions.signal?.throwIfAborted();
+        if (
+          hasCode(error, 'UnknownField', 'FailedToParse') &&
+          messageOf(error).includes('collectionUUID')
+        )
+          throw unsupportedServer();
         if (failures++ === 0) failingSince = performance.now();
         if (!isStale(error) && !(isOutage(error) && failures < OUTAGE_TRIES)) throw error;
         documentsMoved ||= error instanceof StaleLayout && error.documentsMoved && tries > 0;
