@@ -1,5 +1,6 @@
 // Work whose whole process is measured. It prints its answer, and its peak memory in MB.
 import { MongoClient } from 'mongodb';
+import { readFileSync } from 'node:fs';
 
 const [task, uri, argument] = process.argv.slice(2);
 const client = new MongoClient(uri);
@@ -19,5 +20,10 @@ else {
       .limit(Number(argument)))
       if (time) answer++;
 }
-console.log(answer, process.resourceUsage().maxRSS / 1024);
+// On Linux, maxRSS starts at the parent's.
+const peak =
+  process.platform === 'linux'
+    ? /VmHWM:\s*(\d+)/.exec(readFileSync('/proc/self/status', 'utf8'))[1]
+    : process.resourceUsage().maxRSS;
+console.log(answer, peak / 1024);
 await client.close();

@@ -1,4 +1,5 @@
 import { createRotator } from 'mongo-rotate';
+import { ObjectId } from 'mongodb';
 import { Calendar } from '../dist/calendar/period.js';
 import { accessEvents, seededRandom } from '../scripts/access-events.js';
 
@@ -13,13 +14,13 @@ export const NOW = new Date('2026-12-31T23:00:00Z');
 export const clock = () => NOW;
 export const TEN_YEARS = 10 * 365 * 86_400;
 
-export async function fill(collections, batches) {
+async function fill(collections, batches) {
   let inserting;
   for (const batch of batches) {
+    for (const event of batch) event._id = new ObjectId();
     await inserting;
-    inserting = collections.reduce(
-      (earlier, collection) => earlier.then(() => collection.insertMany(batch, { ordered: false })),
-      Promise.resolve(),
+    inserting = Promise.all(
+      collections.map((collection) => collection.insertMany(batch, { ordered: false })),
     );
   }
   await inserting;

@@ -2,7 +2,7 @@ import type { Db, Document } from 'mongodb';
 import { MAJORITY, PLAIN_BSON, type CollectionRef } from './database.js';
 import { withoutFence } from './fence.js';
 import { permissive, SIMPLE_COLLATION, type Index } from './indexes.js';
-import { findCollection, type ListedCollection } from './members.js';
+import { requireCollection, type ListedCollection } from './members.js';
 import type { Server } from './server.js';
 import { readSharding, shardCollection, type Sharding } from './sharding.js';
 
@@ -72,7 +72,7 @@ export async function createWithOptions(
   options: Document,
 ): Promise<ListedCollection> {
   await db.command({ create: name, ...options, writeConcern: { w: 1 } }, PLAIN_BSON);
-  return (await findCollection(db, name))!;
+  return requireCollection(db, name);
 }
 
 export async function completeCollection(

@@ -59,6 +59,13 @@ export async function findCollection(db: Db, name: string): Promise<ListedCollec
   return info && toListed(info);
 }
 
+/** For a collection that was there a moment ago. */
+export async function requireCollection(db: Db, name: string): Promise<ListedCollection> {
+  const collection = await findCollection(db, name);
+  if (collection) return collection;
+  throw new RotateError('LAYOUT_CHANGED', `"${name}" was renamed or dropped meanwhile. Try again.`);
+}
+
 export function toMembers(shape: SeriesShape, listing: CollectionInfo[]): Members {
   const members = listing.flatMap((info): Member[] => {
     const parsed = parseName(shape.name, info.name, shape.calendar);

@@ -2,7 +2,6 @@ import type { Abortable, AggregateOptions, Db, Document } from 'mongodb';
 import type { Range } from '../calendar/period.js';
 import type { TimeField } from '../calendar/time-field.js';
 import { tolerate } from './server-errors.js';
-import { union } from './union.js';
 
 export interface Stats {
   documents: number;
@@ -14,41 +13,40 @@ export interface Stats {
   shards: Record<string, number>;
 }
 
-function noStats(): Stats {
-  return { documents: 0, bytes: 0, diskBytes: 0, shards: {} };
-}
-
-/** From the server's running totals, in one round trip. Throws if a collection is missing. */
-export async function readAllStats(
+/** From the server's running totals, so the cost does not depend on the collection's size. */
+export async function readStats(
   db: Db,
-  names: string[],
+  name: string,
   options?: AggregateOptions & Abortable,
-): Promise<Stats[]> {
+): Promise<Stats> {
   const storageStats = { count: 1, size: 1, totalSize: 1, numOrphanDocs: 1 };
-  const { name, stages } = union(
-    names.map((branch, position) => ({
-      name: branch,
-      stages: [
-        { $collStats: { storageStats: {} } },
-        { $project: { position: { $literal: position }, shard: 1, storageStats } },
-      ],
-    })),
-  );
-  const all = names.map(noStats);
-  for (const row of await db.collection(name).aggregate(stages, options).toArray()) {
+  const rows = await db
+    .collection(name)
+    .aggregate(
+      [{ $collStats: { storageStats: {} } }, { $project: { shard: 1, storageStats } }],
+      options,
+    )
+    .toArray()
+    .catch(tolerate('NamespaceNotFound'));
+  const stats: Stats = { documents: 0, bytes: 0, diskBytes: 0, shards: {} };
+  for (const row of rows ?? []) {
     const { count = 0, size = 0, totalSize = 0, numOrphanDocs = 0 } = row.storageStats;
     const owned = count - numOrphanDocs;
-    const stats = all[row.position as number]!;
     stats.documents += owned;
     stats.bytes += count && Math.round((size * owned) / count);
     stats.diskBytes += totalSize;
     if (row.shard) stats.shards[row.shard as string] = owned;
   }
-  return all;
+  return stats;
 }
 
-export async function readStats(db: Db, name: string): Promise<Stats> {
-  return (await readAllStats(db, [name]).catch(tolerate('NamespaceNotFound')))?.[0] ?? noStats();
+/** The same totals at a tenth of the cost, but with orphans: enough to notice a change. */
+export async function readSize(db: Db, name: string): Promise<Pick<Stats, 'documents' | 'bytes'>> {
+  const { numObjects, size } = await db.command({
+    dataSize: `${db.databaseName}.${name}`,
+    estimate: true,
+  });
+  return { documents: numObjects, bytes: size };
 }
 
 /** Looks for a document, as the running totals can be wrong after a crash. */

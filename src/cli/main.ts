@@ -29,7 +29,12 @@ function parseArguments(): Arguments {
     .strict()
     .version(version)
     .alias('help', 'h')
-    .wrap(Math.min(100, process.stdout.columns || 100))
+    // yargs lays out its help at every run, and wrapping it is slow.
+    .wrap(
+      process.argv.some((word) => /^(-h|-*help)$/.test(word))
+        ? Math.min(100, process.stdout.columns || 100)
+        : null,
+    )
     .fail((message) => {
       throw new RotateError(
         'USAGE',

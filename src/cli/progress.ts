@@ -1,4 +1,5 @@
 import { SingleBar } from 'cli-progress';
+import ms from 'ms';
 import type { Progress } from '../catalog/series.js';
 import { formatNumber, printable } from '../text.js';
 
@@ -7,34 +8,31 @@ const QUIET_MS = 1000;
 
 /** A bar on a terminal, and a line every few seconds in a log. */
 export class ProgressDisplay {
-  #task?: { name: string; began: number; bar?: SingleBar };
+  #task?: { name: string; began: number; doneAtFirst: number; bar?: SingleBar };
 
   readonly show = ({ task: name, done, total }: Progress): void => {
     if (this.#task?.name !== name) {
       this.stop();
-      this.#task = { name, began: performance.now() };
+      this.#task = { name, began: performance.now(), doneAtFirst: done };
     }
     const task = this.#task;
-    if (performance.now() - task.began < QUIET_MS) return;
-    if (!task.bar) {
-      task.bar = new SingleBar({
-        format: total
-          ? '{task} {bar} {percentage}% {done} of {all}, {eta_formatted} left'
-          : '{task} {done}',
-        barsize: 20,
-        stream: process.stderr,
-        noTTYOutput: true,
-        notTTYSchedule: 2000,
-        etaBuffer: 50,
-        linewrap: true,
-      });
-      task.bar.start(total ?? 0, done, {
-        task: printable(name),
-        done: formatNumber(done),
-        all: formatNumber(total ?? 0),
-      });
-    }
-    task.bar.update(done, { done: formatNumber(done) });
+    const elapsed = performance.now() - task.began;
+    if (elapsed < QUIET_MS || done === task.doneAtFirst) return;
+
+    const left = total && (Math.max(0, total - done) * elapsed) / (done - task.doneAtFirst);
+    const figures = total
+      ? `${formatNumber(done)} of ${formatNumber(total)}, ${ms(Math.ceil(left! / 1000) * 1000)} left`
+      : formatNumber(done);
+    if (task.bar) return task.bar.update(done, { figures });
+    task.bar = new SingleBar({
+      format: total ? '{task} {bar} {percentage}% {figures}' : '{task} {figures}',
+      barsize: 20,
+      stream: process.stderr,
+      noTTYOutput: true,
+      notTTYSchedule: 2000,
+      linewrap: true,
+    });
+    task.bar.start(total ?? 0, done, { task: printable(name), figures });
   };
 
   stop(): void {

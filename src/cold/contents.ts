@@ -39,7 +39,7 @@ export function sameContents(a: Contents, b: Contents): boolean {
 
 export function readCollection(db: Db, { name, uuid }: CollectionRef): Batches {
   const cursor = db.runCursorCommand({ find: name, collectionUUID: uuid }, { raw: true });
-  return batchesOf<Buffer>(cursor.setBatchSize(5000));
+  return batchesOf<Buffer>(cursor.setBatchSize(2000));
 }
 
 /** Passes batches on, reporting progress and stopping when the caller is told to. */

@@ -41,7 +41,7 @@ async function groupEach(
     }
   }
   try {
-    return await partialRows(query, filter, [...each, ...group.partial], inspect);
+    return await partialRows(query, { filter, each, group: group.partial }, inspect);
   } catch (error) {
     if (error instanceof CannotCombine) return undefined;
     throw error;

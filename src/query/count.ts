@@ -1,5 +1,5 @@
 import { BSON, type Document } from 'mongodb';
-import { readAllStats } from '../catalog/stats.js';
+import { readStats } from '../catalog/stats.js';
 import { onServer } from './aggregate.js';
 
 import { partialRows } from './partials.js';
@@ -11,11 +11,8 @@ export async function countDocuments(
   skip: number,
   limit: number,
 ): Promise<number> {
-  const cap = limit === Infinity ? [] : [{ $limit: skip + limit }];
-  const rows = await partialRows(query, filter, [
-    ...cap,
-    { $group: { _id: null, n: { $sum: 1 } } },
-  ]);
+  const each = limit === Infinity ? [] : [{ $limit: skip + limit }];
+  const rows = await partialRows(query, { filter, each, group: { _id: null, n: { $sum: 1 } } });
   const total = rows.reduce((sum, row) => sum + Number(BSON.deserialize(row).n), 0);
   return Math.min(limit, Math.max(0, total - skip));
 }
@@ -28,7 +25,7 @@ export async function estimatedDocumentCount(query: Query): Promise<number> {
   const counts = await query.perTarget({}, (read, { member }) =>
     read.unguarded(member, async () => {
       const options = { comment, readPreference, signal, maxTimeMS: query.timeLeft };
-      return (await readAllStats(query.source.db, [member.name], options))[0]!.documents;
+      return (await readStats(query.source.db, member.name, options)).documents;
     }),
   );
   return counts.reduce((sum, count) => sum + count, 0);

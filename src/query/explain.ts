@@ -35,7 +35,11 @@ export async function explain(
         }
       : {
           aggregate: name,
-          pipeline: [{ $match: filter }, ...each, ...(group?.partial ?? topOfEach(rest))],
+          pipeline: [
+            { $match: filter },
+            ...each,
+            ...(group ? [{ $group: group.partial }] : topOfEach(rest)),
+          ],
           cursor: {},
         };
 

@@ -10,7 +10,8 @@ export interface FindSpec {
   limit: number;
 }
 
-export const STREAM_BATCH = 1000;
+/** Larger batches are no faster, and outlive the young heap, which makes the process grow. */
+export const STREAM_BATCH = 300;
 
 /** The most documents that any one collection need give, as a command's `limit`. */
 export function mostNeeded({ skip, limit }: FindSpec): number | undefined {

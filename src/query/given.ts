@@ -3,7 +3,7 @@ import { isObjectId } from '../calendar/time-field.js';
 import type { KeyedProjection } from './projection.js';
 
 /** About a million documents with ObjectIds. */
-const MOST_CHARACTERS = 32 * 2 ** 20;
+const MOST_BYTES = 32 * 2 ** 20;
 
 function textOf(value: unknown): string {
   if (isObjectId(value)) return value.toHexString();
@@ -18,21 +18,21 @@ export function identityOf(document: Document, keys: KeyedProjection): string {
 
 /** The documents that a cursor has given out, so that it can read past them after a change. */
 export class Given {
-  /** One string a batch, which takes far less memory than a set. */
-  #batches: string[] = [];
-  #characters = 0;
+  /** Lines of text, off the heap, which takes far less memory than a set. */
+  #batches: Buffer[] = [];
+  #bytes = 0;
 
   get isComplete(): boolean {
-    return this.#characters <= MOST_CHARACTERS;
+    return this.#bytes <= MOST_BYTES;
   }
 
   add(documents: Document[], keys: KeyedProjection): void {
     if (!this.isComplete || documents.length === 0) return;
-    this.#append(documents.map((document) => identityOf(document, keys)).join('\n'));
+    this.#append(Buffer.from(documents.map((document) => identityOf(document, keys)).join('\n')));
   }
 
   addAll(other: Given): void {
-    if (!other.isComplete) this.#characters = Infinity;
+    if (!other.isComplete) this.#bytes = Infinity;
     for (const batch of other.#batches) this.#append(batch);
   }
 
@@ -40,7 +40,7 @@ export class Given {
   sieve(keys: KeyedProjection): (document: Document) => boolean {
     const counts = new Map<string, number>();
     for (const batch of this.#batches) {
-      for (const identity of batch.split('\n'))
+      for (const identity of batch.toString().split('\n'))
         counts.set(identity, (counts.get(identity) ?? 0) + 1);
     }
     return (document) => {
@@ -53,8 +53,8 @@ export class Given {
     };
   }
 
-  #append(batch: string): void {
-    this.#characters += batch.length;
+  #append(batch: Buffer): void {
+    this.#bytes += batch.length;
     if (this.isComplete) this.#batches.push(batch);
     else this.#batches = [];
   }

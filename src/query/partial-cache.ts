@@ -1,10 +1,11 @@
 import { BSON, type Document } from 'mongodb';
 import { createHash } from 'node:crypto';
+import pLimit from 'p-limit';
 import { readPartials, storePartials, type Partial } from '../catalog/partials.js';
 import { splitDocuments } from '../catalog/raw.js';
 import { editStamp } from '../catalog/state.js';
-import { readAllStats } from '../catalog/stats.js';
-import type { Query } from './query.js';
+import { readSize } from '../catalog/stats.js';
+import { WIDTH, type Query } from './query.js';
 import type { Read } from './read.js';
 import type { Target } from './targets.js';
 
@@ -20,7 +21,7 @@ export class PartialCache {
 
   constructor(
     private readonly query: Query,
-    private readonly stagesFor: (target: Target) => Document[],
+    private readonly workFor: (target: Target) => Document,
   ) {}
 
   async load(read: Read, targets: Target[]): Promise<void> {
@@ -36,10 +37,7 @@ export class PartialCache {
     const { source } = this.query;
     const [{ state, version }, stats, stored] = await Promise.all([
       source.glance(),
-      readAllStats(
-        source.db,
-        archives.map(({ name }) => name),
-      ),
+      pLimit(WIDTH).map(archives, ({ name }) => readSize(source.db, name)),
       readPartials(
         source.db,
         archives.map(({ key }) => key),
@@ -75,7 +73,7 @@ export class PartialCache {
   #keyOf(read: Read, target: Target): string | undefined {
     const { options, driverOptions } = this.query;
     const { collation = read.layout.collation, hint, let: variables } = options;
-    const question = { stages: this.stagesFor(target), collation, hint, variables };
+    const question = { work: this.workFor(target), collation, hint, variables };
     const { ignoreUndefined = false, serializeFunctions } = driverOptions;
     const bytes = Buffer.from(BSON.serialize(question, { ignoreUndefined, serializeFunctions }));
     if (UNREPEATABLE.test(bytes.toString('latin1'))) return undefined;

@@ -4,8 +4,8 @@ import { isPlainObject } from '../documents.js';
 
 /** A grouping as two halves, so that each collection can do its own part. */
 export interface SplitGroup {
-  /** Gives one row a group for one collection. */
-  partial: Document[];
+  /** The `$group` that gives one collection's rows. */
+  partial: Document;
   /** Turns all the collections' rows into what the pipeline would have given. */
   combine: Document[];
   /** Row fields that hold sums. Only whole numbers add up to the same in any order. */
@@ -68,7 +68,7 @@ export function splitGroup([first, ...others]: Document[]): SplitGroup | undefin
     }
   }
   return {
-    partial: [{ $group: partial }],
+    partial,
     combine: [{ $group: combined }, { $replaceWith: result }, ...after, ...others],
     sums,
   };

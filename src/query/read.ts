@@ -81,7 +81,7 @@ export class Read {
     const { allowDiskUse, hint, let: variables, comment } = query.options;
     const extra = {
       collectionUUID: member?.uuid,
-      hint: member && hint,
+      hint: member && (hint ?? fields.hint),
       allowDiskUse,
       let: variables,
     };

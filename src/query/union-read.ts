@@ -14,6 +14,10 @@ import { simplified, targetsOf } from './targets.js';
 const NOTHING = { $match: { _id: { $in: [] } } };
 const SCORE = '__mongoRotateScore';
 
+export function emptyUnion(name: string): Document {
+  return { $unionWith: { coll: name, pipeline: [NOTHING] } };
+}
+
 interface UnionRead {
   feed: Feed;
   /** A union reads a missing collection as empty, so these must be checked by name afterwards. */

@@ -5,7 +5,7 @@ import { withClaim, type Claim } from '../../catalog/claims.js';
 import { renameCollection } from '../../catalog/database.js';
 import { createIndexes, readDefinition } from '../../catalog/definition.js';
 import { permissive } from '../../catalog/indexes.js';
-import { findCollection } from '../../catalog/members.js';
+import { findCollection, requireCollection } from '../../catalog/members.js';
 import type { Series } from '../../catalog/series.js';
 import { hasCode, tolerate } from '../../catalog/server-errors.js';
 import { refreshView } from '../../catalog/view.js';
@@ -88,13 +88,8 @@ export async function swap(
     const tries = await renameLive(series, claim, renames);
     if (server.topology === 'sharded' || !(await findCollection(db, name)))
       await promote(series, standby);
-    return { tries, fresh: await findCollection(db, name) };
+    return { tries, fresh: await requireCollection(db, name) };
   });
-  if (!fresh)
-    throw new RotateError(
-      'LAYOUT_CHANGED',
-      `"${name}" was dropped during its rotation. Try again.`,
-    );
 
   const isStandby = fresh.uuid.equals(standby.uuid);
   await claim.update({
@@ -113,7 +108,7 @@ export async function swap(
 
 /** A text search or a hint fails unless every collection of the series has the index. */
 async function indexSetAside({ db, server }: Series, step: SwapStep, model: string): Promise<void> {
-  const { indexes } = await readDefinition(db, server, (await findCollection(db, model))!);
+  const { indexes } = await readDefinition(db, server, await requireCollection(db, model));
   await createIndexes(
     db,
     { name: step.to, uuid: step.uuid },
