@@ -1,4 +1,4 @@
-import { BSON, Long, type Document } from 'mongodb';
+import { BSON, type Document } from 'mongodb';
 import { parseInstant } from './calendar/instant.js';
 import { isPlainObject } from './documents.js';
 
@@ -47,14 +47,14 @@ export function protectLongs(text: string): string {
 function unwrap(wrapper: Document, key: string, zone: string): unknown {
   const inner: unknown = wrapper[key];
   if (key === '$date' && typeof inner === 'string') return parseInstant(inner, zone);
-  if (key === '$numberLong') return Long.fromStringStrict(String(inner));
+
   const value: unknown =
     key === '$date' && typeof inner === 'number'
       ? new Date(inner)
       : BSON.EJSON.deserialize(wrapper, { relaxed: false });
   const isMalformed =
     (value instanceof Date && Number.isNaN(value.getTime())) ||
-    (key === '$numberInt' && String(Number(value)) !== inner) ||
+    ((key === '$numberInt' || key === '$numberLong') && String(value) !== inner) ||
     (key === '$numberDouble' && Number.isNaN(Number(inner)) && inner !== 'NaN');
   if (isMalformed) throw new Error(`${JSON.stringify(wrapper).slice(0, 80)} is not valid`);
   return value;

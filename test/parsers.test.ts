@@ -263,3 +263,13 @@ test('a damaged manifest is refused, unless it still says the same', () => {
     MANY,
   );
 });
+
+test.each([
+  { $numberLong: '9223372036854775808' },
+  { $numberInt: '1x' },
+  { $numberDouble: 'x' },
+  { $date: 1e20 },
+  { $oid: 'x' },
+])('the value %j is refused', (value) => {
+  expect(() => revive({ value }, 'UTC')).toThrow();
+});
