@@ -265,23 +265,18 @@ test('stored results are shared, and never outlive a change or their archive', a
   expect(await stored()).toBe(2);
 });
 
-test('a thousand archives are read in every way', async () => {
-  const db = freshDatabase();
-  const days = Array.from({ length: 1000 }, (_, n) => new Date(Date.UTC(2023, 0, 1 + n)));
-  for (const [n, time] of days.entries()) {
-    await db
-      .collection(`events-${time.toISOString().slice(0, 10).replaceAll('-', '')}`)
-      .insertOne({ n, time }, { writeConcern: { w: 1 } });
-  }
-  const events = rotatingCollection(db, 'events', { period: 'day' });
-  const all = days.map((_, n) => n);
-  expect(await events.countDocuments()).toBe(1000);
-  expect(await numbers(events.find().sort({ time: 1 }))).toEqual(all);
-  expect(await numbers(events.find().sort({ n: -1 }).limit(2))).toEqual([999, 998]);
-  expect(await events.aggregate([{ $group: { _id: null, all: { $push: '$n' } } }]).next()).toEqual({
-    _id: null,
-    all,
+test('a sum of fractions goes to the union before any archive is grouped in vain', async () => {
+  const { events, commands } = await fiveMonths();
+  const sum = { $sum: { $divide: ['$n', 4] } };
+  expect(await events.aggregate([{ $group: { _id: 0, sum } }]).next()).toEqual({
+    _id: 0,
+    sum: (249 * 250) / 8,
   });
+  const onArchives = commands.filter(({ aggregate }) => /^events-/.test(aggregate));
+  expect(onArchives.map(({ pipeline }) => Object.keys(pipeline[0])[0])).toEqual([
+    '$limit',
+    '$match',
+  ]);
 });
 
 test('a series with no collections is empty', async () => {

@@ -19,23 +19,34 @@ test.each([
     'a default collation, on a standalone server',
     { server: STANDALONE, options: { collation: { locale: 'en', strength: 2 } } },
   ],
+  ['so many weeks that they are read in bundles', { period: 'week' }],
+  ['bundles of weeks with only dates and nulls', { period: 'week', oddTimes: false }],
+  ['bundles of weeks with stored results', { period: 'week', appendOnly: true }],
   ['the time in _id', { timeField: '_id' }],
   ['the time in a nested field', { timeField: 'meta.at' }],
 ])(
   '%s answer as one collection',
   async (
     name,
-    { maintained = true, server = REPLICA_SET, timeField = 'time', oddTimes, appendOnly, options },
+    {
+      maintained = true,
+      server = REPLICA_SET,
+      timeField = 'time',
+      oddTimes,
+      appendOnly,
+      options,
+      period,
+    },
   ) => {
     const db = freshDatabase(server);
     const make = generator(SEEDED.seed * 1000 + name.length, { timeField, oddTimes });
-    const plain = await scatter(db, make, timeField, options);
-    if (maintained) await rotatorAt(db, NOW, { timeField, appendOnly }).runOnce();
+    const plain = await scatter(db, make, timeField, options, period);
+    if (maintained) await rotatorAt(db, NOW, { timeField, appendOnly, period }).runOnce();
     const series = rotatingCollection(db, 'events');
     const { collections } = await series.find().explain();
-    expect(collections.filter(({ reason }) => reason.includes('its fence')).length >= 8).toBe(
-      maintained,
-    );
+    expect(
+      collections.filter(({ reason }) => reason.includes('its fence')).length >= (period ? 25 : 8),
+    ).toBe(maintained);
     expect(await compareQueries(series, plain, make, QUERIES)).toBeGreaterThan(QUERIES / 2);
     expect((await db.collection('mongo_rotate.partials').countDocuments()) > 0).toBe(
       Boolean(appendOnly),

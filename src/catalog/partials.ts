@@ -7,10 +7,10 @@ const PARTIALS_FORMAT = 1;
 const ENTRY_BYTES = 2 ** 20;
 const TOTAL_BYTES = 64 * 2 ** 20;
 
-/** What one pipeline gave for one archive. It is good while `stamp` describes the archive. */
+/** What one pipeline gave for some archives. It is good while `stamp` describes them. */
 export interface Partial {
   _id: string;
-  archive: UUID;
+  archives: UUID[];
   stamp: string;
   /** BSON documents, end to end. */
   rows: Uint8Array;
@@ -59,5 +59,5 @@ export async function storePartials(db: Db, fresh: Partial[]): Promise<void> {
 }
 
 export async function forgetPartials(db: Db, { uuid }: CollectionRef): Promise<void> {
-  await partials(db).deleteMany({ archive: uuid });
+  await partials(db).deleteMany({ archives: uuid });
 }

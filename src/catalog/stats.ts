@@ -1,6 +1,7 @@
-import type { Abortable, AggregateOptions, Db, Document } from 'mongodb';
+import type { Db, Document, RunCommandCursor } from 'mongodb';
 import type { Range } from '../calendar/period.js';
 import type { TimeField } from '../calendar/time-field.js';
+import { PLAIN_BSON } from './database.js';
 import { tolerate } from './server-errors.js';
 
 export interface Stats {
@@ -14,20 +15,15 @@ export interface Stats {
 }
 
 /** From the server's running totals, so the cost does not depend on the collection's size. */
-export async function readStats(
-  db: Db,
-  name: string,
-  options?: AggregateOptions & Abortable,
-): Promise<Stats> {
+export function statsCommand(name: string): Document {
   const storageStats = { count: 1, size: 1, totalSize: 1, numOrphanDocs: 1 };
-  const rows = await db
-    .collection(name)
-    .aggregate(
-      [{ $collStats: { storageStats: {} } }, { $project: { shard: 1, storageStats } }],
-      options,
-    )
-    .toArray()
-    .catch(tolerate('NamespaceNotFound'));
+  const pipeline = [{ $collStats: { storageStats: {} } }, { $project: { shard: 1, storageStats } }];
+  return { aggregate: name, pipeline, cursor: {} };
+}
+
+/** Adds up the rows of a `statsCommand`: there is one for each shard. */
+export async function sumStats(cursor: RunCommandCursor): Promise<Stats> {
+  const rows: Document[] | undefined = await cursor.toArray().catch(tolerate('NamespaceNotFound'));
   const stats: Stats = { documents: 0, bytes: 0, diskBytes: 0, shards: {} };
   for (const row of rows ?? []) {
     const { count = 0, size = 0, totalSize = 0, numOrphanDocs = 0 } = row.storageStats;
@@ -38,6 +34,10 @@ export async function readStats(
     if (row.shard) stats.shards[row.shard as string] = owned;
   }
   return stats;
+}
+
+export function readStats(db: Db, name: string): Promise<Stats> {
+  return sumStats(db.runCursorCommand(statsCommand(name), PLAIN_BSON));
 }
 
 /** The same totals at a tenth of the cost, but with orphans: enough to notice a change. */

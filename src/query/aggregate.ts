@@ -20,7 +20,7 @@ export async function* onServer(query: Query, documents: unknown[], stages: Docu
   const pipeline = [{ $documents: { $literal: documents } }, ...stages];
   const feed = read.feed(undefined, { aggregate: 1, pipeline, cursor: { batchSize: 10_000 } });
   try {
-    for (let batch = await feed.next(); batch.length > 0; batch = await feed.next()) yield batch;
+    yield* feed;
   } finally {
     await read.close();
   }
@@ -33,15 +33,20 @@ async function groupEach(
   group: SplitGroup,
 ): Promise<Buffer[] | undefined> {
   let bytes = 0;
-  function inspect(rows: Buffer[]): void {
-    for (const row of rows) {
-      const fields = rawFields(row);
-      const isExact = group.sums.every((sum) => [INT32, INT64].includes(fields.get(sum)!.type));
-      if (!isExact || (bytes += row.length + 8) > BATCH_BYTES) throw new CannotCombine();
+  function checkSums(rows: Buffer[]): void {
+    for (const fields of rows.map(rawFields)) {
+      if (!group.sums.every((sum) => [INT32, INT64].includes(fields.get(sum)!.type)))
+        throw new CannotCombine();
     }
   }
+  const sample = group.sums.length > 0 ? checkSums : undefined;
+  function rows(reply: Buffer[]): void {
+    for (const { length } of reply) bytes += length + 8;
+    if (bytes > BATCH_BYTES) throw new CannotCombine();
+    sample?.(reply);
+  }
   try {
-    return await partialRows(query, { filter, each, group: group.partial }, inspect);
+    return await partialRows(query, { filter, each, group: group.partial }, { rows, sample });
   } catch (error) {
     if (error instanceof CannotCombine) return undefined;
     throw error;

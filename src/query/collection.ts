@@ -235,7 +235,7 @@ export class RotatingCollection<T extends Document = Document> {
   ): Promise<R> {
     refuseOthers(options, allowed);
     const query = this.#query(options);
-    return query.timed(() => work(query));
+    return query.timeLimit.count(() => work(query));
   }
 }
 

@@ -1,7 +1,9 @@
 import { BSON, type Document } from 'mongodb';
-import { readStats } from '../catalog/stats.js';
+import { PLAIN_BSON } from '../catalog/database.js';
+import { statsCommand, sumStats } from '../catalog/stats.js';
 import { onServer } from './aggregate.js';
 
+import { perTarget } from './fan-out.js';
 import { partialRows } from './partials.js';
 import type { Query } from './query.js';
 
@@ -19,13 +21,17 @@ export async function countDocuments(
 
 export async function estimatedDocumentCount(query: Query): Promise<number> {
   query.allowsSnapshot = false;
-  const { comment } = query.options;
-  const { readPreference, signal } = query.driverOptions;
+  const { readPreference } = query.driverOptions;
   // Unlike the count command, the statistics tell a shard's own documents from its orphans.
-  const counts = await query.perTarget({}, (read, { member }) =>
-    read.unguarded(member, async () => {
-      const options = { comment, readPreference, signal, maxTimeMS: query.timeLeft };
-      return (await readStats(query.source.db, member.name, options)).documents;
+  const counts = await perTarget(query, {}, (read, { member }) =>
+    read.unguarded(member, async (session) => {
+      const command = read.command(member, statsCommand(member.name), 'local');
+      const cursor = query.source.db.runCursorCommand(command, {
+        ...PLAIN_BSON,
+        readPreference,
+        session,
+      });
+      return (await sumStats(cursor)).documents;
     }),
   );
   return counts.reduce((sum, count) => sum + count, 0);
@@ -34,7 +40,7 @@ export async function estimatedDocumentCount(query: Query): Promise<number> {
 export async function distinct(query: Query, key: string, filter: Document): Promise<unknown[]> {
   // mongos refuses to run distinct at a snapshot.
   query.allowsSnapshot = !(await query.source.isSharded());
-  const perCollection = await query.perTarget(filter, async (read, target) => {
+  const perCollection = await perTarget(query, filter, async (read, target) => {
     const { member } = target;
     const command = read.command(member, {
       distinct: member.name,

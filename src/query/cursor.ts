@@ -182,7 +182,7 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
     const { query, batches } = this.#running;
     try {
       for (;;) {
-        const { done, value } = await query.timed(() => batches.next());
+        const { done, value } = await query.timeLimit.count(() => batches.next());
         if (done || this.#hasEnded) return !(this.#hasEnded = true);
         [this.#buffer, this.#position] = [value, 0];
         if (value.length > 0) return true;

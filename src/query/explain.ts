@@ -3,9 +3,10 @@ import { parallelGroup } from './aggregate.js';
 import { findStrategy } from './find.js';
 import { mostNeeded, type FindSpec } from './find-spec.js';
 import { defined } from './options.js';
+import { partialCommand } from './partials.js';
 import { asFind, splitPipeline, topOfEach } from './pipeline.js';
 import type { Query } from './query.js';
-import { explainTargets, type CollectionChoice } from './targets.js';
+import { explainTargets, targetsToScan, type CollectionChoice, type Target } from './targets.js';
 
 export interface Explanation {
   strategy: string;
@@ -24,29 +25,23 @@ export async function explain(
     ? { ...spec, each: [], rest: [] }
     : splitPipeline(subject as Document[]);
   const group = await parallelGroup(query, rest);
-  const commandOn = (name: string): Document =>
-    spec
-      ? {
-          find: name,
-          filter,
-          sort: spec.sort,
-          projection: spec.projection,
-          limit: mostNeeded(spec),
-        }
-      : {
-          aggregate: name,
-          pipeline: [
-            { $match: filter },
-            ...each,
-            ...(group ? [{ $group: group.partial }] : topOfEach(rest)),
-          ],
-          cursor: {},
-        };
+  const isSharded = await query.source.isSharded();
+  function commandOn(target: Target): Document {
+    const { name } = target.member;
+    if (spec) {
+      const { sort, projection } = spec;
+      return { find: name, filter, sort, projection, limit: mostNeeded(spec) };
+    }
+    if (group) return partialCommand([target], { filter, each, group: group.partial }, isSharded);
+    const pipeline = [{ $match: target.filter }, ...each, ...topOfEach(rest)];
+    return { aggregate: name, pipeline, cursor: {} };
+  }
 
   const collections: Explanation['collections'] = explainTargets(layout, filter);
-  for (const choice of verbosity ? collections.filter(({ read }) => read) : []) {
+  for (const target of verbosity ? targetsToScan(layout, filter, query.options.hint) : []) {
     const { collation = layout.collation, hint, let: variables } = query.options;
-    const command = defined({ ...commandOn(choice.name), collation, hint, let: variables });
+    const command = defined({ ...commandOn(target), collation, hint, let: variables });
+    const choice = collections.find(({ name }) => name === target.member.name)!;
     choice.plan = await query.db.command({ explain: command, verbosity }, query.driverOptions);
   }
   return {

@@ -33,6 +33,11 @@ export class Feed<T = Document> {
     return hasMore ? (this.cursor.readBufferedDocuments() as T[]) : [];
   }
 
+  /** The replies that are left. */
+  async *[Symbol.asyncIterator](): AsyncGenerator<T[], void> {
+    for (let reply = await this.next(); reply.length > 0; reply = await this.next()) yield reply;
+  }
+
   async all(): Promise<T[]> {
     const batches: T[][] = [];
     while (!this.isSpent) batches.push(await this.next());

@@ -85,7 +85,7 @@ export class RotatingFindCursor<T = Document> extends RotatingCursor<T, Rotating
   async count(): Promise<number> {
     const query = this.makeQuery(this.options);
     const { filter, skip, limit } = toFindSpec(this.criteria, this.options);
-    return query.timed(() => countDocuments(query, filter, skip, limit));
+    return query.timeLimit.count(() => countDocuments(query, filter, skip, limit));
   }
 
   async explain(verbosity?: string): Promise<Explanation> {

@@ -37,7 +37,7 @@ export async function* sortOnServer(query: Query, spec: FindSpec): Batches {
   const { filter, sort, projection } = spec;
   const limit = mostNeeded(spec);
   const pipeline = [{ $match: filter }, { $sort: sort }, ...(limit ? [{ $limit: limit }] : [])];
-  if (!projection || !isFindOnly(projection)) {
+  if (!isFindOnly(projection)) {
     return yield* aggregateUnion(
       query,
       projection ? [...pipeline, { $project: projection }] : pipeline,

@@ -12,6 +12,8 @@ export interface FindSpec {
 
 /** Larger batches are no faster, and outlive the young heap, which makes the process grow. */
 export const STREAM_BATCH = 300;
+/** As many as fit in a reply. */
+export const WHOLE_BATCH = 2 ** 30;
 
 /** The most documents that any one collection need give, as a command's `limit`. */
 export function mostNeeded({ skip, limit }: FindSpec): number | undefined {

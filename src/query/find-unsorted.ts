@@ -1,13 +1,24 @@
 import type { Document } from 'mongodb';
+
+import { evenly, readUnion, singly, type Bundle } from './bundles.js';
+import { fanOut } from './fan-out.js';
 import type { Feed } from './feed.js';
-import { mostNeeded, STREAM_BATCH, type FindSpec } from './find-spec.js';
+import { mostNeeded, STREAM_BATCH, WHOLE_BATCH, type FindSpec } from './find-spec.js';
 import { Given } from './given.js';
-import { keyedProjection } from './projection.js';
+import { isFindOnly, keyedProjection } from './projection.js';
 import { cannotResume, type Batches, type Query } from './query.js';
-import { simplified, targetsOf } from './targets.js';
+import type { Read } from './read.js';
+import { targetsToScan } from './targets.js';
 
 /** How many collections may have a reply waiting. */
 const MOST_AHEAD = 4;
+
+function findInBundle(read: Read, bundle: Bundle, projection?: Document): Promise<Document[]> {
+  if (bundle.length > 1)
+    return readUnion(read, bundle, projection ? [{ $project: projection }] : []);
+  const [{ member, filter }] = bundle;
+  return read.feed(member, { find: member.name, filter, projection, batchSize: WHOLE_BATCH }).all();
+}
 
 /** All matches at once, from several collections at a time. */
 export async function findAll(
@@ -15,16 +26,12 @@ export async function findAll(
   filter: Document,
   projection?: Document,
 ): Promise<Document[]> {
-  const found = await query.perTarget(filter, (read, target) =>
-    read
-      .feed(target.member, {
-        find: target.member.name,
-        filter: target.filter,
-        projection,
-        batchSize: 2 ** 30,
-      })
-      .all(),
-  );
+  const found = await fanOut(query, filter, (read, targets) => ({
+    bundles: isFindOnly(projection)
+      ? singly(targets)
+      : evenly(read, targets, { filter, projection }),
+    ask: (bundle) => findInBundle(read, bundle, projection),
+  }));
   return ([] as Document[]).concat(...found);
 }
 
@@ -58,8 +65,9 @@ export function findUnsorted(query: Query, spec: FindSpec): Batches {
     documentsMoved ||= version !== undefined && version !== layout.version;
     const sharedSieve = documentsMoved ? sieveOf(givenAnywhere()) : undefined;
 
-    const all = targetsOf(layout, filter).filter(({ member }) => !finished.has(member.id));
-    const targets = query.options.hint ? all : simplified(layout, all);
+    const targets = targetsToScan(layout, filter, query.options.hint).filter(
+      ({ member }) => !finished.has(member.id),
+    );
     if (sort.get('$natural') === -1) targets.reverse();
     const feeds: Feed[] = [];
     for (const [position, { member }] of targets.entries()) {
@@ -84,7 +92,7 @@ export function findUnsorted(query: Query, spec: FindSpec): Batches {
       const feed = feeds[position]!;
       const given = fromBegun.get(member.id) ?? new Given();
       const isNew = sharedSieve ?? sieveOf(given);
-      for (let reply = await feed.next(); reply.length > 0; reply = await feed.next()) {
+      for await (const reply of feed) {
         feed.prefetch();
         const batch = reply.filter(isNew);
         if (batch.length === 0) continue;

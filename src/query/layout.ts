@@ -190,12 +190,16 @@ export class LayoutSource {
 
   /** Notices a collection that has been added, or a fence that has been removed, by anyone. */
   async hasNothingNew(layout: Layout): Promise<boolean> {
-    return signature(await this.#list(layout.recheck)) === layout.unfenced;
+    // Cheaper than a cursor. A listing too long for one reply only counts as a change.
+    const { cursor } = await this.db.command(
+      { listCollections: 1, filter: layout.recheck },
+      METADATA,
+    );
+    return signature(cursor.firstBatch) === layout.unfenced;
   }
 
   /** Whether these members still have their names, for commands that cannot carry a UUID. */
   async stillNamed(members: Member[]): Promise<boolean> {
-    if (members.length === 0) return true;
     const listing = await this.#list({ name: { $in: members.map(({ name }) => name) } });
     const ids = new Map(listing.map(({ name, info }) => [name, info?.uuid?.toString('hex')]));
     return members.every(({ name, id }) => ids.get(name) === id);

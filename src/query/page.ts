@@ -118,7 +118,7 @@ export async function page(
       'A page can be sorted only by fields. Use find() with skip and limit.',
     );
   }
-  if (projection && isFindOnly(projection))
+  if (isFindOnly(projection))
     throw unsupported(
       'A page with $slice, $elemMatch, $meta or .$',
       'Use aggregation expressions.',

@@ -1,82 +1,82 @@
-import { BSON, type Document } from 'mongodb';
+import { BSON } from 'mongodb';
 import { createHash } from 'node:crypto';
-import pLimit from 'p-limit';
 import { readPartials, storePartials, type Partial } from '../catalog/partials.js';
 import { splitDocuments } from '../catalog/raw.js';
 import { editStamp } from '../catalog/state.js';
 import { readSize } from '../catalog/stats.js';
-import { WIDTH, type Query } from './query.js';
+import type { Bundle } from './bundles.js';
+import { mapAtWidth } from './fan-out.js';
+import type { PartialWork } from './partials.js';
 import type { Read } from './read.js';
-import type { Target } from './targets.js';
 
 /** Whatever depends on the time, on chance or on who asks. Stored stages never read another collection. */
 const UNREPEATABLE =
   /\$\$(NOW|CLUSTER_TIME|USER_ROLES)|\$(rand|sampleRate|function|where|currentDate|createUUID|createObjectId)\0/;
 
-/** Archives' stored results for one query, on a series that is `appendOnly`. */
+/** Undefined for what must never be stored. */
+function keyOf({ query, layout }: Read, bundle: Bundle, work: PartialWork): string | undefined {
+  const [{ member, filter }] = bundle;
+  if (member.role !== 'archive') return undefined;
+  const { collation = layout.collation, hint, let: variables } = query.options;
+  const archives = bundle.map((target) => target.member.id);
+  const question = { archives, ...work, filter, collation, hint, variables };
+  const { ignoreUndefined = false, serializeFunctions } = query.driverOptions;
+  const bytes = Buffer.from(BSON.serialize(question, { ignoreUndefined, serializeFunctions }));
+  if (UNREPEATABLE.test(bytes.toString('latin1'))) return undefined;
+  return createHash('sha256').update(bytes).digest('base64url');
+}
+
+/** Archives' stored results for one try at a query, on a series that is `appendOnly`. */
 export class PartialCache {
-  readonly #entries = new Map<string, Omit<Partial, 'rows'>>();
-  readonly #hits = new Map<string, Buffer[]>();
-  readonly #fresh = new Map<string, Partial>();
+  readonly #keys = new Map<Bundle, string>();
+  readonly #stamps = new Map<Bundle, string>();
+  readonly #fresh: Partial[] = [];
+  #stored?: Promise<Map<string, Partial>>;
 
   constructor(
-    private readonly query: Query,
-    private readonly workFor: (target: Target) => Document,
-  ) {}
-
-  async load(read: Read, targets: Target[]): Promise<void> {
-    const { layout, snapshot } = read;
-    for (const known of [this.#entries, this.#hits, this.#fresh]) known.clear();
-    if (!layout.appendOnly || snapshot) return;
-    const archives = targets.flatMap((target) => {
-      const key = target.member.role === 'archive' && this.#keyOf(read, target);
-      return key ? { ...target.member, key } : [];
-    });
-    if (archives.length === 0) return;
-
-    const { source } = this.query;
-    const [{ state, version }, stats, stored] = await Promise.all([
-      source.glance(),
-      pLimit(WIDTH).map(archives, ({ name }) => readSize(source.db, name)),
-      readPartials(
-        source.db,
-        archives.map(({ key }) => key),
-      ),
-    ]);
-    const edits = editStamp(state);
-    if (edits === undefined || version !== layout.version) return;
-    for (const [position, { id, uuid, key }] of archives.entries()) {
-      const { documents, bytes } = stats[position]!;
-      const stamp = [version, edits, documents, bytes].join();
-      const entry = stored.get(key);
-      if (entry?.stamp === stamp)
-        this.#hits.set(id, splitDocuments(Buffer.from(entry.rows)).documents);
-      else this.#entries.set(id, { _id: key, archive: uuid, stamp });
+    private readonly read: Read,
+    bundles: Bundle[],
+    work: PartialWork,
+  ) {
+    for (const bundle of bundles) {
+      const key = keyOf(read, bundle, work);
+      if (key) this.#keys.set(bundle, key);
     }
   }
 
-  get({ member }: Target): Buffer[] | undefined {
-    return this.#hits.get(member.id);
+  /** Call it before working out rows to `set`, so that their stamp is older than they are. */
+  async get(bundle: Bundle): Promise<Buffer[] | undefined> {
+    const key = this.#keys.get(bundle);
+    const entry = key && (await (this.#stored ??= this.#load())).get(key);
+    if (!entry || entry.stamp !== this.#stamps.get(bundle)) return undefined;
+    return splitDocuments(Buffer.from(entry.rows)).documents;
   }
 
-  set({ member }: Target, rows: Buffer[]): void {
-    const entry = this.#entries.get(member.id);
-    if (entry) this.#fresh.set(member.id, { ...entry, rows: Buffer.concat(rows) });
+  set(bundle: Bundle, rows: Buffer[]): void {
+    const stamp = this.#stamps.get(bundle);
+    if (stamp === undefined) return;
+    const archives = bundle.map(({ member }) => member.uuid);
+    this.#fresh.push({ _id: this.#keys.get(bundle)!, archives, stamp, rows: Buffer.concat(rows) });
   }
 
   /** A reader who may not write, or cannot just now, still has the right answer. */
   async store(): Promise<void> {
-    if (this.#fresh.size > 0)
-      await storePartials(this.query.source.db, [...this.#fresh.values()]).catch(() => {});
+    await storePartials(this.read.query.source.db, this.#fresh).catch(() => {});
   }
 
-  #keyOf(read: Read, target: Target): string | undefined {
-    const { options, driverOptions } = this.query;
-    const { collation = read.layout.collation, hint, let: variables } = options;
-    const question = { work: this.workFor(target), collation, hint, variables };
-    const { ignoreUndefined = false, serializeFunctions } = driverOptions;
-    const bytes = Buffer.from(BSON.serialize(question, { ignoreUndefined, serializeFunctions }));
-    if (UNREPEATABLE.test(bytes.toString('latin1'))) return undefined;
-    return `${target.member.id}:${createHash('sha256').update(bytes).digest('base64url')}`;
+  async #load(): Promise<Map<string, Partial>> {
+    const { source } = this.read.query;
+    const bundles = [...this.#keys.keys()];
+    const [{ state, version }, stored, sizes] = await Promise.all([
+      source.glance(),
+      readPartials(source.db, [...this.#keys.values()]),
+      mapAtWidth(bundles.flat(), ({ member }) => readSize(source.db, member.name)),
+    ]);
+    const edits = editStamp(state);
+    if (edits !== undefined && version === this.read.layout.version) {
+      for (const bundle of bundles)
+        this.#stamps.set(bundle, JSON.stringify([version, edits, sizes.splice(0, bundle.length)]));
+    }
+    return stored;
   }
 }

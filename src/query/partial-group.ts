@@ -8,7 +8,7 @@ export interface SplitGroup {
   partial: Document;
   /** Turns all the collections' rows into what the pipeline would have given. */
   combine: Document[];
-  /** Row fields that hold sums. Only whole numbers add up to the same in any order. */
+  /** Row fields that may hold sums of fractions. Only whole numbers add up to the same in any order. */
   sums: string[];
 }
 
@@ -58,7 +58,7 @@ export function splitGroup([first, ...others]: Document[]): SplitGroup | undefin
     partial[value] = operator === '$avg' ? { $sum: operand } : accumulator;
     combined[value] = { [isExtreme ? operator : '$sum']: `$${value}` };
     result[field] = `$${value}`;
-    if (!isExtreme) sums.push(value);
+    if (!isExtreme && operator !== '$count' && operand !== 1) sums.push(value);
     if (operator === '$avg') {
       partial[count] = { $sum: { $cond: [{ $isNumber: [operand] }, 1, 0] } };
       combined[count] = { $sum: `$${count}` };

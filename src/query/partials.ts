@@ -1,18 +1,30 @@
-import type { Document } from 'mongodb';
-import type { Feed } from './feed.js';
+import { MinKey, type Document } from 'mongodb';
+import { union } from '../catalog/union.js';
+import { byMonth, evenly, singly, type Bundle } from './bundles.js';
+import { fanOut } from './fan-out.js';
 import { PartialCache } from './partial-cache.js';
 import type { Query } from './query.js';
 import type { Read } from './read.js';
 import { isEmpty, type Target } from './targets.js';
-import { emptyUnion } from './union-read.js';
+import { emptyBranch } from './union-read.js';
 
 const BATCH_ROWS = 10_000;
+const SAMPLE_SIZE = 200;
+const EVERY_ID = { _id: { $gte: new MinKey() } };
 
-/** The work that each collection does apart: per-document stages, and then one `$group`. */
+/** The work that collections do apart: per-document stages, and then one `$group`. */
 export interface PartialWork {
   filter: Document;
   each: Document[];
   group: Document;
+}
+
+/** Each may throw, to give up. */
+export interface Inspector {
+  /** Sees every row of the answer. */
+  rows: (rows: Buffer[]) => void;
+  /** Sees the totals of a few documents, before any archive is read in full. */
+  sample?: (rows: Buffer[]) => void;
 }
 
 function onlyCounts({ _id, ...accumulators }: Document): boolean {
@@ -22,56 +34,87 @@ function onlyCounts({ _id, ...accumulators }: Document): boolean {
   );
 }
 
-function open(
-  read: Read,
-  { member, filter }: Target,
-  { each, group }: PartialWork,
-  isSharded: boolean,
-): Feed<Buffer> {
-  const counts = onlyCounts(group);
-  // Counting keys is about twice as fast as counting documents.
-  const byKeys =
-    counts && each.length === 0 && isEmpty(filter) && !isSharded && !member.options.clusteredIndex;
+/** The aggregate command that gives a bundle's rows. */
+export function partialCommand(bundle: Bundle, work: PartialWork, isSharded: boolean): Document {
+  const { each, group: $group } = work;
+  const counts = onlyCounts($group);
+  const isBare = Object.keys($group).length === 1;
+  // Counting keys is about twice as fast as counting documents, but shards must look for orphans.
+  const byKeys = counts && each.length === 0 && !isSharded;
+  const keys = isEmpty(work.filter) ? EVERY_ID : work.filter;
+  // A union would take the work away from the shards, and the index from a count or a bare grouping.
+  const groupsApart = counts || isBare || isSharded;
+  const branches = bundle.map(({ member, filter }) => ({
+    name: member.name,
+    stages: [
+      { $match: byKeys && isEmpty(filter) ? keys : filter },
+      ...each,
+      ...(groupsApart ? [{ $group }] : []),
+    ],
+  }));
   // On the 8.x builds measured, a leading $group is up to ten times slower than one after a union.
-  // But a union would take the work away from the shards, and the index from a bare grouping.
-  const detour =
-    !counts && !isSharded && Object.keys(group).length > 1 ? [emptyUnion(member.name)] : [];
-  const aggregate = {
-    aggregate: member.name,
-    pipeline: [{ $match: filter }, ...each, ...detour, { $group: group }],
-    hint: byKeys ? '_id_' : undefined,
-    cursor: { batchSize: BATCH_ROWS },
-  };
-  return read.feed(member, aggregate, { raw: true, batchSize: BATCH_ROWS });
+  if (!groupsApart && bundle.length === 1) branches.push(emptyBranch(bundle[0].member.name));
+  const { name, stages } = union(branches);
+  if (!groupsApart) stages.push({ $group });
+  else if (isBare && bundle.length > 1) stages.push({ $group: { _id: '$_id' } });
+  return { aggregate: name, pipeline: stages, cursor: { batchSize: BATCH_ROWS } };
 }
 
-/** All the collections' rows, as raw BSON. `inspect` sees each reply, and may throw to give up. */
+/** Only a hint at what is to come, so a failure, as of a `$text` that is not first, says nothing. */
+function sampleRows(read: Read, { member, filter }: Target, work: PartialWork): Promise<Buffer[]> {
+  const totals = { $group: { ...work.group, _id: null } };
+  const pipeline = [{ $limit: SAMPLE_SIZE }, { $match: filter }, ...work.each, totals];
+  return read
+    .feed<Buffer>(member, { aggregate: member.name, pipeline, cursor: {} }, { raw: true })
+    .all()
+    .catch(() => []);
+}
+
+async function readRows(
+  read: Read,
+  bundle: Bundle,
+  command: Document,
+  inspector?: Inspector,
+): Promise<Buffer[]> {
+  const [first, ...others] = bundle.map(({ member }) => member);
+  const feed = read.feed<Buffer>(first, command, { raw: true, batchSize: BATCH_ROWS });
+  const rows: Buffer[] = [];
+  for await (const reply of feed) {
+    inspector?.rows(reply);
+    rows.push(...reply);
+  }
+  await read.confirmNames(others);
+  return rows;
+}
+
+/** All the collections' rows, as raw BSON. */
 export async function partialRows(
   query: Query,
   work: PartialWork,
-  inspect?: (rows: Buffer[]) => void,
+  inspector?: Inspector,
 ): Promise<Buffer[]> {
   const isSharded = await query.source.isSharded();
-  const cache = new PartialCache(query, ({ filter }) => ({ ...work, filter }));
-  const perCollection = await query.perTarget(
-    work.filter,
-    async (read, target) => {
-      const stored = cache.get(target);
+  let cache: PartialCache | undefined;
+  const perBundle = await fanOut(query, work.filter, (read, targets) => {
+    const stores = read.layout.appendOnly && !read.snapshot;
+    const bundles = isSharded ? singly(targets) : (stores ? byMonth : evenly)(read, targets, work);
+    const ownCache = (cache = stores ? new PartialCache(read, bundles, work) : undefined);
+    let sampled: Promise<void> | undefined;
+
+    async function ask(bundle: Bundle): Promise<Buffer[]> {
+      const stored = await ownCache?.get(bundle);
       if (stored) {
-        inspect?.(stored);
+        inspector?.rows(stored);
         return stored;
       }
-      const feed = open(read, target, work, isSharded);
-      const rows: Buffer[] = [];
-      for (let reply = await feed.next(); reply.length > 0; reply = await feed.next()) {
-        inspect?.(reply);
-        rows.push(...reply);
-      }
-      cache.set(target, rows);
+      if (inspector?.sample && bundles.length > 2 && bundle[0].member.role !== 'live')
+        await (sampled ??= sampleRows(read, bundle[0], work).then(inspector.sample));
+      const rows = await readRows(read, bundle, partialCommand(bundle, work, isSharded), inspector);
+      ownCache?.set(bundle, rows);
       return rows;
-    },
-    (read, targets) => cache.load(read, targets),
-  );
-  await cache.store();
-  return perCollection.flat();
+    }
+    return { bundles, ask };
+  });
+  await cache?.store();
+  return perBundle.flat();
 }

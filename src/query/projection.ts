@@ -45,7 +45,7 @@ export function isInclusion(projection: Document): boolean {
 }
 
 /** Whether an aggregation's `$project` would refuse it, or read it another way. */
-export function isFindOnly(projection: Document): boolean {
+export function isFindOnly(projection: Document = {}): boolean {
   return flatten(projection).some(
     ([path, value]) =>
       path.endsWith('.$') ||

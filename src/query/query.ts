@@ -1,30 +1,24 @@
 import {
-  MongoServerError,
   ReadConcern,
   ReadPreference,
   type Db,
   type Document,
   type RunCursorCommandOptions,
 } from 'mongodb';
-import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import pLimit from 'p-limit';
 import { halfMovedError } from '../catalog/claims.js';
-import { hasCode, isOutage, SERVER_CODES } from '../catalog/server-errors.js';
+import { hasCode, isOutage } from '../catalog/server-errors.js';
 import { unsupportedServer } from '../catalog/server.js';
 import { messageOf, RotateError } from '../errors.js';
 import { sameMembers, type LayoutSource } from './layout.js';
-import { BSON_OPTIONS, unsupported, wholeNumber, type ReadOptions } from './options.js';
+import { BSON_OPTIONS, unsupported, type ReadOptions } from './options.js';
 import { Read, StaleLayout } from './read.js';
-import { simplified, targetsOf, type Target } from './targets.js';
+import { TimeLimit } from './time-limit.js';
 
 /** A query gives up when it has had this many tries and this much time without getting further. */
 const LEAST_TRIES = 6;
 const PATIENCE_MS = 5000;
 const OUTAGE_TRIES = 2;
-
-/** How many collections are asked at once. */
-export const WIDTH = 8;
 
 export type Batches<T = Document> = AsyncGenerator<T[], void>;
 
@@ -52,16 +46,14 @@ export function cannotResume(series: string, advice: string): RotateError {
   );
 }
 
-/** One call by the user: its options, its time limit, and its tries on changing layouts. */
+/** One call by the user: its options, and its tries on changing layouts. */
 export class Query {
   readonly driverOptions: RunCursorCommandOptions & { signal?: AbortSignal };
   readonly readConcern?: string;
+  readonly timeLimit: TimeLimit;
   /** Turned off by commands that a cluster cannot run at a snapshot. */
   allowsSnapshot = true;
   readonly #readsLatest: boolean;
-  readonly #deadline?: AbortController;
-  #spentMs = 0;
-  #workingSince = 0;
 
   constructor(
     readonly db: Db,
@@ -74,54 +66,16 @@ export class Query {
       throw unsupported(`readConcern "${this.readConcern}"`, 'Use local or majority.');
     }
     this.#readsLatest = readPreference.mode === 'primary' && this.readConcern !== 'majority';
-    if (options.maxTimeMS && wholeNumber('maxTimeMS', options.maxTimeMS, 0))
-      this.#deadline = new AbortController();
-
-    this.driverOptions = { ...db.bsonOptions, raw: false, fieldsAsRaw: undefined, readPreference };
+    this.timeLimit = new TimeLimit(options);
+    this.driverOptions = {
+      ...db.bsonOptions,
+      raw: false,
+      fieldsAsRaw: undefined,
+      readPreference,
+      signal: this.timeLimit.signal,
+    };
     for (const name of BSON_OPTIONS)
       if (options[name] !== undefined) this.driverOptions[name] = options[name];
-    if (options.signal ?? this.#deadline) {
-      this.driverOptions.signal = AbortSignal.any(
-        [options.signal ?? [], this.#deadline?.signal ?? []].flat(),
-      );
-      setMaxListeners(0, this.driverOptions.signal);
-    }
-  }
-
-  get timeLeft(): number | undefined {
-    if (!this.#deadline) return undefined;
-    return Math.max(
-      1,
-      Math.ceil(this.options.maxTimeMS! - this.#spentMs - (performance.now() - this.#workingSince)),
-    );
-  }
-
-  /** Counts `work` against maxTimeMS. As with the server's limit, the consumer's time is free. */
-  async timed<T>(work: () => Promise<T>): Promise<T> {
-    const { signal } = this.driverOptions;
-    if (!signal) return work();
-    signal.throwIfAborted();
-    this.#workingSince = performance.now();
-    const expire = (): void =>
-      this.#deadline!.abort(
-        new MongoServerError({
-          message: 'operation exceeded time limit',
-          code: SERVER_CODES.MaxTimeMSExpired,
-          codeName: 'MaxTimeMSExpired',
-        }),
-      );
-    const timer = this.#deadline && setTimeout(expire, this.timeLeft);
-    let onAbort = (): void => {};
-    const aborted = new Promise<never>((_, reject) => {
-      signal.addEventListener('abort', (onAbort = () => reject(signal.reason as Error)));
-    });
-    try {
-      return await Promise.race([aborted, work()]);
-    } finally {
-      clearTimeout(timer);
-      signal.removeEventListener('abort', onAbort);
-      this.#spentMs += performance.now() - this.#workingSince;
-    }
   }
 
   /** Runs `attempt` until it gets to its end. It must itself leave out what it has given before. */
@@ -167,32 +121,6 @@ export class Query {
     const { value } = await answers.next();
     await answers.return();
     return value![0]!;
-  }
-
-  /**
-   * Asks each collection apart, several at once. A rotation renames collections but moves no
-   * document, so the answers that are already in stay good through it.
-   */
-  perTarget<T>(
-    filter: Document,
-    ask: (read: Read, target: Target) => Promise<T>,
-    prepare?: (read: Read, targets: Target[]) => Promise<void>,
-  ): Promise<T[]> {
-    let known = { version: -1, answers: new Map<string, T>() };
-    return this.whole(async (read) => {
-      const { layout } = read;
-      if (known.version !== layout.version) known = { version: layout.version, answers: new Map() };
-      const { answers } = known;
-      const all = targetsOf(layout, filter);
-      const targets = this.options.hint ? all : simplified(layout, all);
-      // The live collection goes first, while it still has its name.
-      const open = targets.filter(({ member }) => !answers.has(member.id)).reverse();
-      if (prepare) await prepare(read, open);
-      const answer = async (target: Target): Promise<unknown> =>
-        answers.set(target.member.id, await ask(read, target));
-      await (open.length > WIDTH ? pLimit(WIDTH).map(open, answer) : Promise.all(open.map(answer)));
-      return targets.map(({ member }) => answers.get(member.id)!);
-    });
   }
 
   /** For a command that reads none of the series' collections, after one that has. */

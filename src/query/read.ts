@@ -35,15 +35,12 @@ export class Read {
   /** For a layout from an earlier query: checks it while the first commands are under way. */
   recheckLayout(): void {
     const { source } = this.query;
-    this.#opening = (async () => {
-      // After the caller's own commands, which take longer.
-      await Promise.resolve();
-      const [hasNothingNew] = await Promise.all([
-        source.hasNothingNew(this.layout),
-        source.isQuiet(this.layout) || this.#checkState(),
-      ]);
+    this.#opening = Promise.all([
+      source.hasNothingNew(this.layout),
+      source.isQuiet(this.layout) || this.#checkState(),
+    ]).then(([hasNothingNew]) => {
       if (!hasNothingNew) throw new StaleLayout();
-    })();
+    });
     this.#opening.catch(() => {});
   }
 
@@ -56,14 +53,14 @@ export class Read {
   }
 
   /** Adds what every command on a member carries. With no member, it runs on the database. */
-  command(member: Member | undefined, fields: Document): Document {
-    const { options, readConcern: level } = this.query;
+  command(member: Member | undefined, fields: Document, level = this.query.readConcern): Document {
+    const { options } = this.query;
     const { time } = this.layout;
     return defined({
       ...fields,
       collation: options.collation ?? collationFor(this.layout, member),
       comment: options.comment,
-      maxTimeMS: this.query.timeLeft,
+      maxTimeMS: this.query.timeLimit.left,
       readConcern: time
         ? { ...(level && { level }), ...readConcernAt(time, this.snapshot) }
         : level && { level },
@@ -79,18 +76,13 @@ export class Read {
     if (this.#isClosed) throw new StaleLayout();
     const { query } = this;
     const { allowDiskUse, hint, let: variables, comment } = query.options;
-    const extra = {
-      collectionUUID: member?.uuid,
-      hint: member && (hint ?? fields.hint),
-      allowDiskUse,
-      let: variables,
-    };
+    const command = this.command(member, fields);
+    if (member) command.collectionUUID = member.uuid;
+    if (member && hint) command.hint = hint;
+    if (allowDiskUse !== undefined) command.allowDiskUse = allowDiskUse;
+    if (variables) command.let = variables;
     const session = query.source.sessionAt(this.layout.time);
-    const cursor = query.db.runCursorCommand(this.command(member, { ...fields, ...extra }), {
-      ...query.driverOptions,
-      ...bson,
-      session,
-    });
+    const cursor = query.db.runCursorCommand(command, { session, ...query.driverOptions, ...bson });
     if (batchSize) cursor.setBatchSize(batchSize);
     if (comment !== undefined) cursor.setComment(comment);
     const feed: Feed<T> = new Feed<T>(cursor, session, (isLast) => {
@@ -101,12 +93,17 @@ export class Read {
     return feed;
   }
 
+  /** A command without a UUID, or a branch of a union, may have met another collection or none. */
+  async confirmNames(members: Member[]): Promise<void> {
+    if (members.length > 0 && !(await this.query.source.stillNamed(members)))
+      throw new StaleLayout();
+  }
+
   /** Runs a command that cannot carry a UUID, and then makes sure that it met the right collection. */
   async unguarded<T>(member: Member, run: (session: ClientSession) => Promise<T>): Promise<T> {
-    const { source } = this.query;
-    const session = source.sessionAt(this.layout.time);
+    const session = this.query.source.sessionAt(this.layout.time);
     const answer = await run(session).finally(() => session.endSession());
-    if (!(await source.stillNamed([member]))) throw new StaleLayout();
+    await this.confirmNames([member]);
     this.#unconfirmed = true;
     return answer;
   }

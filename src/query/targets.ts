@@ -1,4 +1,4 @@
-import type { Document } from 'mongodb';
+import type { Document, Hint } from 'mongodb';
 import type { Member } from '../catalog/members.js';
 import type { Layout } from './layout.js';
 import { isPlainObject } from '../documents.js';
@@ -27,14 +27,16 @@ export function targetsOf({ members, shape }: Layout, filter: Document): Target[
 }
 
 /**
- * Leaves out the time condition for archives that lie wholly within it. A scan is then faster
- * than going through the time index, and a stored result serves every range that covers them.
+ * The same, without the time condition for archives that lie wholly within it. A scan is then
+ * faster than going through the time index, and a stored result serves every range that covers
+ * them. A hinted index may need the condition.
  */
-export function simplified({ shape }: Layout, targets: Target[]): Target[] {
-  const filter = targets[0]?.filter;
-  if (!isPlainObject(filter) || !(shape.time.path in filter)) return targets;
-  const { [shape.time.path]: condition, ...rest } = filter;
-  const bounds = ofCondition(condition, shape.time);
+export function targetsToScan(layout: Layout, filter: Document, hint?: Hint): Target[] {
+  const { time } = layout.shape;
+  const targets = targetsOf(layout, filter);
+  if (hint || !isPlainObject(filter) || !(time.path in filter)) return targets;
+  const { [time.path]: condition, ...rest } = filter;
+  const bounds = ofCondition(condition, time);
   return targets.map(({ member }) => ({
     member,
     filter: member.fence && allMatch(bounds, member.fence) ? rest : filter,

@@ -54,8 +54,25 @@ function any(all: TimeBounds[]): TimeBounds {
   };
 }
 
+/** Both lists are in order, and so is the result. */
+function shared(a: Range[], b: Range[]): Range[] {
+  const result: Range[] = [];
+  for (let i = 0, j = 0; i < a.length && j < b.length; a[i]!.end < b[j]!.end ? i++ : j++) {
+    const start = Math.max(a[i]!.start, b[j]!.start);
+    const end = Math.min(a[i]!.end, b[j]!.end);
+    if (start < end) result.push({ start, end });
+  }
+  return result;
+}
+
 function every(all: TimeBounds[]): TimeBounds {
-  return all.length === 1 ? all[0]! : not(any(all.map(not)));
+  let may = ALWAYS;
+  let must = ALWAYS;
+  for (const bounds of all) {
+    may = shared(may, bounds.may);
+    must = shared(must, bounds.must);
+  }
+  return { may, must };
 }
 
 function compare(operator: string, value: unknown, time: TimeField): TimeBounds {

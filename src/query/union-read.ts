@@ -1,21 +1,20 @@
 import { BSON, type Document } from 'mongodb';
 import type { Member } from '../catalog/members.js';
 import { BATCH_BYTES } from '../catalog/raw.js';
-import { union } from '../catalog/union.js';
+import { union, type Branch } from '../catalog/union.js';
 import type { Feed } from './feed.js';
 import { STREAM_BATCH } from './find-spec.js';
 import { unsupported } from './options.js';
 import { isBlocking, splitPipeline, topOfEach } from './pipeline.js';
 import { cannotResume, type Batches, type Query } from './query.js';
-import { StaleLayout, type Read } from './read.js';
+import type { Read } from './read.js';
 import { SelfReferences } from './self-reference.js';
-import { simplified, targetsOf } from './targets.js';
+import { targetsToScan } from './targets.js';
 
-const NOTHING = { $match: { _id: { $in: [] } } };
 const SCORE = '__mongoRotateScore';
 
-export function emptyUnion(name: string): Document {
-  return { $unionWith: { coll: name, pipeline: [NOTHING] } };
+export function emptyBranch(name: string): Branch {
+  return { name, stages: [{ $match: { _id: { $in: [] } } }] };
 }
 
 interface UnionRead {
@@ -37,7 +36,7 @@ function openUnion(read: Read, pipeline: Document[], liveFirst: boolean): UnionR
   const { filter, each, rest } = splitPipeline(pipeline);
   const references = new SelfReferences(layout.shape.name, layout.members);
   const together = references.widen(rest);
-  const targets = simplified(layout, targetsOf(layout, filter));
+  const targets = targetsToScan(layout, filter);
   // Only the first collection is read by UUID, and only it may be renamed once it has been read.
   if (liveFirst && targets.at(-1)?.member.role === 'live') targets.unshift(targets.pop()!);
 
@@ -53,10 +52,9 @@ function openUnion(read: Read, pipeline: Document[], liveFirst: boolean): UnionR
     name: member.name,
     stages: fits ? [{ $match: own }, ...scoring, ...each, ...topOfEach(rest)] : [],
   }));
-  if (branches.length === 0) branches.push({ name: layout.shape.name, stages: [NOTHING] });
+  if (branches.length === 0) branches.push(emptyBranch(layout.shape.name));
   // After a union, a blocking stage lets go of its collection, and so outlives a rename.
-  if (branches.length === 1 && isBlocking(rest))
-    branches.push({ name: branches[0]!.name, stages: [NOTHING] });
+  if (branches.length === 1 && isBlocking(rest)) branches.push(emptyBranch(branches[0]!.name));
 
   const { name, stages } = union(branches);
   const batchSize = query.options.batchSize || STREAM_BATCH;
@@ -74,8 +72,7 @@ function openUnion(read: Read, pipeline: Document[], liveFirst: boolean): UnionR
 }
 
 async function confirm(read: Read, { unguarded }: UnionRead): Promise<void> {
-  const [stillNamed] = await Promise.all([read.query.source.stillNamed(unguarded), read.confirm()]);
-  if (!stillNamed) throw new StaleLayout();
+  await Promise.all([read.confirmNames(unguarded), read.confirm()]);
 }
 
 /** Runs a pipeline over the union of the collections. A change after its first batch ends it. */

@@ -137,14 +137,18 @@ export async function compareQueries(series, plain, make, count) {
   return withMatches;
 }
 
-/** Scatters documents over hand-made months, a tenth of them in the wrong one. April is missing. */
-export async function scatter(db, make, timeField, options = {}) {
+const HOMES = {
+  month: ['202512', '202601', '202602', '202603', '202605', '202605-p2', '202606', '202607'],
+  week: ['2025W50', '2026W02', '2026W10', '2026W10-p2'],
+};
+
+/** Scatters documents over hand-made months, a tenth in the wrong one, or at random over a few weeks. */
+export async function scatter(db, make, timeField, options = {}, period = 'month') {
   const documents = Array.from({ length: 300 }, (_, n) => make.document(n));
-  const homes = ['202601', '202602', '202603', '202605', '202605-p2', '202606', '202607']
-    .map((key) => `events-${key}`)
-    .concat('events');
+  const [empty, ...keys] = HOMES[period];
+  const homes = keys.map((key) => `events-${key}`).concat('events');
   const index = timeField === '_id' ? [] : [{ key: { [timeField]: 1 } }];
-  for (const name of [...homes, 'events-202512', 'plain']) {
+  for (const name of [...homes, `events-${empty}`, 'plain']) {
     const collection = await db.createCollection(name, options);
     // With no index, the plain collection is the judge of what the indexes should have said.
     if (name !== 'plain') await collection.createIndexes([...index, { key: { k: 1 } }]);

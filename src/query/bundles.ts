@@ -1,0 +1,82 @@
+import { BSON, type Document } from 'mongodb';
+import { BATCH_BYTES } from '../catalog/raw.js';
+import { union } from '../catalog/union.js';
+import { WIDTH } from './fan-out.js';
+import { WHOLE_BATCH } from './find-spec.js';
+import type { Read } from './read.js';
+import type { Target } from './targets.js';
+
+/** Archives that one command reads as a union, or any one collection. */
+export type Bundle = [Target, ...Target[]];
+
+/** Up to this many collections, a command for each is as fast as a union. */
+const FEW = 2 * WIDTH;
+
+/** Neighbours with the same key make a bundle. The live collection may be renamed, so it is alone. */
+function bundleBy(
+  targets: Target[],
+  keyOf: (target: Target, position: number) => unknown,
+): Bundle[] {
+  const bundles: Bundle[] = [];
+  let lastKey: unknown;
+  for (const [position, target] of targets.entries()) {
+    const key = target.member.role === 'archive' ? keyOf(target, position) : target;
+    if (key === lastKey) bundles.at(-1)!.push(target);
+    else bundles.push([target]);
+    lastKey = key;
+  }
+  return bundles;
+}
+
+export function singly(targets: Target[]): Bundle[] {
+  return targets.map((target) => [target]);
+}
+
+/** Whether unions pay and can be used: one takes no hint and no `$where`, and repeats `work`. */
+export function canUnite({ query }: Read, targets: Target[], work: Document): boolean {
+  if (targets.length <= FEW || query.options.hint) return false;
+  const text = Buffer.from(BSON.serialize(work, query.driverOptions));
+  return text.length * targets.length < BATCH_BYTES && !text.includes('$where\0');
+}
+
+/** Hundreds of small archives would spend more on commands than on reading. */
+export function evenly(read: Read, targets: Target[], work: Document): Bundle[] {
+  if (!canUnite(read, targets, work)) return singly(targets);
+  const size = Math.ceil(targets.length / WIDTH);
+  return bundleBy(targets, (_, position) => Math.floor(position / size));
+}
+
+/** Bundles that stay the same as archives come and go, so that their results can be stored. */
+export function byMonth(read: Read, targets: Target[], work: Document): Bundle[] {
+  if (!canUnite(read, targets, work)) return singly(targets);
+  const filters = [...new Set(targets.map(({ filter }) => filter))];
+  return bundleBy(targets, ({ member, filter }) => {
+    if (member.role !== 'archive') return member;
+    // Mid-period, as a month in another zone begins on the last day of one in UTC.
+    const middle = new Date((member.period.start + member.period.end) / 2);
+    // An archive at the edge of a time range has another filter, which the next query may change.
+    return [middle.getUTCFullYear(), middle.getUTCMonth(), filters.indexOf(filter)].join();
+  });
+}
+
+/** Runs `each` on every collection's matches, and `together` on all that they give. */
+export async function readUnion(
+  read: Read,
+  bundle: Bundle,
+  each: Document[],
+  together: Document[] = [],
+): Promise<Document[]> {
+  const { name, stages } = union(
+    bundle.map(({ member, filter }) => ({
+      name: member.name,
+      stages: [{ $match: filter }, ...each],
+    })),
+  );
+  const [first, ...others] = bundle.map(({ member }) => member);
+  const pipeline = [...stages, ...together];
+  const documents = await read
+    .feed(first, { aggregate: name, pipeline, cursor: { batchSize: WHOLE_BATCH } })
+    .all();
+  await read.confirmNames(others);
+  return documents;
+}
