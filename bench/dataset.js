@@ -10,7 +10,7 @@ export const SIZES = {
 };
 
 export const INDEXES = [{ key: { time: 1 } }, { key: { host: 1, time: 1 } }, { key: { path: 1 } }];
-export const NOW = new Date('2026-12-31T23:00:00Z');
+const NOW = new Date('2026-12-31T23:00:00Z');
 export const clock = () => NOW;
 export const TEN_YEARS = 10 * 365 * 86_400;
 

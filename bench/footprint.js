@@ -59,7 +59,7 @@ export async function* idle({ db, period, uriOf }) {
   if (process.platform !== 'linux') return;
   const daemon = spawn(
     process.execPath,
-    ['dist/cli/main.js', 'run', '--period', period, '--http-port', '0', '--uri', uriOf(db)],
+    ['dist/bin/mongo-rotate.js', 'run', '--period', period, '--http-port', '0', '--uri', uriOf(db)],
     { stdio: 'ignore' },
   );
   const read = (file) => readFileSync(`/proc/${daemon.pid}/${file}`, 'utf8');

@@ -51,5 +51,5 @@ export async function execute(program, args) {
 }
 
 export function command(...args) {
-  return execute(process.execPath, ['dist/cli/main.js', ...args]);
+  return execute(process.execPath, ['dist/bin/mongo-rotate.js', ...args]);
 }

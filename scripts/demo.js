@@ -13,7 +13,7 @@ import { stringify } from 'yaml';
 import { accessEvent, accessEvents, seededRandom } from './access-events.js';
 import { startMongo, withDatabase } from './mongodb.js';
 
-const CLI = 'dist/cli/main.js';
+const CLI = 'dist/bin/mongo-rotate.js';
 const MONTHS = 14;
 const WRITERS = 16;
 const { keep } = parseArgs({ options: { keep: { type: 'boolean' } } }).values;

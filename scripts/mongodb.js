@@ -13,7 +13,7 @@ function onPath(program) {
 }
 
 /** A program from a conda-forge package, or undefined where there is no micromamba. */
-export function fromConda(spec, program) {
+function fromConda(spec, program) {
   const prefix = join(CACHE, spec.replace('=', '-'));
   const path = join(prefix, 'bin', program);
   if (existsSync(path)) return path;
@@ -26,7 +26,7 @@ export function fromConda(spec, program) {
 }
 
 /** MONGOD names a binary and MONGODB_VERSION a release. With neither, one on PATH will do. */
-export function serverSource() {
+function serverSource() {
   const { MONGOD, MONGODB_VERSION } = process.env;
   const version = MONGODB_VERSION || DEFAULT_VERSION;
   const mongod = MONGOD

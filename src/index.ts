@@ -1,8 +1,8 @@
 export { RotateError, type ErrorCode } from './errors.js';
 
-export type { RotatorConfig } from './config/schema.js';
 export type { HistoryEntry } from './catalog/history.js';
 export type { Progress } from './catalog/series.js';
+export type { RotatorConfig } from './config/schema.js';
 export type { Finding, SeriesCheck } from './lifecycle/check.js';
 export type { RotatorOptions, SeriesReport } from './lifecycle/keeper.js';
 export type { Attention } from './lifecycle/lane.js';

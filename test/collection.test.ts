@@ -279,6 +279,22 @@ test('a sum of fractions goes to the union before any archive is grouped in vain
   ]);
 });
 
+test.each([
+  { timeoutMS: 30_000 },
+  { useBigInt64: true },
+  { promoteValues: false },
+  { promoteLongs: false },
+  { raw: true },
+  { readPreference: 'primaryPreferred' },
+])('a cursor reads on past its first reply on a client with %j', async (options) => {
+  const db = freshDatabase(REPLICA_SET, options);
+  await db.collection('events').insertMany(Array.from({ length: 25 }, (_, n) => ({ n })));
+  const cursor = rotatingCollection(db, 'events').find({}, { batchSize: 10, comment: 'mine' });
+  expect((await cursor.stream().toArray()).map(({ n }) => Number(n))).toEqual([
+    ...Array(25).keys(),
+  ]);
+});
+
 test('a series with no collections is empty', async () => {
   const events = rotatingCollection(freshDatabase(), 'events');
   expect(

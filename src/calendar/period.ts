@@ -1,4 +1,4 @@
-import { DateTime, type DateObjectUnits } from 'luxon';
+import { DateTime, Info, type DateObjectUnits } from 'luxon';
 import { RotateError } from '../errors.js';
 
 export const UNITS = ['day', 'week', 'month', 'year'] as const;
@@ -36,6 +36,11 @@ const KEYS: Record<Unit, { format: string; pattern: RegExp; example: string }> =
 
 // A fixed locale keeps the machine's digits and calendar out of names.
 const locale = 'en-US';
+
+/** UTC is told by its name, as asking Intl takes several milliseconds the first time. */
+export function isZone(name: string): boolean {
+  return /^utc$/i.test(name) || Info.isValidIANAZone(name);
+}
 
 export function overlaps(a: Range, b: Range): boolean {
   return a.start < b.end && b.start < a.end;

@@ -7,7 +7,7 @@ import type { Series } from './series.js';
 import type { SeriesState } from './state.js';
 
 /** What a fresh collection of the series should be like. */
-export function blueprintOf(
+function blueprintOf(
   config: RotateConfig,
   live: Definition = BARE,
   inherited: Definition = BARE,

@@ -16,7 +16,7 @@ export interface Definition {
 export const BARE: Definition = { options: {}, indexes: [] };
 
 /** The ICU version belongs to the server's build, and another build would refuse it. */
-export function portableCollation({ version, ...collation }: Document): Document {
+function portableCollation({ version, ...collation }: Document): Document {
   return collation;
 }
 

@@ -13,7 +13,7 @@ export function defaultIndexName(key: Document): string {
 }
 
 /** The server fills in defaults, so a stored value has more fields than the one asked for. */
-export function satisfies(stored: unknown, asked: unknown): boolean {
+function satisfies(stored: unknown, asked: unknown): boolean {
   if (asked === false) return !stored;
   if (asked === true) return Boolean(stored);
   if (asked?.constructor !== Object) return isDeepStrictEqual(stored, asked);

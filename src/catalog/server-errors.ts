@@ -80,7 +80,8 @@ export function toRotateError(cause: unknown): RotateError {
       `MongoDB refused: ${refusal}. Connect as a user with the roles in docs/operations.md.`,
     );
   }
-  if (isOutage(cause) || hasCode(cause, 'WriteConcernTimeout')) {
+  // A new primary does not have the old one's cursors.
+  if (isOutage(cause) || hasCode(cause, 'WriteConcernTimeout', 'CursorNotFound')) {
     return new RotateError(
       'UNAVAILABLE',
       `Cannot reach MongoDB (${message}). Check that it is running and that the URI is right.`,
@@ -131,4 +132,12 @@ export async function lookingAgain<T>(look: () => Promise<T>, tries = 10): Promi
     if (tries === 1 || toRotateError(error).code !== 'LAYOUT_CHANGED') throw error;
     return lookingAgain(look, tries - 1);
   }
+}
+
+/** A failure as plain data, for a report. */
+export type Failure = Pick<RotateError, 'code' | 'message' | 'retryable'>;
+
+export function toFailure(cause: unknown): Failure {
+  const { code, message, retryable } = toRotateError(cause);
+  return { code, message, retryable };
 }

@@ -68,3 +68,18 @@ export async function edgeTime(
   });
   return document ? time.instantOf(time.valueIn(document)) : undefined;
 }
+
+export async function timeSpan(
+  db: Db,
+  name: string,
+  time: TimeField,
+  range: Range,
+): Promise<{ oldest?: Date; newest?: Date }> {
+  const [oldest, newest] = await Promise.all(
+    ([1, -1] as const).map(async (direction) => {
+      const instant = await edgeTime(db, name, time, range, direction);
+      return instant === undefined ? undefined : new Date(instant);
+    }),
+  );
+  return { oldest, newest };
+}

@@ -1,12 +1,10 @@
 import { parseInstant } from '../calendar/instant.js';
-import { Calendar } from '../calendar/period.js';
 import { ownDatabase } from '../catalog/database.js';
 import { readState } from '../catalog/state.js';
 import { chooseSeries } from '../config/choose.js';
 import { parseConfig, type SeriesConfig } from '../config/schema.js';
 import { isSetupError, RotateError } from '../errors.js';
 import type { RotatorOptions, SeriesReport } from '../lifecycle/keeper.js';
-import { describeStep, type StepReport } from '../lifecycle/pass.js';
 import {
   failureMessages,
   PassError,
@@ -14,10 +12,10 @@ import {
   type ChangeOptions,
   type Report,
 } from '../lifecycle/rotator.js';
-import { plural, printable } from '../text.js';
 import { stopSignal, type Invocation } from './invocation.js';
-import { EXIT, print, printJson, style, warn } from './output.js';
+import { EXIT, print, printJson, warn } from './output.js';
 import { ProgressDisplay } from './progress.js';
+import { reportLines } from './report-text.js';
 
 /**
  * The series that a command works on. With no file, whatever the flags leave out is as the daemon
@@ -57,10 +55,6 @@ export function dateFlag(text: string | undefined, [series]: SeriesConfig[]): Da
   return text === undefined ? undefined : parseInstant(text, series!.timezone);
 }
 
-export function formatTime(date: Date, zone: string): string {
-  return new Calendar('day', zone).format(date.getTime());
-}
-
 /** Reports the failures, and gives the exit code. */
 export function conclude(
   series: Pick<SeriesReport, 'name' | 'error'>[],
@@ -71,37 +65,6 @@ export function conclude(
   if (failed.length > 0)
     return failed.every(({ code }) => isSetupError(code)) ? EXIT.usage : EXIT.failed;
   return needsPerson ? EXIT.needsPerson : EXIT.done;
-}
-
-/** Adopting years of archives fences each one, which would bury the steps that matter. */
-function withFencesAsOne(steps: StepReport[]): StepReport[] {
-  const fences = steps.filter(({ action, outcome }) => action === 'fence' && !outcome);
-  if (fences.length <= 3) return steps;
-  const all = {
-    action: 'fence',
-    collection: plural(fences.length, 'archive'),
-    reason: 'so that reads of other periods can skip them',
-  };
-  return steps.flatMap((step) => (step === fences[0] ? all : fences.includes(step) ? [] : step));
-}
-
-function reportLines(report: SeriesReport, dryRun: boolean): string[] {
-  const { name, steps, attention, notes, nextRotation, cutoff, timezone, error } = report;
-  const at = (date: Date): string => `${formatTime(date, timezone)} ${timezone}`;
-  const rotatesNow = dryRun && steps.some(({ action }) => action === 'rotate');
-  const outlook = [
-    ...(steps.length + attention.length === 0 ? ['nothing to do'] : []),
-    ...(nextRotation && !rotatesNow ? [`next rotation on ${at(nextRotation)}`] : []),
-    ...(cutoff ? [`the retention cut-off is ${at(cutoff)}`] : []),
-  ];
-  return [
-    ...withFencesAsOne(steps).map((step) =>
-      printable(`${dryRun ? 'would ' : ''}${describeStep(step)}`),
-    ),
-    ...(error || outlook.length === 0 ? [] : [printable(`${name}: ${outlook.join('; ')}`)]),
-    ...notes.map(printable),
-    ...attention.map(({ message }) => style('yellow', printable(message))),
-  ];
 }
 
 /** Runs a command that changes things, or its dry run, and reports it. */

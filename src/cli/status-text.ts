@@ -1,9 +1,9 @@
-import ms from 'ms';
 import type { Document } from 'mongodb';
+import ms from 'ms';
 import type { CollectionStatus, SeriesStatus } from '../lifecycle/status.js';
 import { formatNumber, formatSize, plural, printable } from '../text.js';
-import { formatTime } from './maintenance.js';
 import { style } from './output.js';
+import { formatTime } from './report-text.js';
 import { tableLines } from './table.js';
 
 const BAR_WIDTH = 12;

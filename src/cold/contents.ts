@@ -1,8 +1,9 @@
-import type { Db } from 'mongodb';
+import { type Db } from 'mongodb';
 import { crc32 } from 'node:zlib';
 import type { CollectionRef } from '../catalog/database.js';
-import { batchesOf } from '../catalog/raw.js';
+import { rawBatches } from '../catalog/replies.js';
 import type { Series } from '../catalog/series.js';
+import type { Server } from '../catalog/server.js';
 
 /** Documents as raw BSON, some at a time. */
 export type Batches = AsyncIterable<Buffer[]>;
@@ -37,9 +38,8 @@ export function sameContents(a: Contents, b: Contents): boolean {
   return a.count === b.count && a.bytes === b.bytes && a.crcSum === b.crcSum;
 }
 
-export function readCollection(db: Db, { name, uuid }: CollectionRef): Batches {
-  const cursor = db.runCursorCommand({ find: name, collectionUUID: uuid }, { raw: true });
-  return batchesOf<Buffer>(cursor.setBatchSize(2000));
+export function readCollection(db: Db, server: Server, { name, uuid }: CollectionRef): Batches {
+  return rawBatches(db, server, { find: name, collectionUUID: uuid }, 4000);
 }
 
 /** Passes batches on, reporting progress and stopping when the caller is told to. */

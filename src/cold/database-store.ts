@@ -43,7 +43,7 @@ class DatabaseSlot implements Slot {
   }
 
   async *read(): Batches {
-    yield* readCollection(this.db, await this.#collection());
+    yield* readCollection(this.db, this.series.server, await this.#collection());
   }
 
   async write(

@@ -41,7 +41,7 @@ const CHUNK_BYTES = 2 ** 20;
 function compressed(batches: Batches): AsyncIterable<Buffer> {
   return Readable.from(batches, { highWaterMark: 1 }).map(
     (documents: Buffer[]) =>
-      compress(Buffer.concat(documents), { level: 3, chunkSize: CHUNK_BYTES }),
+      compress(Buffer.concat(documents), { level: 5, chunkSize: CHUNK_BYTES }),
     { concurrency: 3, highWaterMark: 1 } as { concurrency: number },
   );
 }

@@ -4,7 +4,7 @@ import type { Claim } from '../catalog/claims.js';
 import { readDefinition } from '../catalog/definition.js';
 import type { Archive } from '../catalog/members.js';
 import type { Series } from '../catalog/series.js';
-import { edgeTime, readStats } from '../catalog/stats.js';
+import { readStats, timeSpan } from '../catalog/stats.js';
 import { RotateError } from '../errors.js';
 import {
   addContents,
@@ -30,15 +30,10 @@ export interface Export {
 
 async function write(series: Series, slot: Slot, archive: Archive, claim: Claim): Promise<void> {
   const { db, time } = series;
-  const edge = async (direction: 1 | -1): Promise<string | undefined> => {
-    const instant = await edgeTime(db, archive.name, time, NAMEABLE, direction);
-    return instant === undefined ? undefined : new Date(instant).toISOString();
-  };
-  const [definition, { documents }, oldest, newest, now] = await Promise.all([
+  const [definition, { documents }, { oldest, newest }, now] = await Promise.all([
     readDefinition(db, series.server, archive),
     readStats(db, archive.name),
-    edge(1),
-    edge(-1),
+    timeSpan(db, archive.name, time, NAMEABLE),
     series.now(),
   ]);
   const contents = noContents();
@@ -47,7 +42,7 @@ async function write(series: Series, slot: Slot, archive: Archive, claim: Claim)
       series,
       `export ${slot.name}`,
       documents,
-      readCollection(db, archive),
+      readCollection(db, series.server, archive),
     )) {
       addContents(contents, batch);
       yield batch;
@@ -58,8 +53,8 @@ async function write(series: Series, slot: Slot, archive: Archive, claim: Claim)
     collection: slot.name,
     period: archive.period.key,
     timeField: time.path,
-    oldest,
-    newest,
+    oldest: oldest?.toISOString(),
+    newest: newest?.toISOString(),
     exportedAt: new Date(now).toISOString(),
   };
   await slot.write(definition, counted(), () => ({ ...about, ...contents }), claim);
@@ -102,7 +97,7 @@ export async function exportArchive(
   { provisional }: { provisional: boolean },
 ): Promise<Export> {
   const { db } = series;
-  const current = (): Promise<Contents> => contentsOf(readCollection(db, archive));
+  const current = (): Promise<Contents> => contentsOf(readCollection(db, series.server, archive));
   const ledger = await readLedger(db, series.name, archive.period.key);
   const slot =
     (await findTwin(store, archive, ledger, current)) ?? chooseSlot(series, store, archive, ledger);

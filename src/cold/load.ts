@@ -1,4 +1,5 @@
 import type { Db } from 'mongodb';
+import { commandSized, insertCommand, runWrite } from '../catalog/bulk.js';
 import type { Claim } from '../catalog/claims.js';
 import {
   helperName,
@@ -14,7 +15,6 @@ import {
   type Definition,
 } from '../catalog/definition.js';
 import type { Index } from '../catalog/indexes.js';
-import { commandSized, insertCommand, runWrite } from '../catalog/raw.js';
 import type { Series } from '../catalog/series.js';
 import { hasDocuments } from '../catalog/stats.js';
 import type { Batches } from './contents.js';

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { EXPIRING, parseName } from '../calendar/names.js';
 import type { Period } from '../calendar/period.js';
 import { MOVE_NOTICE_MS, withClaim, type Claim } from '../catalog/claims.js';
@@ -7,7 +8,6 @@ import type { Series } from '../catalog/series.js';
 import { refreshView } from '../catalog/view.js';
 import { RotateError } from '../errors.js';
 import { plural } from '../text.js';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { tracked } from './contents.js';
 import { readLedger, writeLedger } from './ledger.js';
 import { discardLoading, load, type Loaded } from './load.js';

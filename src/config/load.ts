@@ -4,7 +4,7 @@ import { isPlainObject } from '../documents.js';
 import { messageOf, RotateError } from '../errors.js';
 
 /** What may be given as a flag, or as MONGO_ROTATE_* in the environment. */
-export const SETTINGS = [
+const SETTINGS = [
   'config',
   'uri',
   'db',

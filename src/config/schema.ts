@@ -1,10 +1,9 @@
 import bytes from 'bytes';
-import { Info } from 'luxon';
 import ms from 'ms';
 import { resolve } from 'node:path';
 import * as z from 'zod';
 import { parseName } from '../calendar/names.js';
-import { Calendar, UNITS } from '../calendar/period.js';
+import { Calendar, isZone, UNITS } from '../calendar/period.js';
 import { RotateError } from '../errors.js';
 
 const SIZE_HELP = 'write a size like 500MB or 50GB (B, KB, MB, GB, TB)';
@@ -29,7 +28,7 @@ const seconds = z
       .max(2 ** 31 - 1, 'MongoDB allows at most 68 years'),
   );
 
-const timezone = z.string().refine((zone) => /^utc$/i.test(zone) || Info.isValidIANAZone(zone), {
+const timezone = z.string().refine(isZone, {
   error: ({ input }) => `unknown zone "${String(input)}": use an IANA name like Europe/Paris`,
 });
 

@@ -1,7 +1,7 @@
 import type { Db } from 'mongodb';
+import { schedule, type ScheduledTask } from 'node-cron';
 import type { Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { schedule, type ScheduledTask } from 'node-cron';
 import type { Config, SeriesConfig } from '../config/schema.js';
 import { isSetupError } from '../errors.js';
 import { Keeper, type RotatorOptions, type SeriesReport } from '../lifecycle/keeper.js';

@@ -2,11 +2,12 @@ import type { Document, W } from 'mongodb';
 import pLimit from 'p-limit';
 import { NAMEABLE, overlaps, type Period, type Range } from '../calendar/period.js';
 import { TimeField } from '../calendar/time-field.js';
+import { commandSized, insertCommand, readByIds, runWrite } from '../catalog/bulk.js';
 import { withStillLayout } from '../catalog/claims.js';
 import type { CollectionRef } from '../catalog/database.js';
 import { Filing, openRange } from '../catalog/filing.js';
 import type { Member } from '../catalog/members.js';
-import { commandSized, insertCommand, rawId, readByIds, runWrite } from '../catalog/raw.js';
+import { rawId } from '../catalog/raw.js';
 import { isRotating, type AnySeries } from '../catalog/series.js';
 import { SERVER_CODES } from '../catalog/server-errors.js';
 import { readState, type SeriesState } from '../catalog/state.js';
@@ -23,7 +24,7 @@ type Destination = Period | 'live' | 'unfiled';
 
 const ID_TIME = new TimeField('_id');
 const INSERT_DOCUMENTS = 2500;
-const INSERTS_AT_ONCE = 3;
+const INSERTS_AT_ONCE = 2;
 /** What the server says of a document, rather than of itself: BadValue, InvalidIdField and the like. */
 const DOCUMENT_FAULTS = [
   2,

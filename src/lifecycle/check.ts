@@ -3,15 +3,15 @@ import { readBlueprint } from '../catalog/blueprint.js';
 import type { Definition } from '../catalog/definition.js';
 import { listMembers } from '../catalog/members.js';
 import { isRotating, type Series } from '../catalog/series.js';
-import { toRotateError } from '../catalog/server-errors.js';
+import { toFailure } from '../catalog/server-errors.js';
 import { readState } from '../catalog/state.js';
 import { exportDatabase } from '../cold/database-store.js';
 import { checkDirectory } from '../cold/directory-store.js';
 import type { Keeper, Opened, SeriesReport } from './keeper.js';
 import { FULL_PASS } from './lane.js';
 import { unresolved } from './pass.js';
+import { sampleTimeField } from './preflight.js';
 import { windowStart } from './retention.js';
-import { sampleTimeField } from './settings.js';
 
 export interface Finding {
   /** A `problem` needs a person; a `note` is only worth knowing. */
@@ -116,7 +116,6 @@ export async function checkSeries(keeper: Keeper): Promise<SeriesCheck> {
     for await (const finding of checkPlans(keeper, opened)) findings.push(finding);
     return { name, findings };
   } catch (cause) {
-    const { code, message, retryable } = toRotateError(cause);
-    return { name, findings, error: { code, message, retryable } };
+    return { name, findings, error: toFailure(cause) };
   }
 }

@@ -1,21 +1,23 @@
 import type { Db } from 'mongodb';
+import type { Calendar } from '../calendar/period.js';
 import { TimeField } from '../calendar/time-field.js';
 import { ownDatabase } from '../catalog/database.js';
 import { isRotating, type AnySeries, type Progress, type Series } from '../catalog/series.js';
-import { lookingAgain, toRotateError } from '../catalog/server-errors.js';
+import { lookingAgain, toFailure, toRotateError, type Failure } from '../catalog/server-errors.js';
 import { inspectServer, requirePrivileges, serverTime, WRITE_ACTIONS } from '../catalog/server.js';
 import { SHARD_ACTIONS } from '../catalog/sharding.js';
 import { readState, type Settings } from '../catalog/state.js';
 import type { SeriesConfig } from '../config/schema.js';
+import { RotateError } from '../errors.js';
 import { cappedLane } from '../policies/capped.js';
 import { keepLastLane } from '../policies/keep-last.js';
 import { ttlLane } from '../policies/ttl.js';
-import { RotateError, type ErrorCode } from '../errors.js';
 import type { Attention, Lane, Request, Step } from './lane.js';
-import type { Memo } from './observe-archives.js';
+import { Memo } from './memo.js';
 import { runLane, unresolved, type LaneResult, type Logger, type StepReport } from './pass.js';
+import { checkExpressions } from './preflight.js';
 import { archivesLane, liveLane } from './rotation-lanes.js';
-import { calendarFor, checkExpressions, settingsFor } from './settings.js';
+import { calendarFor, settingsFor } from './settings.js';
 
 export interface RotatorOptions {
   /** Replaces the database server's clock. */
@@ -38,7 +40,7 @@ export interface SeriesReport {
   /** Documents from before this time are past retention. */
   cutoff?: Date;
   timezone: string;
-  error?: { code: ErrorCode; message: string; retryable: boolean };
+  error?: Failure;
 }
 
 export interface Opened {
@@ -51,7 +53,8 @@ export type LaneChoice = (opened: Opened) => Lane[];
 /** Looks after one configured series. The daemon, the commands and the library all go through it. */
 export class Keeper {
   readonly #db: Db;
-  readonly #memo: Memo = new Map();
+  readonly #memo = new Memo();
+  #calendar?: Calendar;
 
   constructor(
     db: Db,
@@ -93,7 +96,7 @@ export class Keeper {
       name: config.name,
       config,
       server,
-      calendar: calendarFor(config, state.settings, changeCalendar),
+      calendar: this.#calendarFor(state.settings, changeCalendar),
       time: new TimeField(config.timeField ?? 'time'),
       now: async () => (clock ? clock().getTime() : serverTime(db)),
       signal,
@@ -147,6 +150,14 @@ export class Keeper {
     return this.#report(results);
   }
 
+  /** Kept from pass to pass, as a calendar remembers the periods that it has worked out. */
+  #calendarFor(recorded?: Settings, change?: boolean): Calendar {
+    const calendar = calendarFor(this.config, recorded, change);
+    if (this.#calendar?.earlierUnits.join() !== calendar.earlierUnits.join())
+      this.#calendar = calendar;
+    return this.#calendar;
+  }
+
   #report(results: LaneResult[]): SeriesReport {
     const { name, policy, timezone } = this.config;
     const plans = results.flatMap(({ plan }) => plan ?? []);
@@ -174,7 +185,7 @@ export class Keeper {
       nextRotation: date('nextRotation'),
       cutoff: date('cutoff'),
       ...(error && {
-        error: { code: error.code, message: error.message, retryable: error.retryable },
+        error: toFailure(error),
       }),
     };
   }

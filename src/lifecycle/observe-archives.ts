@@ -7,10 +7,11 @@ import { openRange } from '../catalog/filing.js';
 import { listMembers, type Archive, type Member, type Members } from '../catalog/members.js';
 import type { Series } from '../catalog/series.js';
 import { readState, type Settings } from '../catalog/state.js';
-import { edgeTime, readStats, type Stats } from '../catalog/stats.js';
+import { edgeTime, readSize, readStats, timeSpan } from '../catalog/stats.js';
 import { viewIsCurrent } from '../catalog/view.js';
-import type { Request } from './lane.js';
 import type { ArchiveFacts, ArchivesFacts, Survey, UnfiledFacts } from './archive-facts.js';
+import type { Request } from './lane.js';
+import type { Memo } from './memo.js';
 import type { SwapStep } from './plan-live.js';
 import {
   chooseExpiries,
@@ -19,9 +20,6 @@ import {
   keptFilter,
   windowStart,
 } from './retention.js';
-
-/** Counts that may have cost a scan, kept for as long as their collection looks the same. */
-export type Memo = Map<string, { stamp: string; value: unknown }>;
 
 const MOST_PERIODS_LISTED = 1000;
 
@@ -52,27 +50,25 @@ export async function observeArchives(
   const limit = pLimit(4);
 
   const nameNow = ({ name }: Member): string => (name === rotation?.to ? series.name : name);
-  const knownStats = new Map<string, Promise<Stats>>();
-  function statsOf(member: Member): Promise<Stats> {
-    if (!knownStats.has(member.id))
-      knownStats.set(
+  const sizes = new Map<string, ReturnType<typeof readSize>>();
+  function sizeOf(member: Member): ReturnType<typeof readSize> {
+    if (!sizes.has(member.id))
+      sizes.set(
         member.id,
-        limit(() => readStats(db, nameNow(member))),
+        limit(() => readSize(db, nameNow(member))),
       );
-    return knownStats.get(member.id)!;
+    return sizes.get(member.id)!;
   }
+
   async function remembered<T>(
     member: Member,
     topic: string,
     inputs: unknown,
     read: () => Promise<T>,
   ): Promise<T> {
-    const { documents, bytes } = await statsOf(member);
-    const key = `${member.id} ${topic}`;
-    const stamp = JSON.stringify([documents, bytes, inputs]);
-    if (memo.get(key)?.stamp !== stamp) memo.set(key, { stamp, value: await limit(read) });
-    return memo.get(key)!.value as T;
+    return memo.recall(member.id, topic, [await sizeOf(member), inputs], () => limit(read));
   }
+
   const count = (member: Member, filter: Document): Promise<number> =>
     db.collection(nameNow(member)).countDocuments(filter);
 
@@ -88,12 +84,11 @@ export async function observeArchives(
           )
         : 0;
     const isOpen = open.start <= period.start && period.end >= open.end;
-    const edges = await Promise.all(
-      ([1, -1] as const).map(async (direction) =>
-        misplaced > 0 || isOpen ? undefined : edgeTime(db, nameNow(archive), time, open, direction),
-      ),
-    );
-    const [first = period.start, last = period.start] = edges;
+    const early = misplaced > 0 || isOpen ? {} : await timeSpan(db, nameNow(archive), time, open);
+    const [first, last] = [
+      early.oldest?.getTime() ?? period.start,
+      early.newest?.getTime() ?? period.start,
+    ];
     // An ObjectId's time is a whole second.
     const bounds = { start: Math.min(period.start, first), end: Math.max(period.end, last + 1000) };
     return { misplaced, expired, bounds };
@@ -113,7 +108,7 @@ export async function observeArchives(
 
   const sized = request.prune && config.retention?.maxSize !== undefined;
   const bytesOf = async (member: Member): Promise<number> =>
-    sized ? (await statsOf(member)).bytes : 0;
+    sized ? (await limit(() => readStats(db, nameNow(member)))).bytes : 0;
   const archives: ArchiveFacts[] = await Promise.all(
     members.archives.map(async (archive) => ({ ...archive, bytes: await bytesOf(archive) })),
   );
@@ -133,7 +128,7 @@ export async function observeArchives(
       const isExact = fence?.start === period.start && fence.end === period.end;
       if (!request.refile || isExact || archive.expiring) return;
       const found = await remembered(archive, 'survey', [open, held], () => survey(archive));
-      const { documents, bytes } = await statsOf(archive);
+      const { documents, bytes } = await sizeOf(archive);
       archive.survey = { ...found, bytes: documents && (bytes * found.misplaced) / documents };
     }),
   ]);

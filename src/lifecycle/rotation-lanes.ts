@@ -4,10 +4,11 @@ import type { Settings } from '../catalog/state.js';
 import { configureView } from '../catalog/view.js';
 import { discardLoading } from '../cold/load.js';
 import { plural } from '../text.js';
-import { record, type Lane } from './lane.js';
-import { observeArchives, type Memo } from './observe-archives.js';
-import { observeLive } from './observe-live.js';
 import type { ArchivesStep } from './archive-facts.js';
+import { record, type Lane } from './lane.js';
+import { type Memo } from './memo.js';
+import { observeArchives } from './observe-archives.js';
+import { observeLive } from './observe-live.js';
 import { planArchives } from './plan-archives.js';
 import { planLive, type LiveStep, type SwapStep } from './plan-live.js';
 import { expiredFilter } from './retention.js';
@@ -64,7 +65,7 @@ export function archivesLane(series: Series, settings: Settings, memo: Memo): La
       );
     },
     async apply(step, claim, { rate }) {
-      for (const key of memo.keys()) if (key.startsWith(`${step.subject} `)) memo.delete(key);
+      if (step.subject) memo.forget(step.subject);
       switch (step.action) {
         case 'refile': {
           const { archive, open, total } = step;

@@ -3,9 +3,9 @@ import { overlaps } from '../calendar/period.js';
 import { ALL_TIME } from '../calendar/time-field.js';
 import { listMembers, type Member } from '../catalog/members.js';
 import { isRotating, type AnySeries, type Series } from '../catalog/series.js';
-import { lookingAgain, toRotateError } from '../catalog/server-errors.js';
+import { lookingAgain, toFailure } from '../catalog/server-errors.js';
 import { activeHolds, readState, type Hold, type SeriesState } from '../catalog/state.js';
-import { edgeTime, readStats, type Stats } from '../catalog/stats.js';
+import { readStats, timeSpan, type Stats } from '../catalog/stats.js';
 import { readLedger } from '../cold/ledger.js';
 import { countSurplus, type Surplus } from '../policies/keep-last.js';
 import { ttlStatus, type TtlStatus } from '../policies/ttl.js';
@@ -42,19 +42,6 @@ export interface SeriesStatus extends Omit<SeriesReport, 'steps'> {
   surplus?: Surplus;
 }
 
-async function timeRange(
-  { db, time }: AnySeries,
-  name: string,
-): Promise<{ oldest?: Date; newest?: Date }> {
-  const [oldest, newest] = await Promise.all(
-    ([1, -1] as const).map(async (direction) => {
-      const instant = await edgeTime(db, name, time, ALL_TIME, direction);
-      return instant === undefined ? undefined : new Date(instant);
-    }),
-  );
-  return { oldest, newest };
-}
-
 async function rotationStatus(
   series: Series,
   state: SeriesState,
@@ -77,7 +64,7 @@ async function rotationStatus(
       name,
       role,
       ...(await readStats(db, name)),
-      ...(await timeRange(series, name)),
+      ...(await timeSpan(db, name, series.time, ALL_TIME)),
     };
     if (member.role !== 'archive')
       return { ...basics, period: role === 'live' ? state.live?.period : undefined };
@@ -117,7 +104,7 @@ async function policyStatus(
 ): Promise<Partial<SeriesStatus>> {
   if (isRotating(series)) return rotationStatus(series, state, now);
   const { db, name, config } = series;
-  const range = config.policy === 'ttl' ? await timeRange(series, name) : {};
+  const range = config.policy === 'ttl' ? await timeSpan(db, name, series.time, ALL_TIME) : {};
   return {
     collections: [{ name, role: 'live', ...(await readStats(db, name)), ...range }],
     ...(config.policy === 'ttl' && { ttl: await ttlStatus({ ...series, config }, now) }),
@@ -156,7 +143,6 @@ export async function readStatus(keeper: Keeper): Promise<SeriesStatus> {
       ...(await lookingAgain(() => policyStatus(series, state, status.now!.getTime()))),
     };
   } catch (cause) {
-    const { code, message, retryable } = toRotateError(cause);
-    return { ...status, error: { code, message, retryable } };
+    return { ...status, error: toFailure(cause) };
   }
 }

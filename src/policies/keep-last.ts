@@ -13,7 +13,7 @@ import {
   type Request,
   type Step,
 } from '../lifecycle/lane.js';
-import type { Memo } from '../lifecycle/observe-archives.js';
+import type { Memo } from '../lifecycle/memo.js';
 import { planIndexes, type MendStep } from '../lifecycle/plan-mend.js';
 import { recordSettings } from '../lifecycle/settings.js';
 import { mend } from '../lifecycle/steps/mend.js';
@@ -126,11 +126,9 @@ export function keepLastLane(
   memo: Memo,
 ): Lane<KeepLastStep> {
   /** Counting reads the whole collection, so it is done again only when that has changed. */
-  async function surplusOf({ collection }: CollectionFacts): Promise<Surplus> {
-    const stamp = `${collection?.uuid.toString()} ${collection?.documents} ${collection?.bytes}`;
-    if (memo.get('surplus')?.stamp !== stamp)
-      memo.set('surplus', { stamp, value: await countSurplus(series) });
-    return memo.get('surplus')!.value as Surplus;
+  function surplusOf({ collection }: CollectionFacts): Promise<Surplus> {
+    const inputs = [collection?.uuid, collection?.documents, collection?.bytes];
+    return memo.recall(series.name, 'surplus', inputs, () => countSurplus(series));
   }
   return {
     name: 'live',

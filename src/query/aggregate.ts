@@ -1,5 +1,6 @@
 import type { Document } from 'mongodb';
-import { BATCH_BYTES, rawFields, RawValue } from '../catalog/raw.js';
+import { BATCH_BYTES } from '../catalog/bulk.js';
+import { rawFields, RawValue } from '../catalog/raw.js';
 import { find } from './find.js';
 import { splitGroup, type SplitGroup } from './partial-group.js';
 import { partialRows } from './partials.js';

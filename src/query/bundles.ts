@@ -1,5 +1,5 @@
 import { BSON, type Document } from 'mongodb';
-import { BATCH_BYTES } from '../catalog/raw.js';
+import { BATCH_BYTES } from '../catalog/bulk.js';
 import { union } from '../catalog/union.js';
 import { WIDTH } from './fan-out.js';
 import { WHOLE_BATCH } from './find-spec.js';

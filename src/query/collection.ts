@@ -1,4 +1,3 @@
-import { Info } from 'luxon';
 import type {
   BulkWriteOptions,
   ChangeStream,
@@ -18,7 +17,7 @@ import type {
   UpdateResult,
   WithId,
 } from 'mongodb';
-import { UNITS } from '../calendar/period.js';
+import { isZone, UNITS } from '../calendar/period.js';
 import { RotateError } from '../errors.js';
 import { Writer, type WriterOptions } from '../ingest/writer.js';
 import { RotatingAggregationCursor } from './aggregation-cursor.js';
@@ -30,8 +29,8 @@ import {
   type RotatingDeleteOptions,
   type RotatingUpdateOptions,
 } from './edit.js';
-import { toFindSpec } from './find.js';
 import { RotatingFindCursor } from './find-cursor.js';
+import { toFindSpec } from './find.js';
 import { LayoutSource, type SeriesOptions } from './layout.js';
 import {
   FIND_OPTIONS,
@@ -72,8 +71,7 @@ export class RotatingCollection<T extends Document = Document> {
       : !UNITS.includes(period)
         ? `"${period}" is not a period. Use ${UNITS.join(', ')}`
         : timezone &&
-          timezone !== 'UTC' &&
-          !Info.isValidIANAZone(timezone) &&
+          !isZone(timezone) &&
           `"${timezone}" is not a zone. Use an IANA name like Europe/Paris`;
     if (fault) throw new RotateError('CONFIG', `${fault}.`);
     this.#db = db;

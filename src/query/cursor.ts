@@ -48,6 +48,11 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
     return documents as T[];
   }
 
+  /** @internal The documents that are left, some at a time. */
+  async *batches(): AsyncGenerator<T[], void> {
+    while (await this.hasNext()) yield this.readBufferedDocuments(1000);
+  }
+
   async hasNext(): Promise<boolean> {
     this.options.signal?.throwIfAborted();
     return this.bufferedCount() > 0 || this.#fill(false);

@@ -1,12 +1,12 @@
 import { WriteConcern, type Db, type Document, type UpdateOptions } from 'mongodb';
+import { runWrite } from '../catalog/bulk.js';
 import { withStillLayout } from '../catalog/claims.js';
-import { runWrite } from '../catalog/raw.js';
 import { hasCode } from '../catalog/server-errors.js';
+import { pathsOverlap } from '../documents.js';
 import { RotateError } from '../errors.js';
 import { collationFor, type LayoutSource } from './layout.js';
 import { defined, unsupported } from './options.js';
 import { stageName } from './pipeline.js';
-import { pathsOverlap } from '../documents.js';
 import { targetsOf } from './targets.js';
 
 export const DELETE_OPTIONS = [

@@ -1,7 +1,7 @@
 import type { Document } from 'mongodb';
 import { parallelGroup } from './aggregate.js';
-import { findStrategy } from './find.js';
 import { mostNeeded, type FindSpec } from './find-spec.js';
+import { findStrategy } from './find.js';
 import { defined } from './options.js';
 import { partialCommand } from './partials.js';
 import { asFind, splitPipeline, topOfEach } from './pipeline.js';
@@ -25,14 +25,15 @@ export async function explain(
     ? { ...spec, each: [], rest: [] }
     : splitPipeline(subject as Document[]);
   const group = await parallelGroup(query, rest);
-  const isSharded = await query.source.isSharded();
+
   function commandOn(target: Target): Document {
     const { name } = target.member;
     if (spec) {
       const { sort, projection } = spec;
       return { find: name, filter, sort, projection, limit: mostNeeded(spec) };
     }
-    if (group) return partialCommand([target], { filter, each, group: group.partial }, isSharded);
+    if (group)
+      return partialCommand([target], { filter, each, group: group.partial }, layout.isSharded);
     const pipeline = [{ $match: target.filter }, ...each, ...topOfEach(rest)];
     return { aggregate: name, pipeline, cursor: {} };
   }

@@ -1,25 +1,24 @@
-import type { ClientSession, Document, RunCommandCursor } from 'mongodb';
-import { RotateError } from '../errors.js';
+import type { ClientSession, Document } from 'mongodb';
+import type { Replies } from '../catalog/replies.js';
 
-/** A server cursor, read a reply at a time. It ends its session when the server is done with it. */
+/** Replies that can be asked for ahead of need. It ends its session when the server is done with it. */
 export class Feed<T = Document> {
-  #arriving?: Promise<boolean>;
-  #hasLastReply = false;
+  #arriving?: Promise<T[]>;
 
   constructor(
-    private readonly cursor: RunCommandCursor,
+    private readonly replies: Replies<T>,
     private readonly session: ClientSession,
     private readonly onReply: (isLast: boolean) => void,
   ) {}
 
   /** Whether `next` would give nothing, as far as is known without asking. */
   get isSpent(): boolean {
-    return this.#hasLastReply && this.cursor.bufferedCount() === 0;
+    return this.replies.hasEnded && !this.#arriving;
   }
 
   /** Asks for the next reply, so that the server works while the caller does. */
   prefetch(): void {
-    if (this.#arriving || this.isSpent) return;
+    if (this.#arriving || this.replies.hasEnded) return;
     this.#arriving = this.#fetch();
     // A failure is reported by `next`, or does not matter as the feed is closed first.
     this.#arriving.catch(() => {});
@@ -28,9 +27,9 @@ export class Feed<T = Document> {
   /** Never empty before the end. */
   async next(): Promise<T[]> {
     this.prefetch();
-    const hasMore = await this.#arriving;
+    const documents = await this.#arriving;
     this.#arriving = undefined;
-    return hasMore ? (this.cursor.readBufferedDocuments() as T[]) : [];
+    return documents ?? [];
   }
 
   /** The replies that are left. */
@@ -45,20 +44,18 @@ export class Feed<T = Document> {
   }
 
   async close(): Promise<void> {
-    const close = (): Promise<void> => this.cursor.close().finally(() => this.session.endSession());
+    const close = (): Promise<void> =>
+      this.replies.close().finally(() => this.session.endSession());
     // Closing a cursor whose first reply is still to come would leave it open on the server.
     if (this.#arriving) this.#arriving.finally(close).catch(() => {});
     else await close();
   }
 
-  async #fetch(): Promise<boolean> {
-    const hasMore = await this.cursor.hasNext();
-    // The driver gives the same answer for a cursor that was closed under it as for one that ended.
-    if (!hasMore && this.cursor.killed)
-      throw new RotateError('USAGE', 'The client was closed during this query.');
-    this.#hasLastReply = !hasMore || Boolean(this.cursor.id?.isZero());
-    if (this.#hasLastReply) void this.session.endSession();
-    this.onReply(this.#hasLastReply);
-    return hasMore;
+  async #fetch(): Promise<T[]> {
+    let documents: T[] = [];
+    while (documents.length === 0 && !this.replies.hasEnded) documents = await this.replies.next();
+    if (this.replies.hasEnded) void this.session.endSession();
+    this.onReply(this.replies.hasEnded);
+    return documents;
   }
 }

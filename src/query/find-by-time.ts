@@ -1,6 +1,6 @@
 import { ObjectId, type Document } from 'mongodb';
-import type { FindSpec } from './find-spec.js';
 import { sortOnServer } from './find-sorted.js';
+import type { FindSpec } from './find-spec.js';
 import { Given } from './given.js';
 import { keyedProjection, type KeyedProjection } from './projection.js';
 import { cannotResume, type Batches, type Query } from './query.js';

@@ -11,7 +11,7 @@ export interface FindSpec {
 }
 
 /** Larger batches are no faster, and outlive the young heap, which makes the process grow. */
-export const STREAM_BATCH = 300;
+export const STREAM_BATCH = 1000;
 /** As many as fit in a reply. */
 export const WHOLE_BATCH = 2 ** 30;
 

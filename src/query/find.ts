@@ -1,5 +1,6 @@
 import type { Document } from 'mongodb';
 import type { TimeField } from '../calendar/time-field.js';
+import { isPlainObject } from '../documents.js';
 import { findByTime } from './find-by-time.js';
 import { sortOnServer } from './find-sorted.js';
 import type { FindSpec } from './find-spec.js';
@@ -7,7 +8,6 @@ import { findAll, findUnsorted } from './find-unsorted.js';
 import { sortOrder, unsupported, wholeNumber, type RotatingFindOptions } from './options.js';
 import type { Batches, Query } from './query.js';
 import { isEmpty } from './targets.js';
-import { isPlainObject } from '../documents.js';
 import { TimeOrder } from './time-order.js';
 
 /** These sort by distance, which no merge across collections would keep. */

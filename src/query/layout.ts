@@ -1,11 +1,11 @@
 import {
   BSON,
   ReadPreference,
+  type ClientSession,
+  type ClusterTime,
   type CollectionInfo,
   type Db,
   type Document,
-  type ClientSession,
-  type ClusterTime,
 } from 'mongodb';
 import { isDeepStrictEqual } from 'node:util';
 import { Calendar, type Unit } from '../calendar/period.js';
@@ -40,6 +40,7 @@ export interface Glance {
 export interface Layout extends Glance {
   shape: SeriesShape;
   members: Member[];
+  isSharded: boolean;
   /** The default for every query: that of the live collection. */
   collation: Document;
   appendOnly: boolean;
@@ -154,6 +155,7 @@ export class LayoutSource {
 
   /** The state is read first: any move that the listing misses then shows as a later version. */
   async load(): Promise<Layout> {
+    const isSharded = await this.isSharded();
     const glance = await this.glance();
     const { settings, inherits } = glance.state;
     const shape = this.#shapeFor(settings);
@@ -171,6 +173,7 @@ export class LayoutSource {
     return (this.latest = {
       ...glance,
       shape,
+      isSharded,
       members: all,
       collation: collationOf(model?.options ?? {}),
       appendOnly: this.options.appendOnly ?? settings?.appendOnly ?? false,

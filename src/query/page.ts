@@ -1,8 +1,8 @@
 import { MinKey, type Document } from 'mongodb';
 import type { TimeField } from '../calendar/time-field.js';
 import { RotateError } from '../errors.js';
-import { find } from './find.js';
 import type { FindSpec } from './find-spec.js';
+import { find } from './find.js';
 import { unsupported } from './options.js';
 import { readToken, writeToken } from './page-token.js';
 import { isFindOnly, isInclusion } from './projection.js';

@@ -1,6 +1,6 @@
 import type { Document } from 'mongodb';
-import { stageName } from './pipeline.js';
 import { isPlainObject } from '../documents.js';
+import { stageName } from './pipeline.js';
 
 /** A grouping as two halves, so that each collection can do its own part. */
 export interface SplitGroup {

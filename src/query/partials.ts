@@ -93,10 +93,10 @@ export async function partialRows(
   work: PartialWork,
   inspector?: Inspector,
 ): Promise<Buffer[]> {
-  const isSharded = await query.source.isSharded();
   let cache: PartialCache | undefined;
   const perBundle = await fanOut(query, work.filter, (read, targets) => {
-    const stores = read.layout.appendOnly && !read.snapshot;
+    const { isSharded, appendOnly } = read.layout;
+    const stores = appendOnly && !read.snapshot;
     const bundles = isSharded ? singly(targets) : (stores ? byMonth : evenly)(read, targets, work);
     const ownCache = (cache = stores ? new PartialCache(read, bundles, work) : undefined);
     let sampled: Promise<void> | undefined;

@@ -1,10 +1,10 @@
 import type { Document } from 'mongodb';
+import { isPlainObject } from '../documents.js';
 import { RotateError } from '../errors.js';
 import type { FindSpec } from './find-spec.js';
 import { sortOrder, unsupported } from './options.js';
 import { isFindOnly } from './projection.js';
 import { both, isEmpty } from './targets.js';
-import { isPlainObject } from '../documents.js';
 
 /** Stages that give the same result on each collection apart as on all together. */
 const PER_DOCUMENT = new Set([

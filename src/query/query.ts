@@ -1,9 +1,10 @@
 import {
   ReadConcern,
   ReadPreference,
+  type Abortable,
+  type BSONSerializeOptions,
   type Db,
   type Document,
-  type RunCursorCommandOptions,
 } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { halfMovedError } from '../catalog/claims.js';
@@ -48,7 +49,7 @@ export function cannotResume(series: string, advice: string): RotateError {
 
 /** One call by the user: its options, and its tries on changing layouts. */
 export class Query {
-  readonly driverOptions: RunCursorCommandOptions & { signal?: AbortSignal };
+  readonly driverOptions: BSONSerializeOptions & Abortable & { readPreference: ReadPreference };
   readonly readConcern?: string;
   readonly timeLimit: TimeLimit;
   /** Turned off by commands that a cluster cannot run at a snapshot. */

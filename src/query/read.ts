@@ -1,6 +1,7 @@
-import type { BSONSerializeOptions, ClientSession, Document } from 'mongodb';
+import type { ClientSession, Document } from 'mongodb';
 import { isDeepStrictEqual } from 'node:util';
 import type { Member } from '../catalog/members.js';
+import { openReplies, type ReplyOptions } from '../catalog/replies.js';
 import { Feed } from './feed.js';
 import { collationFor, readConcernAt, type Layout } from './layout.js';
 import { defined } from './options.js';
@@ -11,11 +12,6 @@ export class StaleLayout extends Error {
   constructor(readonly documentsMoved = false) {
     super('The collections changed');
   }
-}
-
-export interface FeedOptions extends BSONSerializeOptions {
-  /** For the replies after the first. */
-  batchSize?: number;
 }
 
 /** One try at a query, on one layout. Nothing that it reads may be given out before `confirm`. */
@@ -71,21 +67,25 @@ export class Read {
   feed<T = Document>(
     member: Member | undefined,
     fields: Document,
-    { batchSize, ...bson }: FeedOptions = {},
+    options: Pick<ReplyOptions, 'raw' | 'batchSize'> = {},
   ): Feed<T> {
     if (this.#isClosed) throw new StaleLayout();
     const { query } = this;
-    const { allowDiskUse, hint, let: variables, comment } = query.options;
+    const { allowDiskUse, hint, let: variables } = query.options;
     const command = this.command(member, fields);
     if (member) command.collectionUUID = member.uuid;
     if (member && hint) command.hint = hint;
     if (allowDiskUse !== undefined) command.allowDiskUse = allowDiskUse;
     if (variables) command.let = variables;
     const session = query.source.sessionAt(this.layout.time);
-    const cursor = query.db.runCursorCommand(command, { session, ...query.driverOptions, ...bson });
-    if (batchSize) cursor.setBatchSize(batchSize);
-    if (comment !== undefined) cursor.setComment(comment);
-    const feed: Feed<T> = new Feed<T>(cursor, session, (isLast) => {
+    const { driverOptions } = query;
+    const isOnPrimary = driverOptions.readPreference.mode === 'primary' && !this.layout.isSharded;
+    const replies = openReplies<T>(query.db, command, isOnPrimary, {
+      session,
+      ...driverOptions,
+      ...options,
+    });
+    const feed: Feed<T> = new Feed<T>(replies, session, (isLast) => {
       this.#unconfirmed = true;
       if (isLast) this.#feeds.delete(feed);
     });

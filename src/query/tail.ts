@@ -1,26 +1,13 @@
-import { BSON, type Db, type Document } from 'mongodb';
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Member } from '../catalog/members.js';
-import { hasCode } from '../catalog/server-errors.js';
-import { RotateError } from '../errors.js';
-import { rotatingCollection, type RotatingCollection } from './collection.js';
+import { type Db, type Document } from 'mongodb';
+import { rotatingCollection } from './collection.js';
+import { BSON_OPTIONS, pause, pollInserts, watchInserts, type FollowOptions } from './follow.js';
 import { Given } from './given.js';
 import { LayoutSource, type SeriesOptions } from './layout.js';
 import { keyedProjection } from './projection.js';
-import { both } from './targets.js';
 
-export interface TailOptions {
-  filter: Document;
+interface TailOptions extends FollowOptions {
   count: number;
   follow: boolean;
-  signal: AbortSignal;
-}
-
-const POLL_MS = 250;
-const BSON_OPTIONS = { bsonRegExp: true };
-
-function pause(signal: AbortSignal): Promise<void> {
-  return sleep(POLL_MS, undefined, { signal });
 }
 
 async function* tailCapped(
@@ -46,109 +33,6 @@ async function* tailCapped(
       yield document;
     }
     // A tailable cursor on an empty collection ends at once.
-    await pause(signal);
-  }
-}
-
-/** A change stream's own filter would need every path rewritten, so the server is asked again. */
-async function matching(db: Db, documents: Document[], filter: Document): Promise<Document[]> {
-  if (documents.length === 0 || Object.keys(filter).length === 0) return documents;
-  return db
-    .aggregate([{ $documents: { $literal: documents } }, { $match: filter }], BSON_OPTIONS)
-    .toArray();
-}
-
-/** Yields an empty batch first, once nothing more can be missed. */
-async function* watchInserts(
-  db: Db,
-  series: RotatingCollection,
-  { filter, signal }: TailOptions,
-): AsyncGenerator<Document[]> {
-  const stream = series.watch([{ $match: { operationType: 'insert' } }], {
-    ...BSON_OPTIONS,
-    maxAwaitTimeMS: POLL_MS,
-  });
-  try {
-    let event = await stream.tryNext();
-    yield [];
-    for (; ; event = await stream.tryNext()) {
-      signal.throwIfAborted();
-      const documents: Document[] = [];
-      for (let bytes = 0; event?.operationType === 'insert'; event = await stream.tryNext()) {
-        documents.push(event.fullDocument);
-        bytes += BSON.calculateObjectSize(event.fullDocument);
-        if (bytes > 2 ** 20 || stream.bufferedCount() === 0) break;
-      }
-      yield await matching(db, documents, filter);
-    }
-  } finally {
-    await stream.close();
-  }
-}
-
-/** A standalone server has no change streams. Record ids grow with each insert, and survive a rename. */
-async function* pollInserts(
-  db: Db,
-  source: LayoutSource,
-  { filter, signal }: TailOptions,
-): AsyncGenerator<Document[]> {
-  /** Inserts may commit out of order, so each poll looks back over the one before. */
-  const positions = new Map<string, { settled: number; newest: number; seen: Set<number> }>();
-
-  async function* poll(member: Member, isFirst: boolean): AsyncGenerator<Document[]> {
-    const { settled, newest, seen } = positions.get(member.id) ?? {
-      settled: 0,
-      newest: 0,
-      seen: new Set(),
-    };
-    const find = { find: member.name, collectionUUID: member.uuid };
-    const recent = new Map<number, unknown>();
-    for await (const { $recordId, _id } of db.runCursorCommand({
-      ...find,
-      sort: { $natural: -1 },
-      projection: { _id: 1 },
-      showRecordId: true,
-      ...(isFirst && { limit: 1 }),
-    })) {
-      if (typeof $recordId !== 'number')
-        throw new RotateError(
-          'UNSUPPORTED',
-          'Following a clustered collection needs a replica set.',
-        );
-      if ($recordId <= settled) break;
-      recent.set($recordId, _id);
-    }
-    const [last = newest] = recent.keys();
-    const ids = isFirst
-      ? []
-      : [...recent]
-          .filter(([recordId]) => !seen.has(recordId))
-          .map(([, id]) => id)
-          .reverse();
-    const batches: Document[][] = [];
-    for (let start = 0; start < ids.length; start += 10_000) {
-      const wanted = both(filter, { _id: { $in: ids.slice(start, start + 10_000) } });
-      batches.push(await db.runCursorCommand({ ...find, filter: wanted }, BSON_OPTIONS).toArray());
-    }
-    positions.set(member.id, {
-      settled: isFirst ? last : newest,
-      newest: last,
-      seen: new Set(recent.keys()),
-    });
-    yield* batches;
-  }
-
-  for (let isFirst = true; ; isFirst = false) {
-    const { members } = await source.load();
-    try {
-      for (const member of members.filter(({ id, role }) => role === 'live' || positions.has(id))) {
-        yield* poll(member, isFirst);
-        if (member.role !== 'live') positions.delete(member.id);
-      }
-    } catch (error) {
-      if (!hasCode(error, 'CollectionUUIDMismatch', 'QueryPlanKilled')) throw error;
-    }
-    yield [];
     await pause(signal);
   }
 }

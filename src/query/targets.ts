@@ -1,7 +1,7 @@
 import type { Document, Hint } from 'mongodb';
 import type { Member } from '../catalog/members.js';
-import type { Layout } from './layout.js';
 import { isPlainObject } from '../documents.js';
+import type { Layout } from './layout.js';
 import { allMatch, mayMatch, ofCondition, timeBounds } from './time-bounds.js';
 
 /** A collection to ask, and what to ask it. */

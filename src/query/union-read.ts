@@ -1,6 +1,6 @@
 import { BSON, type Document } from 'mongodb';
+import { BATCH_BYTES } from '../catalog/bulk.js';
 import type { Member } from '../catalog/members.js';
-import { BATCH_BYTES } from '../catalog/raw.js';
 import { union, type Branch } from '../catalog/union.js';
 import type { Feed } from './feed.js';
 import { STREAM_BATCH } from './find-spec.js';

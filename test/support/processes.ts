@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { afterTest, scratchFolder } from './database.js';
 
-export const CLI = 'dist/cli/main.js';
+const CLI = 'dist/bin/mongo-rotate.js';
 
 function killAfterTest(child) {
   const exited = once(child, 'close');

@@ -2,9 +2,11 @@ import { BSON, type Document } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NAMEABLE, type Period } from '../../calendar/period.js';
 
+import { BATCH_BYTES } from '../../catalog/bulk.js';
 import type { CollectionRef } from '../../catalog/database.js';
 import { Filing } from '../../catalog/filing.js';
-import { BATCH_BYTES, batchesOf, rawId, RawValue } from '../../catalog/raw.js';
+import { rawId, RawValue } from '../../catalog/raw.js';
+import { rawBatches } from '../../catalog/replies.js';
 import type { AnySeries } from '../../catalog/series.js';
 import { withMover, type Move } from './move.js';
 
@@ -38,7 +40,7 @@ interface Batch {
 
 /** Sorts the matching documents' ids into batches that each have one destination. */
 async function* batchesByPeriod(
-  { db, time, calendar }: AnySeries,
+  { db, server, time, calendar }: AnySeries,
   source: CollectionRef,
   filter: Document,
   { closedUntil, rate }: FilingRules,
@@ -49,18 +51,11 @@ async function* batchesByPeriod(
     time: { $cond: [{ $eq: [{ $type: field }, time.isId ? 'objectId' : 'date'] }, field, null] },
     bytes: { $bsonSize: '$$ROOT' },
   };
-  const find = {
-    find: source.name,
-    collectionUUID: source.uuid,
-    filter,
-    projection,
-    batchSize: limit,
-  };
-  const cursor = db.runCursorCommand(find, { raw: true }).setBatchSize(limit * 4);
+  const find = { find: source.name, collectionUUID: source.uuid, filter, projection };
   const waiting = new Map<Period | undefined, Batch>();
   let waitingIds = 0;
 
-  for await (const rows of batchesOf<Buffer>(cursor)) {
+  for await (const rows of rawBatches(db, server, find, limit * 4)) {
     for (const row of rows) {
       const { time: value, bytes } = BSON.deserialize(row, {
         bsonRegExp: true,

@@ -1,51 +1,16 @@
-import { Binary, BSON, type ClientSession, type Db, type UUID } from 'mongodb';
+import { type ClientSession, type Db, type UUID } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { endAbandonedTransactions } from '../../catalog/abandoned.js';
+import { commandSized, insertCommand, readByIds, runWrite } from '../../catalog/bulk.js';
 import { MOVE_NOTICE_MS, withClaim, type Claim } from '../../catalog/claims.js';
 import { MAJORITY, type CollectionRef } from '../../catalog/database.js';
-import { findCollection } from '../../catalog/members.js';
-import {
-  commandSized,
-  insertCommand,
-  rawFields,
-  rawId,
-  RawValue,
-  readByIds,
-  runWrite,
-} from '../../catalog/raw.js';
+import { RawValue } from '../../catalog/raw.js';
 import type { AnySeries } from '../../catalog/series.js';
-import { hasCode, REJECTIONS } from '../../catalog/server-errors.js';
-
-export interface Moved {
-  count: number;
-  /** The ids that the target would not take. Their documents are still in the source. */
-  rejected: RawValue[];
-}
+import { hasCode } from '../../catalog/server-errors.js';
+import { finishRecordedMove, moveRecorded, type Moved } from './recorded-move.js';
 
 /** Thrown to undo a transaction whose delete matched other documents than it had copied. */
 class AmbiguousIds extends Error {}
-
-/** Deletes each document only if it still is what was read. Returns how many were. */
-async function deleteUnchanged(db: Db, from: CollectionRef, documents: Buffer[]): Promise<number> {
-  let deleted = 0;
-  for (const group of commandSized(documents, ({ length }) => length * 2)) {
-    const deletes = group.map((bytes) => ({
-      q: {
-        _id: { $eq: rawId(bytes) },
-        $expr: { $eq: ['$$ROOT', { $literal: new RawValue(bytes) }] },
-      },
-      limit: 0,
-    }));
-    const command = {
-      delete: from.name,
-      collectionUUID: from.uuid,
-      deletes,
-      writeConcern: MAJORITY,
-    };
-    deleted += (await runWrite(db, command)).n;
-  }
-  return deleted;
-}
 
 async function moveInTransaction(
   db: Db,
@@ -76,60 +41,6 @@ async function moveInTransaction(
     { readConcern: { level: 'local' }, readPreference: 'primary', writeConcern: MAJORITY },
   );
   return { count, rejected: [] };
-}
-
-/** Copies, then deletes. The batch is recorded first, so readers wait and a crash can be mended. */
-async function moveRecorded(
-  db: Db,
-  turn: Claim,
-  from: CollectionRef,
-  to: CollectionRef,
-  ids: RawValue[],
-): Promise<Moved> {
-  // Leaving out ids that the target has means that whatever it has of the batch is our copy.
-  const present = (await readByIds(db, to, ids, { projection: { _id: 1 } })).map(rawId);
-  const taken = new Set(present.map(({ key }) => key));
-  const free = ids.filter(({ key }) => !taken.has(key));
-  const moved: Moved = { count: 0, rejected: ids.filter(({ key }) => taken.has(key)) };
-  if (free.length === 0) return moved;
-
-  const batch = { from: from.name, to: to.name, ids: new Binary(BSON.serialize({ ...free })) };
-  await turn.update({ $set: { batch }, $inc: { version: 1 } });
-  for (const group of commandSized(await readByIds(db, from, free), ({ length }) => length)) {
-    const insert = { ...insertCommand(to, group), ordered: false, writeConcern: MAJORITY };
-    const { writeErrors } = await runWrite(db, insert, { expected: REJECTIONS });
-    const failed = new Set(writeErrors.map(({ index }) => group[index]!));
-    const copied = group.filter((document) => !failed.has(document));
-    const deleted = await deleteUnchanged(db, from, copied);
-    if (deleted < copied.length) {
-      // Someone changed these in the source meanwhile, so the copies are the stale ones.
-      const stayed = new Set(
-        (await readByIds(db, from, copied.map(rawId))).map((bytes) => rawId(bytes).key),
-      );
-      await deleteUnchanged(
-        db,
-        to,
-        copied.filter((bytes) => stayed.has(rawId(bytes).key)),
-      );
-    }
-    moved.count += deleted;
-    moved.rejected.push(...[...failed].map(rawId));
-  }
-  await turn.update({ $unset: { batch: true }, $inc: { version: 1 } });
-  return moved;
-}
-
-/** Goes forward only, so that a sleeper who wakes up and deletes from the source loses nothing. */
-async function finishRecordedMove(db: Db, turn: Claim): Promise<void> {
-  const { batch } = turn.state;
-  if (!batch) return;
-  const [from, to] = await Promise.all([
-    findCollection(db, batch.from),
-    findCollection(db, batch.to),
-  ]);
-  const ids = [...rawFields(batch.ids.value()).values()];
-  if (from && to) await deleteUnchanged(db, from, await readByIds(db, to, ids));
-  await turn.update({ $unset: { batch: true }, $inc: { version: 1 } });
 }
 
 async function moveDocuments(

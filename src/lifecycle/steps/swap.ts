@@ -11,8 +11,8 @@ import { hasCode, tolerate } from '../../catalog/server-errors.js';
 import { refreshView } from '../../catalog/view.js';
 import { messageOf, RotateError } from '../../errors.js';
 import type { SwapStep } from '../plan-live.js';
-import { withMoveTurn } from './move.js';
 import { renameBehindGate, renameInOpen, type Renames } from './gate.js';
+import { withMoveTurn } from './move.js';
 import { promote, readyStandby } from './standby.js';
 
 const GATED_TRIES = 25;

@@ -1,0 +1,40 @@
+import { Calendar } from '../calendar/period.js';
+import type { SeriesReport } from '../lifecycle/keeper.js';
+import { describeStep, type StepReport } from '../lifecycle/pass.js';
+import { plural, printable } from '../text.js';
+import { style } from './output.js';
+
+export function formatTime(date: Date, zone: string): string {
+  return new Calendar('day', zone).format(date.getTime());
+}
+
+/** Adopting years of archives fences each one, which would bury the steps that matter. */
+function withFencesAsOne(steps: StepReport[]): StepReport[] {
+  const fences = steps.filter(({ action, outcome }) => action === 'fence' && !outcome);
+  if (fences.length <= 3) return steps;
+  const all = {
+    action: 'fence',
+    collection: plural(fences.length, 'archive'),
+    reason: 'so that reads of other periods can skip them',
+  };
+  return steps.flatMap((step) => (step === fences[0] ? all : fences.includes(step) ? [] : step));
+}
+
+export function reportLines(report: SeriesReport, dryRun: boolean): string[] {
+  const { name, steps, attention, notes, nextRotation, cutoff, timezone, error } = report;
+  const at = (date: Date): string => `${formatTime(date, timezone)} ${timezone}`;
+  const rotatesNow = dryRun && steps.some(({ action }) => action === 'rotate');
+  const outlook = [
+    ...(steps.length + attention.length === 0 ? ['nothing to do'] : []),
+    ...(nextRotation && !rotatesNow ? [`next rotation on ${at(nextRotation)}`] : []),
+    ...(cutoff ? [`the retention cut-off is ${at(cutoff)}`] : []),
+  ];
+  return [
+    ...withFencesAsOne(steps).map((step) =>
+      printable(`${dryRun ? 'would ' : ''}${describeStep(step)}`),
+    ),
+    ...(error || outlook.length === 0 ? [] : [printable(`${name}: ${outlook.join('; ')}`)]),
+    ...notes.map(printable),
+    ...attention.map(({ message }) => style('yellow', printable(message))),
+  ];
+}
