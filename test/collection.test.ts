@@ -280,7 +280,6 @@ test('a sum of fractions goes to the union before any archive is grouped in vain
 });
 
 test.each([
-  { timeoutMS: 30_000 },
   { useBigInt64: true },
   { promoteValues: false },
   { promoteLongs: false },

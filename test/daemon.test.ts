@@ -132,6 +132,14 @@ test('it outlasts a database that does not answer', async () => {
   expect((await daemon.get('/readyz')).status).toBe(200);
 });
 
+test('it is not ready while the database takes a read and does not answer it', async () => {
+  const db = freshDatabase();
+  const daemon = await startDaemon(db.uri);
+  const blocking = { failCommands: ['find'], appName: 'mongo-rotate', blockConnection: true };
+  await failCommands(db, 'alwaysOn', { ...blocking, blockTimeMS: 5000 });
+  expect((await daemon.get('/readyz')).status).toBe(503);
+});
+
 test('it exits with 2 when no series can be served as configured', async () => {
   const db = freshDatabase();
   await db.collection('events').insertOne({ at: new Date() });

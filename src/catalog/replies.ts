@@ -114,8 +114,7 @@ export function openReplies<T>(
   isOnPrimary: boolean,
   options: ReplyOptions,
 ): Replies<T> {
-  // Under a client's timeoutMS, a plain getMore would be sent with a limit that the server refuses.
-  return isOnPrimary && db.timeoutMS === undefined
+  return isOnPrimary
     ? new CommandReplies(db, command, options)
     : new CursorReplies(db, command, options);
 }

@@ -21,7 +21,11 @@ async function answer(
         .collection(STATE)
         .findOne(
           {},
-          { projection: { _id: 1 }, readPreference: 'primary', timeoutMS: READY_TIMEOUT_MS },
+          {
+            projection: { _id: 1 },
+            readPreference: 'primary',
+            signal: AbortSignal.timeout(READY_TIMEOUT_MS),
+          },
         )
         .then(
           () => [200, 'ready\n'],
