@@ -32,23 +32,35 @@ export function singly(targets: Target[]): Bundle[] {
   return targets.map((target) => [target]);
 }
 
-/** Whether unions pay and can be used: one takes no hint and no `$where`, and repeats `work`. */
-export function canUnite({ query }: Read, targets: Target[], work: Document): boolean {
-  if (targets.length <= FEW || query.options.hint) return false;
+/** A union takes no hint and no `$where`, and repeats `work` for each collection. */
+function canUnite({ query }: Read, targets: Target[], work: Document): boolean {
+  if (query.options.hint) return false;
   const text = Buffer.from(BSON.serialize(work, query.driverOptions));
   return text.length * targets.length < BATCH_BYTES && !text.includes('$where\0');
 }
 
 /** Hundreds of small archives would spend more on commands than on reading. */
-export function evenly(read: Read, targets: Target[], work: Document): Bundle[] {
-  if (!canUnite(read, targets, work)) return singly(targets);
-  const size = Math.ceil(targets.length / WIDTH);
+export function isWorthBundling(read: Read, targets: Target[], work: Document): boolean {
+  return targets.length > FEW && canUnite(read, targets, work);
+}
+
+function inParts(targets: Target[], count: number): Bundle[] {
+  const size = Math.ceil(targets.length / count);
   return bundleBy(targets, (_, position) => Math.floor(position / size));
 }
 
-/** Bundles that stay the same as archives come and go, so that their results can be stored. */
-export function byMonth(read: Read, targets: Target[], work: Document): Bundle[] {
-  if (!canUnite(read, targets, work)) return singly(targets);
+export function forScanning(read: Read, targets: Target[], work: Document): Bundle[] {
+  return isWorthBundling(read, targets, work) ? inParts(targets, WIDTH) : singly(targets);
+}
+
+/** Each bundle builds and sends a row for every key, so a grouping has few. */
+export function forGrouping(read: Read, targets: Target[], work: Document): Bundle[] {
+  return canUnite(read, targets, work) ? inParts(targets, WIDTH / 2) : singly(targets);
+}
+
+/** A month's archives make a bundle, which stays the same as others come and go. */
+export function forStoring(read: Read, targets: Target[], work: Document): Bundle[] {
+  if (!isWorthBundling(read, targets, work)) return singly(targets);
   const filters = [...new Set(targets.map(({ filter }) => filter))];
   return bundleBy(targets, ({ member, filter }) => {
     if (member.role !== 'archive') return member;

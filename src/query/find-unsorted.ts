@@ -1,6 +1,6 @@
 import type { Document } from 'mongodb';
 
-import { evenly, readUnion, singly, type Bundle } from './bundles.js';
+import { forScanning, readUnion, singly, type Bundle } from './bundles.js';
 import { fanOut } from './fan-out.js';
 import type { Feed } from './feed.js';
 import { mostNeeded, STREAM_BATCH, WHOLE_BATCH, type FindSpec } from './find-spec.js';
@@ -29,7 +29,7 @@ export async function findAll(
   const found = await fanOut(query, filter, (read, targets) => ({
     bundles: isFindOnly(projection)
       ? singly(targets)
-      : evenly(read, targets, { filter, projection }),
+      : forScanning(read, targets, { filter, projection }),
     ask: (bundle) => findInBundle(read, bundle, projection),
   }));
   return ([] as Document[]).concat(...found);

@@ -1,6 +1,6 @@
 import { MinKey, type Document } from 'mongodb';
 import { union } from '../catalog/union.js';
-import { byMonth, evenly, singly, type Bundle } from './bundles.js';
+import { forGrouping, forScanning, forStoring, singly, type Bundle } from './bundles.js';
 import { fanOut } from './fan-out.js';
 import { PartialCache } from './partial-cache.js';
 import type { Query } from './query.js';
@@ -97,7 +97,8 @@ export async function partialRows(
   const perBundle = await fanOut(query, work.filter, (read, targets) => {
     const { isSharded, appendOnly } = read.layout;
     const stores = appendOnly && !read.snapshot;
-    const bundles = isSharded ? singly(targets) : (stores ? byMonth : evenly)(read, targets, work);
+    const bundled = stores ? forStoring : work.group._id === null ? forScanning : forGrouping;
+    const bundles = isSharded ? singly(targets) : bundled(read, targets, work);
     const ownCache = (cache = stores ? new PartialCache(read, bundles, work) : undefined);
     let sampled: Promise<void> | undefined;
 

@@ -1,5 +1,5 @@
 import type { Document } from 'mongodb';
-import { canUnite, readUnion, type Bundle } from './bundles.js';
+import { isWorthBundling, readUnion, type Bundle } from './bundles.js';
 import { mapAtWidth, WIDTH } from './fan-out.js';
 import type { Feed } from './feed.js';
 import { mostNeeded, STREAM_BATCH, type FindSpec } from './find-spec.js';
@@ -62,7 +62,7 @@ export class TimeMerge {
     this.#mayBundle =
       (this.#limit ?? Infinity) <= LARGEST_BUNDLED_LIMIT &&
       !isFindOnly(projection) &&
-      canUnite(read, targets, { filter, projection });
+      isWorthBundling(read, targets, { filter, projection });
     for (const target of order.direction === 1 ? targets.reverse() : targets) {
       const { fence } = target.member;
       const rank = fence && order.firstIn(fence);
