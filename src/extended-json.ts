@@ -1,5 +1,7 @@
 import { BSON, type Document } from 'mongodb';
 import { parseInstant } from './calendar/instant.js';
+import { NAMEABLE } from './calendar/period.js';
+import { isObjectId } from './calendar/time-field.js';
 import { isPlainObject } from './documents.js';
 
 const WRAPPERS = new Set(
@@ -78,17 +80,25 @@ export function revive(value: unknown, zone: string, depth = 0): unknown {
   return value;
 }
 
-function relaxed(this: Document, key: string, converted: unknown): unknown {
-  const value: unknown = this[key];
+/** The commonest values are written here, as bson takes several times as long over them. */
+function relaxed(value: unknown): unknown {
   if (typeof value === 'number')
     return Number.isFinite(value) ? value : { $numberDouble: String(value) };
-  if (typeof value !== 'object' || value === null || Array.isArray(value) || isPlainObject(value))
-    return converted;
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(relaxed);
+  if (isPlainObject(value)) {
+    const copy = { ...value };
+    for (const key in copy) if (typeof copy[key] !== 'string') copy[key] = relaxed(copy[key]);
+    return copy;
+  }
+  if (isObjectId(value)) return { $oid: value.toHexString() };
+  if (value instanceof Date && value.getTime() >= 0 && value.getTime() < NAMEABLE.end)
+    return { $date: value.toISOString().replace('.000', '') };
   // The driver leaves a Long as it is only when a number could not hold it.
   return BSON.EJSON.serialize(value, { relaxed: (value as Document)._bsontype !== 'Long' });
 }
 
 /** Relaxed Extended JSON that loses no digit of a 64-bit integer. */
 export function toExtendedJson(value: unknown): string {
-  return JSON.stringify(value, relaxed);
+  return JSON.stringify(relaxed(value));
 }

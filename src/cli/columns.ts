@@ -10,8 +10,7 @@ import { print, write } from './output.js';
 import { tableLines } from './table.js';
 
 type Cursor = RotatingCursor<Document>;
-type Cell = string | number | { digits: string };
-type Row = Map<string, Cell>;
+type Cell = string | number | bigint | { digits: string };
 
 /** Up to this many rows are kept while the columns are found; a longer result is read twice. */
 const KEPT_ROWS = 20_000;
@@ -25,78 +24,90 @@ function cellOf(value: unknown): Cell {
   if (value === null || value === undefined) return '';
   if (value instanceof Date && !Number.isNaN(value.getTime())) return value.toISOString();
   if (isObjectId(value)) return value.toHexString();
-  const isNumber = ['Long', 'Decimal128'].includes((value as Document)._bsontype);
-  return isNumber
-    ? { digits: (value as { toString(): string }).toString() }
-    : toExtendedJson(value);
+  const { _bsontype: type } = value as Document;
+  const digits = (): string => (value as { toString(): string }).toString();
+  if (type === 'Long') return BigInt(digits());
+  return type === 'Decimal128' ? { digits: digits() } : toExtendedJson(value);
 }
 
 /** A nested field gets a column named by its path. */
-function rowOf(document: Document, row: Row = new Map(), prefix = ''): Row {
-  for (const [name, value] of Object.entries(document)) {
+function eachField(
+  document: Document,
+  visit: (column: string, value: unknown) => void,
+  prefix = '',
+): void {
+  for (const name in document) {
+    const value: unknown = document[name];
     if (isPlainObject(value) && Object.keys(value).length > 0)
-      rowOf(value, row, `${prefix}${name}.`);
-    else row.set(prefix + name, cellOf(value));
+      eachField(value, visit, `${prefix}${name}.`);
+    else visit(prefix + name, value);
   }
-  return row;
+}
+
+function addColumns(found: Set<string>, documents: Document[]): Set<string> {
+  for (const document of documents) eachField(document, (column) => found.add(column));
+  return found;
+}
+
+function rowsOf(documents: Document[], columns: string[]): Cell[][] {
+  const positions = new Map(columns.map((column, position) => [column, position]));
+  return documents.map((document) => {
+    const row = columns.map((): Cell => '');
+    eachField(document, (column, value) => {
+      const position = positions.get(column);
+      if (position === undefined) {
+        throw new RotateError(
+          'FAILED',
+          'A document with a new field came in while the CSV was being written. Run it again, or use --project.',
+        );
+      }
+      row[position] = cellOf(value);
+    });
+    return row;
+  });
+}
+
+/** Text that a spreadsheet would run as a formula is escaped; a negative decimal is not text. */
+function writeCsv(rows: Cell[][]): Promise<void> {
+  const object = ({ digits }: Document): { value: string; escape_formulas: false } => ({
+    value: digits,
+    escape_formulas: false,
+  });
+  return write(stringify(rows, { escape_formulas: true, cast: { object } }));
 }
 
 export async function printCsv(cursor: Cursor, projection: Document = {}): Promise<void> {
   const found = new Set<string>();
-  let kept: Row[] | undefined = [];
+  let kept: Document[] | undefined = [];
   for await (const batch of cursor.batches()) {
-    const rows = batch.map((document) => rowOf(document));
-    for (const row of rows) for (const column of row.keys()) found.add(column);
-    if (found.size > MOST_COLUMNS)
+    if (addColumns(found, batch).size > MOST_COLUMNS)
       throw new RotateError(
         'USAGE',
         `The result has over ${MOST_COLUMNS} columns. Choose some with --project.`,
       );
-    kept = kept && kept.length < KEPT_ROWS ? kept.concat(rows) : undefined;
+    kept = kept && kept.length < KEPT_ROWS ? kept.concat(batch) : undefined;
   }
   const asked = ['_id', ...Object.keys(projection)].filter((column) => found.has(column));
   const columns = [...new Set([...asked, ...found])];
-  // Text that a spreadsheet would run as a formula is escaped; a negative number is not text.
-  const plain = (value: string): { value: string; escape_formulas: boolean } => ({
-    value,
-    escape_formulas: false,
-  });
-  const cast = {
-    number: (value: number) => plain(String(value)),
-    object: ({ digits }: Document) => plain(digits),
-  };
-  const writeCells = (records: Cell[][]): Promise<void> =>
-    write(stringify(records, { escape_formulas: true, cast }));
-  const writeRows = (rows: Row[]): Promise<void> => {
-    if (rows.some((row) => [...row.keys()].some((column) => !found.has(column)))) {
-      throw new RotateError(
-        'FAILED',
-        'A document with a new field came in while the CSV was being written. Run it again, or use --project.',
-      );
-    }
-    return writeCells(rows.map((row) => columns.map((column) => row.get(column) ?? '')));
-  };
-
-  if (columns.length > 0) await writeCells([columns]);
-  if (kept) return writeRows(kept);
-  for await (const batch of cursor.clone().batches())
-    await writeRows(batch.map((document) => rowOf(document)));
+  if (columns.length > 0) await writeCsv([columns]);
+  for await (const batch of kept ? [kept] : cursor.clone().batches())
+    await writeCsv(rowsOf(batch, columns));
 }
 
 export async function printTable(cursor: Cursor): Promise<void> {
-  const shown = (cell: Cell = ''): string => {
+  const shown = (cell: Cell): string => {
     const text = printable(typeof cell === 'object' ? cell.digits : String(cell));
     return text.length > WIDEST_CELL ? `${text.slice(0, WIDEST_CELL - 1)}…` : text;
   };
   while (await cursor.hasNext()) {
-    const rows: Row[] = [];
-    while (rows.length < TABLE_ROWS && (await cursor.hasNext()))
-      rows.push(rowOf((await cursor.next())!));
-    const columns = [...new Set(rows.flatMap((row) => [...row.keys()]))];
+    const documents: Document[] = [];
+    while (documents.length < TABLE_ROWS && (await cursor.hasNext()))
+      documents.push((await cursor.next())!);
+    const columns = [...addColumns(new Set(), documents)];
     await print(
       ...tableLines(
         columns.map(shown),
-        rows.map((row) => columns.map((column) => shown(row.get(column)))),
+        rowsOf(documents, columns).map((row) => row.map(shown)),
       ),
     );
   }

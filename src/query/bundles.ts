@@ -44,7 +44,7 @@ export function isWorthBundling(read: Read, targets: Target[], work: Document): 
   return targets.length > FEW && canUnite(read, targets, work);
 }
 
-function inParts(targets: Target[], count: number): Bundle[] {
+export function inParts(targets: Target[], count: number): Bundle[] {
   const size = Math.ceil(targets.length / count);
   return bundleBy(targets, (_, position) => Math.floor(position / size));
 }

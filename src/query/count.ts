@@ -1,11 +1,21 @@
-import { BSON, type Document } from 'mongodb';
+import { BSON, type ClientSession, type Document } from 'mongodb';
 import { PLAIN_BSON } from '../catalog/database.js';
 import { statsCommand, sumStats } from '../catalog/stats.js';
 import { onServer } from './aggregate.js';
 
-import { perTarget } from './fan-out.js';
+import { inParts } from './bundles.js';
+import { fanOut, WIDTH } from './fan-out.js';
 import { partialRows } from './partials.js';
 import type { Query } from './query.js';
+import type { Read } from './read.js';
+import type { Target } from './targets.js';
+
+const EXACT_BSON = {
+  promoteValues: false,
+  promoteLongs: false,
+  useBigInt64: false,
+  bsonRegExp: true,
+};
 
 export async function countDocuments(
   query: Query,
@@ -19,56 +29,71 @@ export async function countDocuments(
   return Math.min(limit, Math.max(0, total - skip));
 }
 
+/** Runs a command that knows its collection only by name on each, and then checks the names. */
+async function askEachByName<T>(
+  query: Query,
+  filter: Document,
+  ask: (read: Read, target: Target, session: ClientSession) => Promise<T>,
+): Promise<T[]> {
+  const perBundle = await fanOut(query, filter, (read, targets) => ({
+    bundles: inParts(targets, WIDTH),
+    async ask(bundle) {
+      const answers: T[] = [];
+      for (const target of bundle)
+        answers.push(await read.unguarded((session) => ask(read, target, session)));
+      await read.confirmNames(bundle.map(({ member }) => member));
+      return answers;
+    },
+  }));
+  return perBundle.flat();
+}
+
 export async function estimatedDocumentCount(query: Query): Promise<number> {
   query.allowsSnapshot = false;
-  const { readPreference } = query.driverOptions;
-  // Unlike the count command, the statistics tell a shard's own documents from its orphans.
-  const counts = await perTarget(query, {}, (read, { member }) =>
-    read.unguarded(member, async (session) => {
-      const command = read.command(member, statsCommand(member.name), 'local');
-      const cursor = query.source.db.runCursorCommand(command, {
-        ...PLAIN_BSON,
-        readPreference,
-        session,
-      });
-      return (await sumStats(cursor)).documents;
-    }),
-  );
+  const { db } = query.source;
+  const counts = await askEachByName(query, {}, async (read, { member }, session) => {
+    const options = { ...PLAIN_BSON, readPreference: query.driverOptions.readPreference, session };
+    const command = (fields: Document): Document => read.command(member, fields, 'local');
+    // The statistics are ten times slower than a count, but tell a shard's documents from its orphans.
+    return read.layout.isSharded
+      ? (await sumStats(db.runCursorCommand(command(statsCommand(member.name)), options))).documents
+      : ((await db.command(command({ count: member.name }), options)).n as number);
+  });
   return counts.reduce((sum, count) => sum + count, 0);
 }
 
 export async function distinct(query: Query, key: string, filter: Document): Promise<unknown[]> {
   // mongos refuses to run distinct at a snapshot.
   query.allowsSnapshot = !(await query.source.isSharded());
-  const perCollection = await perTarget(query, filter, async (read, target) => {
+  const { hint } = query.options;
+  const perCollection = await askEachByName(query, filter, async (read, target, session) => {
     const { member } = target;
     const command = read.command(member, {
       distinct: member.name,
       key,
       query: target.filter,
-      hint: query.options.hint,
+      hint,
     });
-    const exact = {
-      promoteValues: false,
-      promoteLongs: false,
-      useBigInt64: false,
-      bsonRegExp: true,
-    };
-    const reply = await read.unguarded(member, (session) =>
-      query.db.command(command, { ...query.driverOptions, ...exact, session }),
-    );
+    const reply = await query.db.command(command, {
+      ...query.driverOptions,
+      ...EXACT_BSON,
+      session,
+    });
     return reply.values as unknown[];
   });
   // Only the server knows that 1 and 1.0 are one value, or "a" and "A" under a collation.
-  const unlike = new Map(
-    perCollection
-      .flat()
-      .map((value) => [BSON.EJSON.stringify([value], { relaxed: false }), { value }]),
-  );
+  const texts = new Set<string>();
+  const others = new Map<string, unknown>();
+  for (const values of perCollection) {
+    for (const value of values) {
+      if (typeof value === 'string') texts.add(value);
+      else others.set(Buffer.from(BSON.serialize({ value })).toString('latin1'), value);
+    }
+  }
   const values: unknown[] = [];
   for await (const batch of onServer(
     query,
-    [...unlike.values()],
+    [...texts, ...others.values()].map((value) => ({ value })),
     [{ $group: { _id: '$value' } }, { $sort: { _id: 1 } }],
   )) {
     for (const { _id } of batch) values.push(_id);

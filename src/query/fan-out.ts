@@ -65,15 +65,3 @@ export function fanOut<T>(
       .map(({ member }) => byFirst.get(member.id)!);
   });
 }
-
-/** A fan-out with one command for each collection. */
-export function perTarget<T>(
-  query: Query,
-  filter: Document,
-  ask: (read: Read, target: Target) => Promise<T>,
-): Promise<T[]> {
-  return fanOut(query, filter, (read, targets) => ({
-    bundles: targets.map((target) => [target]),
-    ask: ([target]) => ask(read, target),
-  }));
-}

@@ -99,11 +99,10 @@ export class Read {
       throw new StaleLayout();
   }
 
-  /** Runs a command that cannot carry a UUID, and then makes sure that it met the right collection. */
-  async unguarded<T>(member: Member, run: (session: ClientSession) => Promise<T>): Promise<T> {
+  /** For a command that cannot carry a UUID. Its answer counts only after `confirmNames`. */
+  async unguarded<T>(run: (session: ClientSession) => Promise<T>): Promise<T> {
     const session = this.query.source.sessionAt(this.layout.time);
     const answer = await run(session).finally(() => session.endSession());
-    await this.confirmNames([member]);
     this.#unconfirmed = true;
     return answer;
   }
