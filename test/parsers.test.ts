@@ -1,11 +1,12 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { BSON, ObjectId } from 'mongodb';
 import { parseInstant } from '../src/calendar/instant.js';
 import { EXPIRING, parseName, partName } from '../src/calendar/names.js';
 import { Calendar, UNITS } from '../src/calendar/period.js';
 import { readManifest, writeManifest } from '../src/cold/manifest.js';
 import { parseConfig } from '../src/config/schema.js';
-import { protectLongs, revive } from '../src/extended-json.js';
+import { protectLongs, revive, toExtendedJson } from '../src/extended-json.js';
 import { RotateError } from '../src/index.js';
 import { parseAccessLog } from '../src/ingest/access-log.js';
 import { LineIds } from '../src/ingest/line-ids.js';
@@ -185,6 +186,23 @@ test('JSON integers keep every digit, and strings are left alone', () => {
       },
     ),
     MANY,
+  );
+});
+
+test('documents are printed as relaxed Extended JSON', () => {
+  const leaf = fc.oneof(
+    fc.date({ noInvalidDate: true }),
+    fc.nat().map((second) => new Date(second * 1000)),
+    fc.nat().map((second) => ObjectId.createFromTime(second)),
+    fc.constantFrom(NaN, -Infinity, 0.1, -7, null, true, '.000'),
+  );
+  const key = fc.constantFrom('a', 'b', '__proto__', 'toJSON');
+  const document = fc.dictionary(key, fc.oneof(leaf, fc.array(leaf), fc.dictionary(key, leaf)));
+  fc.assert(
+    fc.property(document, (value) => {
+      expect(toExtendedJson(value)).toBe(BSON.EJSON.stringify(value));
+    }),
+    SEEDED,
   );
 });
 

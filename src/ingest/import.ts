@@ -35,7 +35,7 @@ export interface ImportResult {
 }
 
 /** Reading waits once this much is ready and the last round is still being written. */
-const ROUND = { documents: 30_000, bytes: 24 * 2 ** 20 };
+const ROUND = { documents: 50_000, bytes: 24 * 2 ** 20 };
 
 async function importSource(
   series: AnySeries,

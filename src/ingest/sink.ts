@@ -23,7 +23,7 @@ export interface Tally {
 type Destination = Period | 'live' | 'unfiled';
 
 const ID_TIME = new TimeField('_id');
-const INSERT_DOCUMENTS = 2500;
+const INSERT_DOCUMENTS = 5000;
 const INSERTS_AT_ONCE = 2;
 /** What the server says of a document, rather than of itself: BadValue, InvalidIdField and the like. */
 const DOCUMENT_FAULTS = [

@@ -22,7 +22,7 @@ async function toSource(name: string): Promise<Source> {
     return {
       name,
       size: info.size || undefined,
-      open: () => createReadStream(name, { highWaterMark: 2 ** 18 }),
+      open: () => createReadStream(name),
     };
   } catch (cause) {
     throw new RotateError(
