@@ -265,6 +265,22 @@ test('stored results are shared, and never outlive a change or their archive', a
   expect(await stored()).toBe(2);
 });
 
+test('a grouping sees the text score of every archive', async () => {
+  const { db, events } = await fiveMonths();
+  const plain = await db.createCollection('plain');
+  await plain.createIndex({ text: 'text' });
+  await plain.insertMany(await events.find().toArray());
+  const best = (collection) =>
+    collection
+      .aggregate([
+        { $match: { $text: { $search: 'needle' } } },
+        { $group: { _id: '$n', score: { $max: { $meta: 'textScore' } } } },
+        { $sort: { _id: 1 } },
+      ])
+      .toArray();
+  expect(await best(events)).toEqual(await best(plain));
+});
+
 test('a sum of fractions goes to the union before any archive is grouped in vain', async () => {
   const { events, commands } = await fiveMonths();
   const sum = { $sum: { $divide: ['$n', 4] } };

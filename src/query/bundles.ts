@@ -32,11 +32,15 @@ export function singly(targets: Target[]): Bundle[] {
   return targets.map((target) => [target]);
 }
 
-/** A union takes no hint and no `$where`, and repeats `work` for each collection. */
+/** A union takes no hint and no `$where`, loses text scores, and repeats `work` for each collection. */
 function canUnite({ query }: Read, targets: Target[], work: Document): boolean {
   if (query.options.hint) return false;
   const text = Buffer.from(BSON.serialize(work, query.driverOptions));
-  return text.length * targets.length < BATCH_BYTES && !text.includes('$where\0');
+  return (
+    text.length * targets.length < BATCH_BYTES &&
+    !text.includes('$where\0') &&
+    !text.includes('$meta\0')
+  );
 }
 
 /** Hundreds of small archives would spend more on commands than on reading. */
