@@ -57,34 +57,38 @@ export async function* memory({ db: source, members, each, scratch, uriOf }) {
 /** Over two whole minutes, and so two ticks, once it has settled. It needs Linux's /proc. */
 export async function* idle({ db, period, uriOf }) {
   if (process.platform !== 'linux') return;
-  const daemon = spawn(
-    process.execPath,
-    ['dist/bin/mongo-rotate.js', 'run', '--period', period, '--http-port', '0', '--uri', uriOf(db)],
-    { stdio: 'ignore' },
-  );
-  const read = (file) => readFileSync(`/proc/${daemon.pid}/${file}`, 'utf8');
-  const cpuMs = () =>
-    readdirSync(`/proc/${daemon.pid}/task`).reduce(
-      (sum, thread) => sum + parseInt(read(`task/${thread}/schedstat`)) / 1e6,
+  const daemon = ['dist/bin/mongo-rotate.js', 'run', '--period', period, '--http-port', '0'];
+  const processes = Object.entries({
+    [OURS]: [...daemon, '--uri', uriOf(db)],
+    'bare driver script': ['bench/child.js', 'idle', uriOf(db)],
+  }).map(([name, args]) => [name, spawn(process.execPath, args, { stdio: 'ignore' })]);
+  const each = (measure) =>
+    Object.fromEntries(processes.map(([name, { pid }]) => [name, measure(`/proc/${pid}`, name)]));
+  const cpuMs = (folder) =>
+    readdirSync(`${folder}/task`).reduce(
+      (sum, thread) =>
+        sum + parseInt(readFileSync(`${folder}/task/${thread}/schedstat`, 'utf8')) / 1e6,
       0,
     );
   try {
     await sleep(30_000);
-    const before = cpuMs();
+    const before = each(cpuMs);
     await sleep(120_000);
     yield {
       work: 'Idle daemon, processor',
       unit: '% of a core',
-      figures: { [OURS]: (cpuMs() - before) / 1200 },
+      figures: each((folder, name) => (cpuMs(folder) - before[name]) / 1200),
       limit: 0.1,
     };
     yield {
       work: 'Idle daemon, memory',
       unit: 'MB',
-      figures: { [OURS]: /VmRSS:\s*(\d+)/.exec(read('status'))[1] / 1024 },
+      figures: each(
+        (folder) => /VmRSS:\s*(\d+)/.exec(readFileSync(`${folder}/status`, 'utf8'))[1] / 1024,
+      ),
       limit: 100,
     };
   } finally {
-    if (daemon.kill()) await once(daemon, 'exit');
+    for (const [, running] of processes) if (running.kill()) await once(running, 'exit');
   }
 }

@@ -94,7 +94,7 @@ export async function* reads(data) {
   const streamed = span(0.3, 0.3 + 400_000 / (each * members.length));
 
   const quick = { seconds: 3, warmUp: 100 };
-  const slow = each > 100_000 ? { rounds: 1, seconds: 10 } : { rounds: 3, seconds: 4, warmUp: 1 };
+  const slow = each > 100_000 ? { rounds: 3 } : { rounds: 3, seconds: 4, warmUp: 1 };
   const nearOne = { against: [ONE], atLeast: 1 / 1.5 };
   const parallel = { against: [ONE, UNION], atLeast: 1.7 };
   const workloads = [

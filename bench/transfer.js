@@ -132,10 +132,12 @@ export async function* importing({ db: source, each, seed, scratch, uriOf }) {
       ]);
       await target.createIndex({ time: 1 });
     });
-  const times = await race(
-    { json: ours(json), log: ours(log), two: theirs('2'), four: theirs('4') },
-    { rounds: each > 100_000 ? 1 : 3 },
-  );
+  const times = await race({
+    json: ours(json),
+    log: ours(log),
+    two: theirs('2'),
+    four: theirs('4'),
+  });
   const mongoimport = Math.min(times.two, times.four);
   yield {
     work: `Import ${count(each)} JSON lines`,
