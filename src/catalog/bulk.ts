@@ -1,5 +1,4 @@
 import { MongoServerError, type ClientSession, type Db, type Document } from 'mongodb';
-
 import type { CollectionRef } from './database.js';
 import { RawValue } from './raw.js';
 

@@ -2,7 +2,6 @@ import { BSON, type ClientSession, type Document } from 'mongodb';
 import { PLAIN_BSON } from '../catalog/database.js';
 import { statsCommand, sumStats } from '../catalog/stats.js';
 import { onServer } from './aggregate.js';
-
 import { inParts } from './bundles.js';
 import { fanOut, WIDTH } from './fan-out.js';
 import { partialRows } from './partials.js';

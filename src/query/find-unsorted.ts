@@ -1,5 +1,4 @@
 import type { Document } from 'mongodb';
-
 import { forScanning, readUnion, singly, type Bundle } from './bundles.js';
 import { fanOut } from './fan-out.js';
 import type { Feed } from './feed.js';

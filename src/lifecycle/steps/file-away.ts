@@ -1,7 +1,6 @@
 import { BSON, type Document } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NAMEABLE, type Period } from '../../calendar/period.js';
-
 import { BATCH_BYTES } from '../../catalog/bulk.js';
 import type { CollectionRef } from '../../catalog/database.js';
 import { Filing } from '../../catalog/filing.js';
