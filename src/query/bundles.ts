@@ -1,9 +1,10 @@
 import { BSON, type Document } from 'mongodb';
 import { BATCH_BYTES } from '../catalog/bulk.js';
+import type { Archive } from '../catalog/members.js';
 import { union } from '../catalog/union.js';
 import { WIDTH } from './fan-out.js';
 import { WHOLE_BATCH } from './find-spec.js';
-import type { Read } from './read.js';
+import type { FeedOptions, Read } from './read.js';
 import type { Target } from './targets.js';
 
 /** Archives that one command reads as a union, or any one collection. */
@@ -15,12 +16,12 @@ const FEW = 2 * WIDTH;
 /** Neighbours with the same key make a bundle. The live collection may be renamed, so it is alone. */
 function bundleBy(
   targets: Target[],
-  keyOf: (target: Target, position: number) => unknown,
+  keyOf: (archive: Archive, position: number) => unknown,
 ): Bundle[] {
   const bundles: Bundle[] = [];
   let lastKey: unknown;
   for (const [position, target] of targets.entries()) {
-    const key = target.member.role === 'archive' ? keyOf(target, position) : target;
+    const key = target.member.role === 'archive' ? keyOf(target.member, position) : target;
     if (key === lastKey) bundles.at(-1)!.push(target);
     else bundles.push([target]);
     lastKey = key;
@@ -66,17 +67,31 @@ export function forGrouping(read: Read, targets: Target[], work: Document): Bund
 export function forStoring(read: Read, targets: Target[], work: Document): Bundle[] {
   if (!isWorthBundling(read, targets, work)) return singly(targets);
   const filters = [...new Set(targets.map(({ filter }) => filter))];
-  return bundleBy(targets, ({ member, filter }) => {
-    if (member.role !== 'archive') return member;
+  return bundleBy(targets, ({ period }, position) => {
+    const { filter } = targets[position]!;
     // Mid-period, as a month in another zone begins on the last day of one in UTC.
-    const middle = new Date((member.period.start + member.period.end) / 2);
+    const middle = new Date((period.start + period.end) / 2);
     // An archive at the edge of a time range has another filter, which the next query may change.
     return [middle.getUTCFullYear(), middle.getUTCMonth(), filters.indexOf(filter)].join();
   });
 }
 
+/** Reads a command on a bundle to its end. Only the first collection is named by UUID. */
+export async function readBundle<T = Document>(
+  read: Read,
+  bundle: Bundle,
+  command: Document,
+  options?: FeedOptions,
+  onReply?: (reply: T[]) => void,
+): Promise<T[]> {
+  const [first, ...others] = bundle.map(({ member }) => member);
+  const all = await read.feed<T>(first, command, options).all(onReply);
+  await read.confirmNames(others);
+  return all;
+}
+
 /** Runs `each` on every collection's matches, and `together` on all that they give. */
-export async function readUnion(
+export function readUnion(
   read: Read,
   bundle: Bundle,
   each: Document[],
@@ -88,11 +103,10 @@ export async function readUnion(
       stages: [{ $match: filter }, ...each],
     })),
   );
-  const [first, ...others] = bundle.map(({ member }) => member);
   const pipeline = [...stages, ...together];
-  const documents = await read
-    .feed(first, { aggregate: name, pipeline, cursor: { batchSize: WHOLE_BATCH } })
-    .all();
-  await read.confirmNames(others);
-  return documents;
+  return readBundle(read, bundle, {
+    aggregate: name,
+    pipeline,
+    cursor: { batchSize: WHOLE_BATCH },
+  });
 }

@@ -37,9 +37,14 @@ export class Feed<T = Document> {
     for (let reply = await this.next(); reply.length > 0; reply = await this.next()) yield reply;
   }
 
-  async all(): Promise<T[]> {
+  /** `onReply` may throw, to stop early. */
+  async all(onReply?: (reply: T[]) => void): Promise<T[]> {
     const batches: T[][] = [];
-    while (!this.isSpent) batches.push(await this.next());
+    while (!this.isSpent) {
+      const reply = await this.next();
+      onReply?.(reply);
+      batches.push(reply);
+    }
     return batches.length === 1 ? batches[0]! : ([] as T[]).concat(...batches);
   }
 

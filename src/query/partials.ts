@@ -1,6 +1,13 @@
 import { MinKey, type Document } from 'mongodb';
 import { union } from '../catalog/union.js';
-import { forGrouping, forScanning, forStoring, singly, type Bundle } from './bundles.js';
+import {
+  forGrouping,
+  forScanning,
+  forStoring,
+  readBundle,
+  singly,
+  type Bundle,
+} from './bundles.js';
 import { fanOut } from './fan-out.js';
 import { PartialCache } from './partial-cache.js';
 import type { Query } from './query.js';
@@ -70,23 +77,6 @@ function sampleRows(read: Read, { member, filter }: Target, work: PartialWork): 
     .catch(() => []);
 }
 
-async function readRows(
-  read: Read,
-  bundle: Bundle,
-  command: Document,
-  inspector?: Inspector,
-): Promise<Buffer[]> {
-  const [first, ...others] = bundle.map(({ member }) => member);
-  const feed = read.feed<Buffer>(first, command, { raw: true, batchSize: BATCH_ROWS });
-  const rows: Buffer[] = [];
-  for await (const reply of feed) {
-    inspector?.rows(reply);
-    rows.push(...reply);
-  }
-  await read.confirmNames(others);
-  return rows;
-}
-
 /** All the collections' rows, as raw BSON. */
 export async function partialRows(
   query: Query,
@@ -110,7 +100,14 @@ export async function partialRows(
       }
       if (inspector?.sample && bundles.length > 2 && bundle[0].member.role !== 'live')
         await (sampled ??= sampleRows(read, bundle[0], work).then(inspector.sample));
-      const rows = await readRows(read, bundle, partialCommand(bundle, work, isSharded), inspector);
+      const command = partialCommand(bundle, work, isSharded);
+      const rows = await readBundle<Buffer>(
+        read,
+        bundle,
+        command,
+        { raw: true, batchSize: BATCH_ROWS },
+        inspector?.rows,
+      );
       ownCache?.set(bundle, rows);
       return rows;
     }

@@ -14,6 +14,8 @@ export class StaleLayout extends Error {
   }
 }
 
+export type FeedOptions = Pick<ReplyOptions, 'raw' | 'batchSize'>;
+
 /** One try at a query, on one layout. Nothing that it reads may be given out before `confirm`. */
 export class Read {
   readonly #feeds = new Set<Feed<unknown>>();
@@ -67,7 +69,7 @@ export class Read {
   feed<T = Document>(
     member: Member | undefined,
     fields: Document,
-    options: Pick<ReplyOptions, 'raw' | 'batchSize'> = {},
+    options: FeedOptions = {},
   ): Feed<T> {
     if (this.#isClosed) throw new StaleLayout();
     const { query } = this;

@@ -12,10 +12,10 @@ import type { Rank, TimeOrder } from './time-order.js';
 const LARGEST_BUNDLED_LIMIT = 1000;
 const BUNDLES_AHEAD = 3;
 
-type Replies = Pick<Feed, 'next' | 'prefetch' | 'isSpent'>;
+type StreamFeed = Pick<Feed, 'next' | 'prefetch' | 'isSpent'>;
 
 /** An answer that is under way, as one reply. */
-function wholeFeed(answer: Promise<Document[]>): Replies {
+function wholeFeed(answer: Promise<Document[]>): StreamFeed {
   // A failure is reported by `next`, or does not matter as the limit is met first.
   answer.catch(() => {});
   const left = [answer];
@@ -32,7 +32,7 @@ function wholeFeed(answer: Promise<Document[]>): Replies {
 interface Stream {
   bundle: Bundle;
   rank: Rank | undefined;
-  feed?: Replies;
+  feed?: StreamFeed;
   documents: Document[];
   position: number;
 }
@@ -171,7 +171,7 @@ export class TimeMerge {
     }
   }
 
-  #open(stream: Stream): Replies {
+  #open(stream: Stream): StreamFeed {
     stream.feed ??= stream.bundle.length > 1 ? this.#bundleFeed(stream) : this.#ownFeed(stream);
     stream.feed.prefetch();
     return stream.feed;
@@ -192,7 +192,7 @@ export class TimeMerge {
     return this.read.feed(member, find, { batchSize: unfenced > 50 ? share * 10 : batchSize });
   }
 
-  #bundleFeed({ bundle }: Stream): Replies {
+  #bundleFeed({ bundle }: Stream): StreamFeed {
     const { projection } = this.keys;
     const top = [{ $sort: this.spec.sort }, { $limit: this.#limit }];
     const together = [...top, ...(projection ? [{ $project: projection }] : [])];
