@@ -63,6 +63,10 @@ export interface SeriesState {
   offeredUntil?: Date;
   /** Goes up whenever documents move between collections, or an archive changes its name. */
   version?: number;
+  /** When the collections, or the documents' places in them, last changed. The view checks it. */
+  changedAt?: Date;
+  /** Goes up whenever the view must be built again. */
+  layoutVersion?: number;
   /** Goes up before and after this tool changes documents in archives. */
   edits?: number;
   /** A move without a transaction, whose documents may be in both collections. `ids` is BSON. */
