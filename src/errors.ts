@@ -6,6 +6,7 @@ const RETRYABLE = {
   UNSUPPORTED: false,
   STATE_FORMAT: false,
   EXPORT: false,
+  HELD: false,
   PARTIAL_WRITE: false,
   FAILED: false,
   UNAVAILABLE: true,

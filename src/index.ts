@@ -11,6 +11,7 @@ export {
   createRotator,
   PassError,
   type ChangeOptions,
+  type HoldOptions,
   type Report,
   type Rotator,
 } from './lifecycle/rotator.js';

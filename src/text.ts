@@ -1,4 +1,5 @@
 import bytes from 'bytes';
+import ms from 'ms';
 
 export function formatNumber(value: number): string {
   return value.toLocaleString('en-US');
@@ -10,6 +11,16 @@ export function plural(count: number, noun: string): string {
 
 export function formatSize(size: number): string {
   return bytes.format(size, { unitSeparator: ' ', decimalPlaces: 1 }) ?? '';
+}
+
+export function formatDuration(milliseconds: number): string {
+  return ms(Math.round(milliseconds), { long: true });
+}
+
+export function listNames(names: string[]): string {
+  return names.length > 40
+    ? `${names.slice(0, 20).join(', ')} … ${names.at(-1)} (${formatNumber(names.length)} in all)`
+    : names.join(', ');
 }
 
 /** Stored text must not be able to move a terminal's cursor or forge a line. */

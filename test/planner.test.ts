@@ -2,10 +2,10 @@ import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { UUID } from 'mongodb';
 import { Calendar, overlaps, UNITS } from '../src/calendar/period.js';
+import { heldPeriods } from '../src/catalog/holds.js';
 import { parseConfig } from '../src/config/schema.js';
 import { planArchives } from '../src/lifecycle/plan-archives.js';
 import { planLive } from '../src/lifecycle/plan-live.js';
-import { heldPeriods } from '../src/lifecycle/retention.js';
 import { AWKWARD_ZONES, instants, SEEDED } from './support/arbitraries.js';
 
 const calendars = fc.tuple(fc.constantFrom(...UNITS), fc.constantFrom(...AWKWARD_ZONES));
@@ -100,6 +100,9 @@ function planFor(policy, now, shapes, request) {
     held: heldPeriods(calendar, state, now),
     archives,
     unfiled: [],
+    doubtful: [],
+    exports: [],
+    ttl: { suspend: [], resume: [], attention: [] },
     otherBytes: 10,
     viewIsCurrent: true,
   };

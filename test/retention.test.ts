@@ -3,18 +3,17 @@ import { rotatingCollection } from '../src/index.js';
 import {
   actions,
   allDocuments,
+  attention,
   counts,
   freshDatabase,
   insertTimes,
+  keep,
   makeMonths,
   monthsOf,
   names,
   rotatorAt,
   utc,
 } from './support/database.js';
-
-const keep = (periods, more = {}) => ({ retention: { periods, ...more } });
-const attention = (report) => report.series[0].attention;
 
 test('months are not thirty days', async () => {
   const db = freshDatabase();
@@ -88,10 +87,10 @@ test('a document that got past a fence is still saved', async () => {
 test('too much to move pauses that drop before the rename', async () => {
   const db = freshDatabase();
   await makeMonths(db, '2026-02');
-  await insertTimes(db, 'events-202601', '2026-10-15', '2026-10-16');
+  await insertTimes(db, 'events-202601', '2026-01-15', '2026-10-15', '2026-10-16');
   const rotator = rotatorAt(db, '2026-11-20', { ...keep(3), refileLimit: 1 });
   expect(attention(await rotator.runOnce())).toMatchObject([
-    { kind: 'paused', message: expect.stringContaining('2 documents') },
+    { kind: 'paused', message: expect.stringContaining('2 documents in it must be kept') },
   ]);
   expect(await names(db)).toEqual(['events', 'events-202601']);
   await rotator.refile();

@@ -1,8 +1,8 @@
 import type { Db } from 'mongodb';
 import { OWNER } from './claims.js';
-import { checkFormat, states } from './state.js';
+import { backUpState, HISTORY } from './state-backup.js';
+import { checkFormat } from './state.js';
 
-const HISTORY = 'mongo_rotate.history';
 const HISTORY_FORMAT = 1;
 export const HISTORY_LIMIT = 1000;
 
@@ -19,14 +19,8 @@ type Stored = HistoryEntry & { format: number; number: number };
 
 export async function appendHistory(db: Db, entry: Omit<HistoryEntry, 'by'>): Promise<void> {
   const { series } = entry;
-  const writeConcern = { w: 1 };
-  const state = await states(db).findOneAndUpdate(
-    { _id: series },
-    { $inc: { historyLength: 1 } },
-    { returnDocument: 'after', projection: { historyLength: 1 }, writeConcern },
-  );
-  const number = state?.historyLength ?? 0;
-  const history = db.collection<Stored>(HISTORY, { writeConcern });
+  const { historyLength: number = 0 } = await backUpState(db, series, { historyLength: 1 });
+  const history = db.collection<Stored>(HISTORY, { writeConcern: { w: 1 } });
   await history.insertOne({ format: HISTORY_FORMAT, number, by: OWNER, ...entry });
   if (number > HISTORY_LIMIT) {
     await history.deleteMany({ series, number: { $lte: number - HISTORY_LIMIT } });

@@ -5,6 +5,15 @@ import { RotateError } from '../errors.js';
 export const STATE = 'mongo_rotate.state';
 export const STATE_FORMAT = 1;
 
+/** The retention that was last confirmed, and the unit and time field that it was confirmed for. */
+export interface ConfirmedRetention {
+  periods?: number;
+  maxSize?: number;
+  pauseAbove: number | false;
+  period: Unit;
+  timeField: string;
+}
+
 /** What readers take as their defaults, and what a changed configuration is compared with. */
 export interface Settings {
   policy: string;
@@ -16,12 +25,23 @@ export interface Settings {
   timezone?: string;
   appendOnly?: boolean;
   exportTo?: { directory: string } | { database: string };
+  retention?: ConfirmedRetention;
+  /** The last configuration to be applied had no retention, so `retention` is only compared with. */
+  retentionOff?: boolean;
+  /** The configured TTL indexes that need no further confirmation. */
+  ttlIndexes?: { scope: string; seconds: number }[];
+  maxSize?: number;
+  refileLimit?: number;
+  expireAfter?: number;
+  size?: number;
+  max?: number;
   by?: string;
   keep?: number;
 }
 
 export interface Hold {
   period: string;
+  name?: string;
   reason?: string;
   until?: Date;
 }
@@ -59,6 +79,12 @@ export interface SeriesState {
   retainedIn?: string;
   paused?: string;
   holds?: Hold[];
+  /** The expiries of the TTL indexes that holds have suspended. */
+  suspendedTtl?: { collection: UUID; index: string; seconds: number }[];
+  /** The collections that the latest rotations made into archives. */
+  rotated?: UUID[];
+  /** Large archives with no time index, with the sizes at which their fences were last checked. */
+  scanned?: string[];
   /** Unfiled documents from before this time have been offered to their archives. */
   offeredUntil?: Date;
   /** Goes up whenever documents move between collections, or an archive changes its name. */
@@ -73,6 +99,8 @@ export interface SeriesState {
   batch?: { from: string; to: string; ids: Binary };
   claims?: ClaimEntry[];
   historyLength?: number;
+  /** Goes up whenever the state is backed up. */
+  revision?: number;
   /** The last error of each lane, until it next succeeds. */
   failures?: Record<string, string>;
 }
@@ -99,11 +127,12 @@ export async function readState(db: Db, series: string): Promise<SeriesState> {
   return checkedState(series, await states(db).findOne({ _id: series }));
 }
 
-export function activeHolds(state: SeriesState, now: number): Hold[] {
-  return (state.holds ?? []).filter(({ until }) => !until || until.getTime() > now);
-}
-
 /** The same for as long as this tool has not edited an archive. Undefined while it may be doing so. */
 export function editStamp({ claims = [], edits = 0 }: SeriesState): number | undefined {
   return claims.some(({ kind }) => kind === 'edit') ? undefined : edits;
+}
+
+/** The series that have been served, by name. */
+export function recordedSeries(db: Db): Promise<string[]> {
+  return states(db).distinct('_id', { settings: { $exists: true } });
 }

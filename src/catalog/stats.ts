@@ -1,7 +1,8 @@
 import type { Db, Document, RunCommandCursor } from 'mongodb';
-import type { Range } from '../calendar/period.js';
+import { NAMEABLE, type Period, type Range } from '../calendar/period.js';
 import type { TimeField } from '../calendar/time-field.js';
 import { PLAIN_BSON } from './database.js';
+import type { SeriesShape } from './members.js';
 import { tolerate } from './server-errors.js';
 
 export interface Stats {
@@ -82,4 +83,36 @@ export async function timeSpan(
     }),
   );
   return { oldest, newest };
+}
+
+export interface PeriodTally {
+  period: Period;
+  documents: number;
+}
+
+/** Every zone's offset is a multiple of this, so no such stretch has a period's boundary within it. */
+const QUARTER_HOUR_MS = 900_000;
+
+/** How many of the matching documents each period has, oldest first. */
+export async function tallyByPeriod(
+  db: Db,
+  { calendar, time }: SeriesShape,
+  name: string,
+  filter: Document,
+): Promise<PeriodTally[]> {
+  const instant = { $toLong: { $toDate: `$${time.path}` } };
+  const rows = db
+    .collection(name)
+    .aggregate([
+      { $match: { $and: [filter, time.inside(NAMEABLE)] } },
+      { $group: { _id: { $floor: { $divide: [instant, QUARTER_HOUR_MS] } }, n: { $sum: 1 } } },
+      { $sort: { _id: 1 } },
+    ]);
+  const tallies: PeriodTally[] = [];
+  for await (const { _id, n } of rows) {
+    const period = calendar.at(_id * QUARTER_HOUR_MS);
+    if (tallies.at(-1)?.period !== period) tallies.push({ period, documents: 0 });
+    tallies.at(-1)!.documents += n;
+  }
+  return tallies;
 }

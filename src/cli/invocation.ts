@@ -20,6 +20,7 @@ type Text =
   | 'omit'
   | 'writeConcern'
   | 'rate'
+  | 'name'
   | 'reason'
   | 'until'
   | 'PERIOD';

@@ -1,10 +1,13 @@
 import { parseInstant } from '../calendar/instant.js';
 import { ownDatabase } from '../catalog/database.js';
-import { readState } from '../catalog/state.js';
+import { listCollections } from '../catalog/members.js';
+import { readRepairedState } from '../catalog/state-backup.js';
+import { recordedSeries } from '../catalog/state.js';
 import { chooseSeries } from '../config/choose.js';
+import { resolveConfig } from '../config/resolve.js';
 import { parseConfig, type SeriesConfig } from '../config/schema.js';
 import { isSetupError, RotateError } from '../errors.js';
-import type { RotatorOptions, SeriesReport } from '../lifecycle/keeper.js';
+import type { SeriesReport } from '../lifecycle/keeper.js';
 import {
   failureMessages,
   PassError,
@@ -17,42 +20,39 @@ import { EXIT, print, printJson, warn } from './output.js';
 import { ProgressDisplay } from './progress.js';
 import { reportLines } from './report-text.js';
 
-/**
- * The series that a command works on. With no file, whatever the flags leave out is as the daemon
- * recorded it, so that a quick command cannot drop a period unexported or remove the view.
- */
-export async function configuredSeries({
-  db,
-  input,
-  hasFile,
-  collection,
-}: Invocation): Promise<SeriesConfig[]> {
-  const all = chooseSeries(parseConfig(input).series, collection);
+export function configuredSeries({ input, hasFile, collection }: Invocation): SeriesConfig[] {
+  return chooseSeries(parseConfig(input, hasFile).series, collection);
+}
+
+/** For the commands that only look. With nothing said about any series, that is at all that are recorded. */
+export async function openRotator(invocation: Invocation): Promise<Rotator> {
+  const { db, hasFile, collection } = invocation;
+  const configured = configuredSeries(invocation);
+  const { name, stated } = configured[0]!;
   await db.client.connect();
-  if (hasFile) return all;
-  const { name } = all[0]!;
-  const { settings, view } = await readState(ownDatabase(db), name);
-  if (!settings) return all;
-  const { policy, timeField, period, timezone, appendOnly, exportTo } = settings;
-  if (policy !== 'rotate')
-    throw new RotateError(
-      'CONFIG',
-      `"${name}" has policy ${policy}, which only a file can describe. Pass --config.`,
-    );
-  const recorded = { timeField, period, timezone, appendOnly, exportTo, view };
-  return parseConfig({ collections: { [name]: { ...recorded, ...input.collections[name] } } })
-    .series;
+  if (hasFile || collection !== undefined || Object.keys(stated.settings).length > 0)
+    return new Rotator(db, configured, {});
+
+  const own = ownDatabase(db);
+  const recorded = await recordedSeries(own);
+  const hasDefault =
+    recorded.length === 0 ||
+    recorded.includes(name) ||
+    (await listCollections(own, { name })).length > 0;
+  const names = new Set([...(hasDefault ? [name] : []), ...recorded]);
+  const all = [...names].map((one) => ({ ...configured[0]!, name: one }));
+  return new Rotator(db, all, {});
 }
 
-export async function openRotator(
-  invocation: Invocation,
-  options: RotatorOptions = {},
-): Promise<Rotator> {
-  return new Rotator(invocation.db, await configuredSeries(invocation), options);
-}
-
-export function dateFlag(text: string | undefined, [series]: SeriesConfig[]): Date | undefined {
-  return text === undefined ? undefined : parseInstant(text, series!.timezone);
+/** A date that names no zone is read in the series' own. */
+export async function dateFlag(
+  { db }: Invocation,
+  text: string | undefined,
+  series: SeriesConfig,
+): Promise<Date | undefined> {
+  if (text === undefined) return undefined;
+  const state = await readRepairedState(ownDatabase(db), series.name);
+  return parseInstant(text, resolveConfig(series, state).timezone);
 }
 
 /** Reports the failures, and gives the exit code. */
@@ -73,7 +73,8 @@ export async function maintain(
   work: (rotator: Rotator, options: ChangeOptions, series: SeriesConfig[]) => Promise<Report>,
 ): Promise<number> {
   const { dryRun = false, changeCalendar, json } = invocation.args;
-  const series = await configuredSeries(invocation);
+  const series = configuredSeries(invocation);
+  await invocation.db.client.connect();
   const signal = stopSignal();
   const progress = new ProgressDisplay();
   const rotator = new Rotator(invocation.db, series, { signal, onProgress: progress.show });

@@ -1,7 +1,6 @@
 import type { Document } from 'mongodb';
-import ms from 'ms';
 import type { CollectionStatus, SeriesStatus } from '../lifecycle/status.js';
-import { formatNumber, formatSize, plural, printable } from '../text.js';
+import { formatDuration, formatNumber, formatSize, plural, printable } from '../text.js';
 import { style } from './output.js';
 import { formatTime } from './report-text.js';
 import { tableLines } from './table.js';
@@ -14,15 +13,11 @@ function bar(share: number): string {
   return style('cyan', '█'.repeat(eighths >> 3) + EIGHTHS[eighths % 8]!.trim());
 }
 
-function duration(milliseconds: number): string {
-  return ms(milliseconds, { long: true });
-}
-
 function describePolicy({ policy, timezone, limits }: SeriesStatus): string {
   const { period, retention, maxSize, expireAfter, size, max, by, keep, timeField } =
     limits as Document;
   if (policy === 'ttl')
-    return `expires documents ${duration(expireAfter * 1000)} after ${timeField}`;
+    return `expires documents ${formatDuration(expireAfter * 1000)} after ${timeField}`;
   if (policy === 'capped')
     return `capped at ${formatSize(size)}${max ? ` and ${plural(max, 'document')}` : ''}`;
   if (policy === 'keepLast') return `keeps the newest ${formatNumber(keep)} for each ${by}`;
@@ -92,6 +87,8 @@ function factLines(status: SeriesStatus): string[] {
     surplus,
   } = status;
   const time = (date: Date): string => formatTime(date, timezone);
+  const periodsOf = (some: typeof exports): string =>
+    [...new Set(some.map(({ period }) => period))].join(', ');
   const wait = nextRotation && now ? nextRotation.getTime() - now.getTime() : 0;
   const shards = Object.entries(
     status.collections.find(({ role }) => role === 'live')?.shards ?? {},
@@ -99,7 +96,8 @@ function factLines(status: SeriesStatus): string[] {
   const facts: [string, string | number | false | undefined][] = [
     [
       'Next rotation',
-      nextRotation && `${time(nextRotation)}, ${wait > 0 ? `in ${duration(wait)}` : 'due now'}`,
+      nextRotation &&
+        `${time(nextRotation)}, ${wait > 0 ? `in ${formatDuration(wait)}` : 'due now'}`,
     ],
     [
       'Retention',
@@ -108,18 +106,20 @@ function factLines(status: SeriesStatus): string[] {
         `from ${time(cutoff)}; ${pastRetention ? plural(pastRetention, 'document') : 'nothing'} past it`,
     ],
     ['Undated', undated && `${plural(undated, 'unfiled document')}, never to expire`],
-    ...holds.map(({ period, until, reason }): [string, string] => [
+    ...holds.map(({ period, name, until, reason }): [string, string] => [
       'Hold',
-      `${period}${until ? ` until ${time(until)}` : ''}${reason ? `: ${reason}` : ''}`,
+      `${period} "${name}"${until ? ` until ${time(until)}` : ''}${reason ? `: ${reason}` : ''}`,
     ]),
-    ['Exported', [...new Set(exports.map(({ period }) => period))].join(', ')],
+    ['Exported', periodsOf(exports.filter(({ missing }) => !missing))],
+    ['Export missing', periodsOf(exports.filter(({ missing }) => missing))],
     [
       'Live on shards',
       shards.map(([shard, documents]) => `${shard} ${formatNumber(documents)}`).join(', '),
     ],
     [
       'Deleter',
-      ttl && (ttl.lagSeconds > 0 ? `${duration(ttl.lagSeconds * 1000)} behind` : 'up to date'),
+      ttl &&
+        (ttl.lagSeconds > 0 ? `${formatDuration(ttl.lagSeconds * 1000)} behind` : 'up to date'),
     ],
     ['Undated', ttl?.undated && `${plural(ttl.undated, 'document')}, never to expire`],
     [

@@ -53,7 +53,7 @@ class DatabaseSlot implements Slot {
     claim: Claim,
   ): Promise<void> {
     try {
-      const { collection } = await load(this.series, claim, this.db, definition, batches);
+      const collection = await load(this.series, claim, this.db, definition, batches);
       await claim.renew();
       await renameCollection(this.db, collection, this.name);
       await this.#manifests.replaceOne(

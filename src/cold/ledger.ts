@@ -17,6 +17,8 @@ export interface LedgerEntry {
   provisional: boolean;
   /** Set once it has been verified. */
   documents?: number;
+  /** A person has confirmed that it is gone. */
+  writtenOff?: boolean;
 }
 
 function ledger(db: Db): Collection<LedgerEntry & { format: number }> {
@@ -35,4 +37,8 @@ export async function writeLedger(db: Db, { _id, ...entry }: LedgerEntry): Promi
 
 export async function eraseFromLedger(db: Db, _id: string): Promise<void> {
   await ledger(db).deleteOne({ _id });
+}
+
+export async function writeOff(db: Db, names: string[]): Promise<void> {
+  await ledger(db).updateMany({ _id: { $in: names } }, { $set: { writtenOff: true } });
 }

@@ -14,48 +14,29 @@ import {
   withoutValidator,
   type Definition,
 } from '../catalog/definition.js';
-import type { Index } from '../catalog/indexes.js';
 import type { Series } from '../catalog/series.js';
-import { hasDocuments } from '../catalog/stats.js';
+import { withoutTtl } from '../catalog/ttl.js';
 import type { Batches } from './contents.js';
 
-export interface Loaded {
-  collection: CollectionRef;
-  /** Indexes made without their TTL, which would have deleted documents at once. */
-  disarmed: string[];
-}
-
-async function wouldDelete(
-  db: Db,
-  name: string,
-  { key, expireAfterSeconds }: Index,
-): Promise<boolean> {
-  if (expireAfterSeconds === undefined) return false;
-  const expiry = new Date(Date.now() - expireAfterSeconds * 1000);
-  return hasDocuments(db, name, { [Object.keys(key)[0]!]: { $lt: expiry } });
-}
-
-/** Fills a helper collection, which nobody reads until the caller renames it. */
+/** Fills a helper collection, which nobody reads until the caller renames it. It gets no TTL. */
 export async function load(
   { server }: Series,
   claim: Claim,
   db: Db,
   definition: Definition,
   batches: Batches,
-): Promise<Loaded> {
+): Promise<CollectionRef> {
   const name = helperName('loading');
   await claim.update({ $push: { loading: { database: db.databaseName, name } } });
 
   // Documents may be older than their validator, so it goes on last, if the user may do that.
-  const { expireAfterSeconds, ...options } = definition.options;
+  const { options, indexes } = withoutTtl(definition);
   const { validator, validationLevel, validationAction } = options;
   const validatesLast = server.can('collMod', db.databaseName);
   const sharding = server.topology === 'sharded' ? definition.sharding : undefined;
   const collection = await createCollection(db, name, {
     options: validatesLast ? withoutValidator(options) : options,
-    indexes: sharding
-      ? definition.indexes.filter((index) => index.expireAfterSeconds === undefined)
-      : [],
+    indexes: sharding ? indexes : [],
     sharding,
   });
 
@@ -65,19 +46,11 @@ export async function load(
     }
   }
 
-  const disarmed: string[] = [];
-  const indexes: Index[] = [];
-  for (const index of definition.indexes) {
-    if (await wouldDelete(db, name, index)) disarmed.push(index.name);
-    indexes.push(
-      disarmed.includes(index.name) ? { ...index, expireAfterSeconds: undefined } : index,
-    );
-  }
   await createIndexes(db, collection, indexes, server);
   if (validatesLast && (validator || validationLevel || validationAction)) {
     await modifyCollection(db, collection, { validator, validationLevel, validationAction });
   }
-  return { collection, disarmed };
+  return collection;
 }
 
 /** Drops the helper collections that were never renamed into place. */

@@ -2,15 +2,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { EXPIRING, parseName } from '../calendar/names.js';
 import type { Period } from '../calendar/period.js';
 import { MOVE_NOTICE_MS, withClaim, type Claim } from '../catalog/claims.js';
-import { renameCollection } from '../catalog/database.js';
+import { renameCollection, type CollectionRef } from '../catalog/database.js';
 import { listMembers } from '../catalog/members.js';
 import type { Series } from '../catalog/series.js';
+import { ttlIndexesOf } from '../catalog/ttl.js';
 import { refreshView } from '../catalog/view.js';
 import { RotateError } from '../errors.js';
 import { plural } from '../text.js';
 import { tracked } from './contents.js';
 import { readLedger, writeLedger } from './ledger.js';
-import { discardLoading, load, type Loaded } from './load.js';
+import { discardLoading, load } from './load.js';
 import { explainFailure, verify, type Slot, type Store } from './store.js';
 
 /** The period's exports that have yet to be restored. Throws if one would overwrite a collection. */
@@ -62,14 +63,18 @@ export async function restore(
   hold: () => Promise<void>,
 ): Promise<string> {
   const { db } = series;
-  const parts: (Loaded & { slot: Slot; documents: number })[] = [];
+  const parts: { collection: CollectionRef; slot: Slot; documents: number }[] = [];
+  const ttlIndexes = new Set<string>();
   try {
     const manifests = [];
     for (const slot of slots) manifests.push(await verify(series, slot));
     for (const [position, manifest] of manifests.entries()) {
       const slot = slots[position]!;
       const batches = tracked(series, `restore ${slot.name}`, manifest.count, slot.read(manifest));
-      const loaded = await load(series, claim, db, await slot.definition(manifest), batches).catch(
+      const definition = await slot.definition(manifest);
+      for (const { name } of ttlIndexesOf(definition.options, definition.indexes))
+        ttlIndexes.add(name);
+      const collection = await load(series, claim, db, definition, batches).catch(
         explainFailure(
           `${slot.name} could not be restored`,
           series.server.can('collMod')
@@ -77,7 +82,7 @@ export async function restore(
             : 'Nothing was changed. Documents that predate their validator need the collMod privilege.',
         ),
       );
-      parts.push({ ...loaded, slot, documents: manifest.count });
+      parts.push({ collection, slot, documents: manifest.count });
     }
     await hold();
     // Readers wait while this claim stands, and so see all the parts or none.
@@ -102,8 +107,6 @@ export async function restore(
   }
   await refreshView(series);
   const total = parts.reduce((sum, { documents }) => sum + documents, 0);
-  const disarmed = parts
-    .flatMap((part) => part.disarmed)
-    .map((index) => `index ${index} has no TTL, which would have deleted them`);
-  return [plural(total, 'document'), 'the period is held', ...disarmed].join('; ');
+  const notes = [...ttlIndexes].map((name) => `index ${name} has no TTL, which would delete them`);
+  return [plural(total, 'document'), 'the period is held', ...notes].join('; ');
 }

@@ -102,7 +102,9 @@ function withSeriesFlags(
   const name = collection ?? names[0]!;
   if (!names.includes(name)) return collections;
   const series: Document = { ...collections[name] };
-  if (retain !== undefined) series.retention = { ...series.retention, periods: numeric(retain) };
+  if (retain === 'all') series.retention = undefined;
+  else if (retain !== undefined)
+    series.retention = { ...series.retention, periods: numeric(retain) };
   for (const [key, value] of Object.entries({ timeField, period, timezone }))
     if (value !== undefined) series[key] = value;
   return { ...collections, [name]: series };

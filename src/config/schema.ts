@@ -1,4 +1,5 @@
 import bytes from 'bytes';
+import type { Document } from 'mongodb';
 import ms from 'ms';
 import { resolve } from 'node:path';
 import * as z from 'zod';
@@ -90,7 +91,10 @@ const retention = z
   .strictObject({
     periods: z
       .int('write a whole number of periods')
-      .min(1, 'keep at least 1; to keep everything, leave it out')
+      .min(
+        1,
+        'keep at least 1; to keep everything, leave retention out of the file or pass --retain all',
+      )
       .max(100_000)
       .optional(),
     maxSize: size.optional(),
@@ -159,7 +163,7 @@ const series = z.discriminatedUnion('policy', [rotate, ttl, capped, keepLast], {
 });
 
 const schema = z.strictObject({
-  timezone: timezone.default('UTC'),
+  timezone: timezone.optional(),
   http: z
     .strictObject({
       host: z.string().min(1).default('127.0.0.1'),
@@ -167,17 +171,23 @@ const schema = z.strictObject({
     })
     .optional(),
   collections: z
-    .record(
-      collectionName,
-      series.nullable().transform((value) => value ?? rotate.parse({})),
-    )
+    .record(collectionName, series.nullable())
     .refine((all) => Object.keys(all).length > 0, 'name at least one collection'),
 });
 
 /** The configuration file's object, without `uri`. */
 export type RotatorConfig = z.input<typeof schema>;
 
-type Named<T extends z.ZodType> = z.output<T> & { name: string; timezone: string };
+/** What the user wrote for a series, before defaults and the record fill in the rest. */
+interface Stated {
+  settings: Document;
+  /** The top level's. */
+  timezone?: string;
+  /** It comes from a file or a program, and not from flags alone. */
+  isComplete: boolean;
+}
+
+type Named<T extends z.ZodType> = z.output<T> & { name: string; timezone: string; stated: Stated };
 export type RotateConfig = Named<typeof rotate>;
 export type TtlConfig = Named<typeof ttl>;
 export type CappedConfig = Named<typeof capped>;
@@ -216,16 +226,24 @@ function refuseSharedNames(all: SeriesConfig[]): void {
   }
 }
 
-export function parseConfig(input: unknown): Config {
-  const { data, error } = schema.safeParse(input);
-  if (error) {
-    throw new RotateError('CONFIG', `Bad configuration: ${error.issues.map(describe).join('; ')}.`);
-  }
-  const all = Object.entries(data.collections).map(([name, config]) => ({
-    ...config,
-    name,
-    timezone: (config.policy === 'rotate' && config.timezone) || data.timezone,
-  }));
+function parseWith<T extends z.ZodType>(type: T, input: unknown): z.output<T> {
+  const { data, error } = type.safeParse(input);
+  if (!error) return data;
+  throw new RotateError('CONFIG', `Bad configuration: ${error.issues.map(describe).join('; ')}.`);
+}
+
+export function parseSeries(name: string, stated: Stated, settings: Document): SeriesConfig {
+  const config = parseWith(series, settings);
+  const own = config.policy === 'rotate' ? config.timezone : undefined;
+  return { ...config, name, stated, timezone: own ?? stated.timezone ?? 'UTC' };
+}
+
+export function parseConfig(input: unknown, isComplete = true): Config {
+  const { http, timezone, collections } = parseWith(schema, input);
+  const all = Object.keys(collections).map((name) => {
+    const settings = { ...(input as RotatorConfig).collections[name] };
+    return parseSeries(name, { settings, timezone, isComplete }, settings);
+  });
   refuseSharedNames(all);
-  return { http: data.http, series: all };
+  return { http, series: all };
 }

@@ -77,8 +77,8 @@ export class Daemon {
     if (config.policy !== 'rotate') return archives;
     const live = new LaneRunner(keeper, { rotate: true }, (report) => {
       this.#note('live', report);
-      // Without a plan, the series could not even be opened.
-      if (report.now) void archives.look();
+      // With an error and no plan, the series could not even be opened.
+      if (report.now || !report.error) void archives.look();
     });
     this.#runners.push(live);
     return live;

@@ -1,6 +1,9 @@
 import type { Range } from '../calendar/period.js';
 import type { Archive, ListedCollection, Member } from '../catalog/members.js';
 import type { SeriesState, Settings } from '../catalog/state.js';
+import type { PeriodTally } from '../catalog/stats.js';
+import type { AuditedExport, ExpiringCopy } from '../cold/audit.js';
+import type { TtlPlan, TtlStep } from './held-ttl.js';
 import type { Plan, RecordStep, Step } from './lane.js';
 
 export interface Survey {
@@ -16,15 +19,20 @@ export interface Survey {
 
 export type ArchiveFacts = Archive & {
   bytes: number;
+  documents: number;
   /** Absent when its fence says all there is to say. */
   survey?: Survey;
   /** Documents to move out before it could be dropped. */
   toKeep?: number;
+  /** Its unheld documents of other closed periods, as far as retention could reach them. */
+  strays?: PeriodTally[];
+  /** It has a document outside its fence. */
+  isBreached?: boolean;
 };
 
 export type UnfiledFacts = Member & {
   expired: Range;
-  expiredPeriods: string[];
+  expiredPeriods: PeriodTally[];
   /** The closed periods whose archives have not yet been offered their unfiled documents. */
   unoffered: Range;
   toOffer: number;
@@ -38,14 +46,25 @@ export interface ArchivesFacts {
   held: Range[];
   archives: ArchiveFacts[];
   unfiled: UnfiledFacts[];
+  /** Named like archives, but with nothing to show that they are. They are not among `archives`. */
+  doubtful: { name: string; documents: number }[];
+  taken: ReadonlySet<string>;
   otherBytes: number;
+  exports: AuditedExport[];
+  ttl: TtlPlan;
+  /** The archives whose fences were checked by reading them whole, if any were checked. */
+  scanned?: string[];
+  clockDoubt?: string;
   canModify: boolean;
   viewIsCurrent: boolean;
 }
 
 export type ArchivesStep =
   | RecordStep
+  | TtlStep
   | (Step & { action: 'recover' | 'view' })
+  | (Step & { action: 'remove-ttl'; copy: ExpiringCopy })
+  | (Step & { action: 'write-off'; names: string[] })
   | (Step & { action: 'unfence' | 'reprieve'; archive: Archive })
   | (Step & { action: 'fence'; archive: Archive; range: Range })
   | (Step & { action: 'refile'; archive: Archive; open: Range; total: number })

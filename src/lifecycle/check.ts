@@ -1,12 +1,13 @@
-import ms from 'ms';
 import { readBlueprint } from '../catalog/blueprint.js';
 import type { Definition } from '../catalog/definition.js';
 import { listMembers } from '../catalog/members.js';
 import { isRotating, type Series } from '../catalog/series.js';
 import { toFailure } from '../catalog/server-errors.js';
 import { readState } from '../catalog/state.js';
+import { isSuspended, ttlIndexesOf } from '../catalog/ttl.js';
 import { exportDatabase } from '../cold/database-store.js';
 import { checkDirectory } from '../cold/directory-store.js';
+import { formatDuration } from '../text.js';
 import type { Keeper, Opened, SeriesReport } from './keeper.js';
 import { FULL_PASS } from './lane.js';
 import { unresolved } from './pass.js';
@@ -31,12 +32,10 @@ function* judgeDefinition(
   const { calendar, time } = series;
   const start = windowStart(series, now);
   const longestKept = start === undefined ? Infinity : calendar.at(now).end - start;
-  for (const { name, expireAfterSeconds } of [
-    ...indexes,
-    { name: '_id_', expireAfterSeconds: options.expireAfterSeconds },
-  ]) {
-    if (expireAfterSeconds * 1000 < longestKept) {
-      const message = `TTL index ${name} stays with each archive, and deletes documents after ${ms(expireAfterSeconds * 1000, { long: true })}, whatever retention and holds say. Drop it to let retention decide.`;
+  for (const index of ttlIndexesOf(options, indexes)) {
+ const { name, expireAfterSeconds: seconds } = index;
+    if (!isSuspended(index) && seconds * 1000 < longestKept) {
+      const message = `TTL index ${name} stays with each archive, and deletes unheld documents after ${formatDuration(seconds * 1000)}, whatever retention says. Drop it to let retention decide.`;
       yield { level: 'problem', message };
     }
   }
@@ -77,6 +76,7 @@ async function* checkRotation(series: Series): AsyncGenerator<Finding> {
 
 async function* checkPlans(keeper: Keeper, opened: Opened): AsyncGenerator<Finding> {
   const { calendar } = opened.series;
+  for (const { message } of opened.attention) yield { level: 'problem', message };
   for (const lane of keeper.lanes(opened, FULL_PASS)) {
     const plan = await lane.plan(FULL_PASS);
     // What the next pass will put right needs nobody.

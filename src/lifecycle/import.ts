@@ -1,9 +1,10 @@
 import { overlaps } from '../calendar/period.js';
 import { withClaim } from '../catalog/claims.js';
 import { appendHistory } from '../catalog/history.js';
+import { heldPeriods } from '../catalog/holds.js';
 import { findCollection } from '../catalog/members.js';
 import { isRotating, type AnySeries } from '../catalog/series.js';
-import { readState } from '../catalog/state.js';
+import { readRepairedState, repairState } from '../catalog/state-backup.js';
 import {
   importSources,
   type ImportOptions,
@@ -13,7 +14,7 @@ import {
 import { plural } from '../text.js';
 import type { Keeper } from './keeper.js';
 import { record } from './lane.js';
-import { heldPeriods, windowStart } from './retention.js';
+import { windowStart } from './retention.js';
 import { PassError } from './rotator.js';
 import { recordSettings } from './settings.js';
 
@@ -29,7 +30,7 @@ async function warnOfRetention(
   if (!isRotating(series)) return [];
   const now = await series.now();
   const cutoff = windowStart(series, now) ?? -Infinity;
-  const held = heldPeriods(series.calendar, await readState(series.db, series.name), now);
+  const held = heldPeriods(series.calendar, await readRepairedState(series.db, series.name), now);
   const expired = [...collections]
     .filter(
       ([, { period }]) =>
@@ -51,10 +52,12 @@ export async function importInto(
   const { series, settings } = await keeper.open({ writes: !options.dryRun });
   const { db, name, config } = series;
   if (!options.dryRun && isRotating(series)) {
-    // Readers learn the period and the time field from the state.
-    for (const step of recordSettings(config, settings, await readState(db, name))) {
-      await withClaim(series, 'edit', (claim) => record(step, claim));
-    }
+    await withClaim(series, 'edit', async (claim) => {
+      await repairState(db, name);
+      // Readers learn the period and the time field from the state.
+      for (const step of recordSettings(config, settings, await readRepairedState(db, name)))
+        await record(step, claim);
+    });
   } else if (!options.dryRun && !(await findCollection(db, name))) {
     const created = await keeper.pass({ prune: true });
     if (created.error) throw new PassError({ series: [created] });

@@ -6,18 +6,22 @@ import { isRotating, type AnySeries, type Progress, type Series } from '../catal
 import { lookingAgain, toFailure, toRotateError, type Failure } from '../catalog/server-errors.js';
 import { inspectServer, requirePrivileges, serverTime, WRITE_ACTIONS } from '../catalog/server.js';
 import { SHARD_ACTIONS } from '../catalog/sharding.js';
-import { readState, type Settings } from '../catalog/state.js';
+import { readRepairedState } from '../catalog/state-backup.js';
+import type { Settings } from '../catalog/state.js';
+import { resolveConfig } from '../config/resolve.js';
 import type { SeriesConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
 import { cappedLane } from '../policies/capped.js';
 import { keepLastLane } from '../policies/keep-last.js';
 import { ttlLane } from '../policies/ttl.js';
+import { Clock } from './clock.js';
+import { reviewConfiguredTtl } from './configured-ttl.js';
 import type { Attention, Lane, Request, Step } from './lane.js';
 import { Memo } from './memo.js';
 import { runLane, unresolved, type LaneResult, type Logger, type StepReport } from './pass.js';
 import { checkExpressions } from './preflight.js';
 import { archivesLane, liveLane } from './rotation-lanes.js';
-import { calendarFor, settingsFor } from './settings.js';
+import { calendarFor, refuseUnsafeChanges, settingsFor } from './settings.js';
 
 export interface RotatorOptions {
   /** Replaces the database server's clock. */
@@ -46,6 +50,8 @@ export interface SeriesReport {
 export interface Opened {
   series: AnySeries;
   settings: Settings;
+  /** The configured TTL indexes that wait for a person. */
+  attention: Attention[];
 }
 
 export type LaneChoice = (opened: Opened) => Lane[];
@@ -54,30 +60,28 @@ export type LaneChoice = (opened: Opened) => Lane[];
 export class Keeper {
   readonly #db: Db;
   readonly #memo = new Memo();
+  readonly #clock: Clock;
   #calendar?: Calendar;
 
   constructor(
     db: Db,
-    readonly config: SeriesConfig,
+    /** As it was last filled in from the record. */
+    public config: SeriesConfig,
     private readonly options: RotatorOptions,
   ) {
     this.#db = ownDatabase(db);
+    this.#clock = new Clock(() => serverTime(this.#db), options.clock);
   }
 
   /** Checks the configuration against the server and the data. It changes nothing. */
-  async open({
-    writes,
-    changeCalendar,
-  }: {
-    writes: boolean;
-    changeCalendar?: boolean;
-  }): Promise<Opened> {
-    const { config } = this;
-    const { clock, signal, onProgress } = this.options;
+  async open({ writes, changeCalendar, yes }: Request & { writes: boolean }): Promise<Opened> {
+    const { signal, onProgress } = this.options;
     const db = this.#db;
     // A client whose first connection failed does not try again by itself.
     await db.client.connect();
     const server = await inspectServer(db);
+    const state = await readRepairedState(db, this.config.name);
+    const config = (this.config = resolveConfig(this.config, state, changeCalendar));
     const shards = config.policy === 'rotate' && config.shardKey;
     if (shards && server.topology !== 'sharded') {
       throw new RotateError(
@@ -90,7 +94,7 @@ export class Keeper {
         ...WRITE_ACTIONS,
         ...(shards ? SHARD_ACTIONS : []),
       ]);
-    const state = await readState(db, config.name);
+    this.#clock.allowSteps(config.policy === 'rotate' ? config.period : 'day');
     const series: AnySeries = {
       db,
       name: config.name,
@@ -98,20 +102,32 @@ export class Keeper {
       server,
       calendar: this.#calendarFor(state.settings, changeCalendar),
       time: new TimeField(config.timeField ?? 'time'),
-      now: async () => (clock ? clock().getTime() : serverTime(db)),
+      now: () => this.#clock.now(),
       signal,
       onProgress,
     };
     await checkExpressions(series);
-    return { series, settings: await lookingAgain(() => settingsFor(series, state.settings)) };
+    return lookingAgain(async () => {
+      await refuseUnsafeChanges(series, state, changeCalendar);
+      const settings = await settingsFor(series, state.settings);
+      const ttl = await reviewConfiguredTtl(series, state, yes);
+      return {
+        series: { ...series, config: ttl.config },
+        settings: { ...settings, ttlIndexes: ttl.accepted },
+        attention: ttl.attention,
+      };
+    });
   }
 
   /** The lanes that serve a request, in the order in which they run. */
   lanes({ series, settings }: Opened, request: Request): Lane[] {
     if (isRotating(series)) {
+      const { rotate, refile, prune, yes } = request;
+      // A TTL index that has just been confirmed is made at once.
+      const live = rotate || (yes && settings.ttlIndexes);
       return [
-        ...(request.rotate ? [liveLane(series, settings)] : []),
-        ...(request.refile || request.prune ? [archivesLane(series, settings, this.#memo)] : []),
+        ...(live ? [liveLane(series, settings)] : []),
+        ...(refile || prune ? [archivesLane(series, settings, this.#memo, this.#clock)] : []),
       ];
     }
     const { config } = series;
@@ -125,15 +141,14 @@ export class Keeper {
 
   /** Never throws: a failure is part of the report. */
   async pass(
-    request: Request & { dryRun?: boolean },
+    request: Request,
     choose: LaneChoice = (opened) => this.lanes(opened, request),
   ): Promise<SeriesReport> {
     const results: LaneResult[] = [];
+    let waiting: Attention[] = [];
     try {
-      const opened = await this.open({
-        writes: !request.dryRun,
-        changeCalendar: request.changeCalendar,
-      });
+      const opened = await this.open({ ...request, writes: !request.dryRun });
+      if (request.prune) waiting = opened.attention;
       const assumed: Step[] = [];
       for (const lane of choose(opened)) {
         if (request.dryRun) {
@@ -147,18 +162,17 @@ export class Keeper {
     } catch (error) {
       results.push({ done: [], notes: [], error: toRotateError(error) });
     }
-    return this.#report(results);
+    return this.#report(results, waiting);
   }
 
   /** Kept from pass to pass, as a calendar remembers the periods that it has worked out. */
   #calendarFor(recorded?: Settings, change?: boolean): Calendar {
     const calendar = calendarFor(this.config, recorded, change);
-    if (this.#calendar?.earlierUnits.join() !== calendar.earlierUnits.join())
-      this.#calendar = calendar;
-    return this.#calendar;
+    if (JSON.stringify(this.#calendar) !== JSON.stringify(calendar)) this.#calendar = calendar;
+    return this.#calendar!;
   }
 
-  #report(results: LaneResult[]): SeriesReport {
+  #report(results: LaneResult[], waiting: Attention[]): SeriesReport {
     const { name, policy, timezone } = this.config;
     const plans = results.flatMap(({ plan }) => plan ?? []);
     const date = (field: 'now' | 'nextRotation' | 'cutoff'): Date | undefined => {
@@ -180,7 +194,7 @@ export class Keeper {
           reason,
           ...(outcome && { outcome }),
         })),
-      attention: plans.flatMap(unresolved),
+      attention: [...waiting, ...plans.flatMap(unresolved)],
       notes: results.flatMap(({ notes }) => notes),
       nextRotation: date('nextRotation'),
       cutoff: date('cutoff'),

@@ -1,4 +1,5 @@
 import type { Claim } from '../catalog/claims.js';
+import type { AnySeries } from '../catalog/series.js';
 import type { ClaimKind, SeriesState } from '../catalog/state.js';
 
 /** What a caller wants from a pass. */
@@ -10,6 +11,7 @@ export interface Request {
   manual?: boolean;
   force?: boolean;
   yes?: boolean;
+  dryRun?: boolean;
   /** Refile past `refileLimit`. */
   unlimited?: boolean;
   /** Documents a second. */
@@ -35,6 +37,8 @@ export interface Step {
   pending?: Attention;
   /** A pass does each step once. This tells apart steps with one action and collection. */
   subject?: string;
+  /** It follows from earlier steps, and is planned in full once they are done. */
+  isForecast?: boolean;
 }
 
 /** Changes nothing but the state. */
@@ -42,6 +46,8 @@ export interface RecordStep extends Step {
   action: 'record' | 'adopt' | 'pause';
   set?: Partial<SeriesState>;
   unset?: (keyof SeriesState)[];
+  /** A change of policy, for the history. */
+  change?: string;
 }
 
 export interface Plan<S extends Step = Step> {
@@ -77,4 +83,29 @@ export async function record({ set, unset = [] }: RecordStep, claim: Claim): Pro
     $set: set ?? {},
     $unset: Object.fromEntries(unset.map((field) => [field, true])),
   });
+}
+
+/** A lane for work that a person asks for: once a step has been done, nothing more is planned. */
+export function oneOff<S extends Step>(
+  series: AnySeries,
+  name: ClaimKind,
+  plan: (now: number) => Promise<Partial<Plan<S>>>,
+  apply: Lane<S>['apply'],
+): Lane<S> {
+  let planned: Partial<Plan<S>> = {};
+  let begun = false;
+  return {
+    name,
+    manual: true,
+    async plan() {
+      const now = await series.now();
+      if (!begun) planned = await plan(now);
+      return { ...emptyPlan<S>(now), ...planned, ...(begun && { steps: [] }) };
+    },
+    async apply(...work) {
+      const outcome = await apply(...work);
+      begun = true;
+      return outcome;
+    },
+  };
 }

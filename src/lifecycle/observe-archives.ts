@@ -1,27 +1,35 @@
 import type { Document } from 'mongodb';
 import pLimit from 'p-limit';
 import { parseName } from '../calendar/names.js';
-import { contains, NAMEABLE, type Range } from '../calendar/period.js';
+import { NAMEABLE, type Range } from '../calendar/period.js';
 import { ALL_TIME } from '../calendar/time-field.js';
+import { hasFence } from '../catalog/fence.js';
 import { openRange } from '../catalog/filing.js';
+import { heldPeriods } from '../catalog/holds.js';
 import { listMembers, type Archive, type Member, type Members } from '../catalog/members.js';
 import type { Series } from '../catalog/series.js';
-import { readState, type Settings } from '../catalog/state.js';
-import { edgeTime, readSize, readStats, timeSpan } from '../catalog/stats.js';
+import { readRepairedState } from '../catalog/state-backup.js';
+import type { Settings } from '../catalog/state.js';
+import {
+  hasDocuments,
+  readSize,
+  readStats,
+  tallyByPeriod,
+  timeSpan,
+  type PeriodTally,
+} from '../catalog/stats.js';
 import { viewIsCurrent } from '../catalog/view.js';
+import { auditExports } from '../cold/audit.js';
 import type { ArchiveFacts, ArchivesFacts, Survey, UnfiledFacts } from './archive-facts.js';
+import { planTtl } from './held-ttl.js';
 import type { Request } from './lane.js';
 import type { Memo } from './memo.js';
+import { observeFences } from './observe-fences.js';
 import type { SwapStep } from './plan-live.js';
-import {
-  chooseExpiries,
-  expiredFilter,
-  heldPeriods,
-  keptFilter,
-  windowStart,
-} from './retention.js';
+import { chooseExpiries, expiredFilter, keptFilter, windowStart } from './retention.js';
 
-const MOST_PERIODS_LISTED = 1000;
+/** An archive with no document this near its period may be somebody else's collection. */
+const NEAR_MS = 31 * 86_400_000;
 
 /** The members as they will be once a planned rotation has happened. */
 function afterRotation(series: Series, members: Members, { to }: SwapStep): Members {
@@ -42,7 +50,10 @@ export async function observeArchives(
   rotation?: SwapStep,
 ): Promise<ArchivesFacts> {
   const { db, config, calendar, time } = series;
-  const [now, state] = await Promise.all([request.at ?? series.now(), readState(db, series.name)]);
+  const [now, state] = await Promise.all([
+    request.at ?? series.now(),
+    readRepairedState(db, series.name),
+  ]);
   const actual = await listMembers(db, series);
   const members = rotation && actual.live ? afterRotation(series, actual, rotation) : actual;
   const open = rotation ? calendar.at(now) : openRange(calendar, state, now);
@@ -94,28 +105,52 @@ export async function observeArchives(
     return { misplaced, expired, bounds };
   }
 
-  async function periodsIn(member: Member, range: Range): Promise<string[]> {
-    const keys: string[] = [];
-    for (let { start } = range; keys.length < MOST_PERIODS_LISTED;) {
-      const instant = await edgeTime(db, member.name, time, { ...range, start }, 1);
-      if (instant === undefined) break;
-      const period = calendar.at(instant);
-      if (!held.some((range) => contains(range, period))) keys.push(period.key);
-      start = period.end;
-    }
-    return keys;
+  const tally = (member: Member, filter: Document): Promise<PeriodTally[]> =>
+    tallyByPeriod(db, series, nameNow(member), filter);
+
+  async function isDoubtful(archive: Archive): Promise<boolean> {
+    const { name, period, uuid, options } = archive;
+    const isKnown =
+      hasFence(options) ||
+      archive.expiring ||
+      [state.live?.uuid, ...(state.rotated ?? [])].some((own) => own?.equals(uuid));
+    const isConfirmed = request.yes || request.unlimited || request.changeCalendar;
+    if (isKnown || isConfirmed || name === rotation?.to) return false;
+    const near = time.inside({ start: period.start - NEAR_MS, end: period.end + NEAR_MS });
+    return remembered(
+      archive,
+      'doubtful',
+      [],
+      async () => !(await hasDocuments(db, name, near)) && hasDocuments(db, name),
+    );
   }
 
+  const verdicts = await Promise.all(members.archives.map(isDoubtful));
+  const doubtful = await Promise.all(
+    members.archives
+      .filter((_, position) => verdicts[position])
+      .map(async (archive) => ({ name: archive.name, ...(await sizeOf(archive)) })),
+  );
+  const fences = request.refile
+    ? await observeFences(series, actual.archives, state, memo)
+    : undefined;
+  for (const id of fences?.breached ?? []) memo.forget(id);
+
   const sized = request.prune && config.retention?.maxSize !== undefined;
-  const bytesOf = async (member: Member): Promise<number> =>
-    sized ? (await limit(() => readStats(db, nameNow(member)))).bytes : 0;
+  const statsOf = async (member: Member): Promise<{ bytes: number; documents: number }> =>
+    sized ? limit(() => readStats(db, nameNow(member))) : { bytes: 0, documents: 0 };
   const archives: ArchiveFacts[] = await Promise.all(
-    members.archives.map(async (archive) => ({ ...archive, bytes: await bytesOf(archive) })),
+    members.archives
+      .filter((_, position) => !verdicts[position])
+      .map(async (archive) => {
+        const { bytes, documents } = await statsOf(archive);
+        return { ...archive, bytes, documents, isBreached: fences?.breached.has(archive.id) };
+      }),
   );
-  const otherSizes = await Promise.all(
-    members.all.filter(({ role }) => role !== 'archive').map(bytesOf),
+  const others = await Promise.all(
+    members.all.filter(({ role }) => role !== 'archive').map(statsOf),
   );
-  const otherBytes = otherSizes.reduce((sum, bytes) => sum + bytes, 0);
+  const otherBytes = others.reduce((sum, { bytes }) => sum + bytes, 0);
   const expiries = request.prune ? chooseExpiries(series, { now, archives, otherBytes, held }) : [];
 
   await Promise.all([
@@ -125,13 +160,30 @@ export async function observeArchives(
     }),
     ...archives.map(async (archive) => {
       const { fence, period } = archive;
-      const isExact = fence?.start === period.start && fence.end === period.end;
+      const isExact =
+        !archive.isBreached && fence?.start === period.start && fence.end === period.end;
       if (!request.refile || isExact || archive.expiring) return;
       const found = await remembered(archive, 'survey', [open, held], () => survey(archive));
       const { documents, bytes } = await sizeOf(archive);
       archive.survey = { ...found, bytes: documents && (bytes * found.misplaced) / documents };
     }),
   ]);
+
+  // Retention by size may reach any closed period.
+  const reach = request.prune && (sized ? open.start : windowStart(series, now));
+  await Promise.all(
+    archives.map(async (archive) => {
+      const mayHaveStrays = archive.survey
+        ? archive.survey.misplaced > 0
+        : !archive.fence && archive.toKeep !== undefined;
+      if (!reach || !mayHaveStrays) return;
+      const filter = expiredFilter(time, { start: NAMEABLE.start, end: reach }, [
+        ...held,
+        archive.period,
+      ]);
+      archive.strays = await remembered(archive, 'strays', filter, () => tally(archive, filter));
+    }),
+  );
 
   const cutoffs = [request.prune ? windowStart(series, now) : undefined, expiries.at(-1)?.cutoff];
   const expired = {
@@ -144,7 +196,7 @@ export async function observeArchives(
     members.unfiled.map(async (member) => ({
       ...member,
       expired,
-      expiredPeriods: await periodsIn(member, expired),
+      expiredPeriods: await tally(member, expiredFilter(time, expired, held)),
       unoffered,
       toOffer: request.refile ? await count(member, time.inside(unoffered)) : 0,
     })),
@@ -158,7 +210,15 @@ export async function observeArchives(
     held,
     archives,
     unfiled,
+    doubtful,
+    taken: members.taken,
     otherBytes,
+    exports:
+      request.prune && (config.exportTo ?? state.settings?.exportTo)
+        ? await auditExports(series, actual)
+        : [],
+    ttl: await planTtl(series, actual, state, now),
+    scanned: fences?.scanned,
     canModify: series.server.can('collMod'),
     viewIsCurrent: await viewIsCurrent(series, actual, state.view),
   };

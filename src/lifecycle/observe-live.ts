@@ -3,7 +3,8 @@ import { ancestorOf, formerLive, readBlueprint } from '../catalog/blueprint.js';
 import { listMembers, type Member } from '../catalog/members.js';
 import type { Series } from '../catalog/series.js';
 import { shardsToSpreadOver } from '../catalog/sharding.js';
-import { readState, type Settings } from '../catalog/state.js';
+import { readRepairedState } from '../catalog/state-backup.js';
+import type { Settings } from '../catalog/state.js';
 import { edgeTime, hasDocuments, readStats } from '../catalog/stats.js';
 import type { Request } from './lane.js';
 import { recordedPeriod, type LiveFacts } from './plan-live.js';
@@ -30,7 +31,7 @@ export async function observeLive(
   request: Request,
 ): Promise<LiveFacts> {
   const { db, name } = series;
-  const [now, state] = await Promise.all([request.at ?? series.now(), readState(db, name)]);
+  const [now, state] = await Promise.all([request.at ?? series.now(), readRepairedState(db, name)]);
   const members = await listMembers(db, series);
   const { blueprint, live: definition } = await readBlueprint(series, members, state);
   const ancestor = ancestorOf(members, state);

@@ -2,9 +2,17 @@ import { withClaim, type Claim } from '../catalog/claims.js';
 import { appendHistory } from '../catalog/history.js';
 import type { AnySeries } from '../catalog/series.js';
 import { toRotateError } from '../catalog/server-errors.js';
+import { backUpState, repairState } from '../catalog/state-backup.js';
 import { states } from '../catalog/state.js';
 import type { RotateError } from '../errors.js';
-import type { Attention, Lane, Plan, Request, Step } from './lane.js';
+import {
+  type Attention,
+  type Lane,
+  type Plan,
+  type RecordStep,
+  type Request,
+  type Step,
+} from './lane.js';
 
 export interface Logger {
   info(message: string, details?: object): unknown;
@@ -56,7 +64,7 @@ export async function runLane(
     if (lane.manual) result.notes = [...new Set([...result.notes, ...result.plan.notes])];
     else result.notes = result.plan.notes;
     return result.plan.steps.filter(
-      (step) => step.action === 'record' || !tried.has(identity(step)),
+      (step) => !step.isForecast && (step.action === 'record' || !tried.has(identity(step))),
     );
   }
 
@@ -66,7 +74,14 @@ export async function runLane(
     const report = { action, collection, reason, ...(outcome && { outcome }) };
     result.done.push(report);
     if (action === 'rotate') request.force = false;
-    if (action === 'record') return;
+    if (action !== 'record') return log(report);
+    const { set, change } = step as RecordStep;
+    if (change) await log({ action: 'policy', collection, reason: change });
+    else if (set?.settings) await backUpState(series.db, series.name);
+  }
+
+  async function log(report: StepReport): Promise<void> {
+    const { action, collection } = report;
     const detail = describeStep(report);
     logger?.info(detail, { series: series.name, action, collection });
     const at = new Date(await series.now());
@@ -74,6 +89,8 @@ export async function runLane(
   }
 
   async function applyAll(claim: Claim): Promise<void> {
+    const loss = await repairState(series.db, series.name);
+    if (loss) await log({ action: 'pause', collection: series.name, reason: loss });
     let steps = await newSteps();
     for (let round = 0; round < MOST_ROUNDS && steps.length > 0; round++) {
       for (const step of steps) {

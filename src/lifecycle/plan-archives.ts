@@ -1,4 +1,6 @@
+import { isDeepStrictEqual } from 'node:util';
 import { hasFence } from '../catalog/fence.js';
+import { plural } from '../text.js';
 import {
   about,
   type ArchivesFacts,
@@ -6,6 +8,7 @@ import {
   type ArchivesStep,
 } from './archive-facts.js';
 import { emptyPlan, type Request } from './lane.js';
+import { planExports } from './plan-exports.js';
 import type { Policy } from './plan-live.js';
 import { planRefiling } from './plan-refiling.js';
 import { planRetention } from './plan-retention.js';
@@ -15,7 +18,12 @@ import { recordSettings } from './settings.js';
 export function planArchives(facts: ArchivesFacts, policy: Policy, request: Request): ArchivesPlan {
   const { now, state } = facts;
   const { config } = policy;
-  const first: ArchivesStep[] = recordSettings(config, facts.settings, state);
+  const first: ArchivesStep[] = [
+    ...recordSettings(config, facts.settings, state, request),
+    ...facts.ttl.suspend,
+  ];
+  const exports = planExports(facts, config.name, request);
+  first.push(...exports.steps);
   if (state.batch || state.mover || state.loading?.length) {
     first.push({
       action: 'recover',
@@ -24,10 +32,20 @@ export function planArchives(facts: ArchivesFacts, policy: Policy, request: Requ
     });
   }
   for (const archive of facts.archives) {
-    if (facts.canModify && hasFence(archive.options) && !archive.fence) {
-      first.push({ action: 'unfence', ...about(archive, 'its fence cannot be trusted'), archive });
-    }
+    const fault = archive.isBreached
+      ? 'a document has got past its fence'
+      : hasFence(archive.options) && !archive.fence && 'its fence cannot be trusted';
+    if (facts.canModify && fault)
+      first.push({ action: 'unfence', ...about(archive, fault), archive });
   }
+  const { scanned } = facts;
+  if (scanned && !isDeepStrictEqual(scanned, state.scanned ?? []))
+    first.push({
+      action: 'record',
+      collection: config.name,
+      reason: 'fences were checked',
+      set: { scanned },
+    });
   if (!facts.viewIsCurrent) {
     first.push({
       action: 'view',
@@ -40,7 +58,7 @@ export function planArchives(facts: ArchivesFacts, policy: Policy, request: Requ
     ? planRetention(facts, policy, request)
     : emptyPlan(now);
   const dropped = new Set(
-    retention.steps.flatMap((step) => (step.action === 'drop' ? step.archive : [])),
+    retention.steps.flatMap((step) => (step.action === 'drop' && !step.isForecast ? step.archive : [])),
   );
   const staying = facts.archives.filter((archive) => !dropped.has(archive));
   const refiling: ArchivesPlan = request.refile
@@ -49,6 +67,15 @@ export function planArchives(facts: ArchivesFacts, policy: Policy, request: Requ
   return {
     ...retention,
     steps: [...first, ...refiling.steps, ...retention.steps],
-    notes: refiling.notes,
+    attention: [
+      ...facts.doubtful.map(({ name, documents }) => ({
+        kind: 'paused' as const,
+        message: `${name} is named like an archive of "${config.name}", but with ${plural(documents, 'document')} it has none from around that period, so it is left alone. If it is no archive, rename it. If it is, run "mongo-rotate refile".`,
+      })),
+      ...facts.ttl.attention,
+      ...exports.attention,
+      ...retention.attention,
+    ],
+    notes: [...refiling.notes, ...retention.notes],
   };
 }

@@ -167,7 +167,7 @@ export function planLive(facts: LiveFacts, policy: Policy, request: Request): Pl
   const collection = config.name;
   const plan = emptyPlan<LiveStep>(now);
   const { steps } = plan;
-  steps.push(...recordSettings(config, facts.settings, state));
+  steps.push(...recordSettings(config, facts.settings, state, request));
 
   if (!live) {
     if (ancestor !== state.inherits && ancestor) {
@@ -198,7 +198,7 @@ export function planLive(facts: LiveFacts, policy: Policy, request: Request): Pl
   const mendable = { ...live, name: collection };
   const mending = ancestor
     ? planCompletion(mendable, facts.blueprint, facts.canModify)
-    : planIndexes(mendable, facts.blueprint.indexes, state.refusedIndexes);
+    : planIndexes(mendable, facts.blueprint.indexes, state.refusedIndexes, facts.canModify);
   steps.push(...mending.steps);
   plan.attention.push(...mending.attention);
   if (state.inherits && (!ancestor || mending.steps.length + mending.attention.length === 0)) {

@@ -1,8 +1,9 @@
 import type { Document, UUID } from 'mongodb';
 import type { Definition } from '../catalog/definition.js';
-import type { Index } from '../catalog/indexes.js';
+import { indexSatisfies, type Index } from '../catalog/indexes.js';
 import type { Sharding } from '../catalog/sharding.js';
-import { formatNumber } from '../text.js';
+import { isSuspended } from '../catalog/ttl.js';
+import { formatDuration, formatNumber } from '../text.js';
 import { findGaps } from './gaps.js';
 import type { Attention, Step } from './lane.js';
 
@@ -16,6 +17,8 @@ export interface MendStep extends Step {
   indexes: Index[];
   /** Plain indexes to convert. */
   makeUnique: string[];
+  /** Indexes that are there, with the TTL that they are to get. */
+  expiries: Index[];
   /** Duplicates came in only because the index was missing, so they may be moved aside. */
   moveDuplicates: boolean;
   shard?: Sharding;
@@ -35,25 +38,33 @@ export interface Mending {
   attention: Attention[];
 }
 
+function describeTtl({ expireAfterSeconds: seconds }: Index): string {
+  return seconds === undefined
+    ? ''
+    : ` (deletes documents after ${formatDuration(seconds * 1000)})`;
+}
+
 function mendSteps({ name, uuid }: Mendable, work: Partial<MendStep>): MendStep[] {
   const {
     options = {},
     indexes = [],
     makeUnique = [],
+    expiries = [],
     moveDuplicates = false,
     shard,
     spread,
   } = work;
   const lacking = [
     ...Object.keys(options),
-    ...indexes.map((index) => `index ${index.name}`),
+    ...indexes.map((index) => `index ${index.name}${describeTtl(index)}`),
+    ...expiries.map((index) => `the TTL of ${index.name}${describeTtl(index)}`),
     ...makeUnique.map((index) => `uniqueness of ${index}`),
     ...(shard ? ['its shard key'] : spread ? ['a chunk on each shard'] : []),
   ];
   if (lacking.length === 0) return [];
   const reason = `it lacks ${lacking.join(', ')}`;
   const pending: Attention = { kind: 'drift', message: `"${name}" is incomplete: ${reason}.` };
-  const details = { uuid, options, indexes, makeUnique, moveDuplicates, shard, spread };
+  const details = { uuid, options, indexes, makeUnique, expiries, moveDuplicates, shard, spread };
   return [
     { action: 'mend', collection: name, reason, pending, subject: uuid.toString(), ...details },
   ];
@@ -83,7 +94,12 @@ export function planCompletion(live: Mendable, wanted: Definition, canModify: bo
 }
 
 /** For a collection that is the user's own. It gets only the indexes that are safe to add. */
-export function planIndexes(live: Mendable, wanted: Index[], refused: string[] = []): Mending {
+export function planIndexes(
+  live: Mendable,
+  wanted: Index[],
+  refused: string[] = [],
+  setsTtl = false,
+): Mending {
   const gaps = findGaps(live.definition, { options: {}, indexes: wanted }, false);
   const obstacle = ({ name }: Index): string | undefined =>
     refused.includes(name)
@@ -91,6 +107,14 @@ export function planIndexes(live: Mendable, wanted: Index[], refused: string[] =
       : live.documents > BUILD_LIMIT
         ? `it has over ${formatNumber(BUILD_LIMIT)} documents`
         : undefined;
+  const expiries: Index[] = [];
+  const differing = gaps.differingIndexes.filter(({ stored, wanted: index }) => {
+    const timed = { ...stored, expireAfterSeconds: index.expireAfterSeconds };
+    if (!indexSatisfies(timed, index)) return true;
+    if (isSuspended(stored)) return false;
+    if (setsTtl) expiries.push(timed);
+    return !setsTtl;
+  });
   const messages = [
     ...gaps.missingIndexes
       .filter(obstacle)
@@ -98,13 +122,16 @@ export function planIndexes(live: Mendable, wanted: Index[], refused: string[] =
         (index) =>
           `"${live.name}" lacks index ${index.name}, which was not built as ${obstacle(index)}`,
       ),
-    ...gaps.differingIndexes.map(
+    ...differing.map(
       ({ stored }) =>
         `Index ${stored.name} of "${live.name}" has other options than the configured one`,
     ),
   ];
   return {
-    steps: mendSteps(live, { indexes: gaps.missingIndexes.filter((index) => !obstacle(index)) }),
+    steps: mendSteps(live, {
+      indexes: gaps.missingIndexes.filter((index) => !obstacle(index)),
+      expiries,
+    }),
     attention: messages.map((message) => ({
       kind: 'drift',
       message: `${message}. Build it with createIndex; a rotating series also gets it at its next rotation.`,

@@ -1,31 +1,149 @@
-import { formatNumber, formatSize, plural } from '../text.js';
+import { freeName } from '../calendar/names.js';
+import type { PeriodTally } from '../catalog/stats.js';
+import { formatNumber, formatSize, listNames, plural } from '../text.js';
 import {
   about,
   type ArchiveFacts,
   type ArchivesFacts,
   type ArchivesPlan,
+  type UnfiledFacts,
 } from './archive-facts.js';
+import { unconfirmedChange } from './confirmed-policy.js';
 import { emptyPlan, type Request } from './lane.js';
+import { lostExports } from './plan-exports.js';
 import type { Policy } from './plan-live.js';
 import { chooseExpiries, reasonToPause, windowStart, type Expiry } from './retention.js';
 
-function listNames(names: string[]): string {
-  return names.length > 40
-    ? `${names.slice(0, 20).join(', ')} … ${names.at(-1)} (${formatNumber(names.length)} in all)`
-    : names.join(', ');
+/** All that one pass would delete. */
+interface Deletions {
+  now: Expiry<ArchiveFacts>[];
+  sweeps: UnfiledFacts[];
+  /** The drops that follow once this pass has moved documents to their own periods. */
+  later: Expiry<ArchiveFacts>[];
+}
+
+function keysOf(tallies: PeriodTally[]): string[] {
+  return tallies.map(({ period }) => period.key);
+}
+
+function willRefile({ survey }: ArchiveFacts, { config }: Policy, request: Request): boolean {
+  return Boolean(survey && (request.unlimited || survey.misplaced <= config.refileLimit));
+}
+
+/** The archives that are left once `dropped` are gone and the pass has refiled and swept. */
+function afterMoves(
+  facts: ArchivesFacts,
+  dropped: ArchiveFacts[],
+  policy: Policy,
+  request: Request,
+): ArchiveFacts[] {
+  const left = facts.archives.filter((one) => !dropped.includes(one)).map((one) => ({ ...one }));
+  const arrivals = facts.unfiled.flatMap(({ expiredPeriods }) =>
+    expiredPeriods.map(({ period }) => ({ period, bytes: 0 })),
+  );
+  for (const source of left.filter((archive) => willRefile(archive, policy, request))) {
+    const average = source.documents && source.bytes / source.documents;
+    for (const { period, documents } of source.strays ?? []) {
+      arrivals.push({ period, bytes: documents * average });
+      source.bytes -= documents * average;
+    }
+    source.strays = [];
+  }
+  const byKey = new Map([...dropped, ...left].map((archive) => [archive.period.key, archive]));
+  for (const { period, bytes } of arrivals) {
+    const home = byKey.get(period.key);
+    if (home && !dropped.includes(home)) home.bytes += bytes;
+    if (home) continue;
+    const name = freeName(policy.config.name, period.key, facts.taken);
+    left.push({ name, id: name, period, bytes } as ArchiveFacts);
+    byKey.set(period.key, left.at(-1)!);
+  }
+  return left.sort((a, b) => a.period.start - b.period.start);
+}
+
+function findDeletions(facts: ArchivesFacts, policy: Policy, request: Request): Deletions {
+  // An archive's size says little until it has been refiled.
+  const isSettled = !facts.archives.some((archive) => archive.strays?.length && willRefile(archive, policy, request));
+  const now = chooseExpiries(policy, facts).filter(({ bySize }) => isSettled || !bySize);
+  const archives = afterMoves(
+    facts,
+    now.map(({ archive }) => archive),
+    policy,
+    request,
+  );
+  return {
+    now,
+    sweeps: facts.unfiled.filter(({ expiredPeriods }) => expiredPeriods.length > 0),
+    later: chooseExpiries(policy, { ...facts, archives }),
+  };
+}
+
+/** Whether a policy would make all of these deletions too. */
+function isCovered({ now, later }: Deletions, facts: ArchivesFacts, policy: Policy): boolean {
+  const start = windowStart(policy, facts.now) ?? -Infinity;
+  const cutoffs = new Map(
+    chooseExpiries(policy, facts).map(({ archive, cutoff }) => [archive, cutoff]),
+  );
+  return [...now, ...later].every(({ archive, cutoff }) => {
+    const strays = (archive.strays ?? []).filter(({ period }) => period.start < cutoff);
+    const allowed = cutoffs.get(archive) ?? start;
+    return [archive, ...strays].every(({ period }) => period.end <= allowed);
+  });
 }
 
 function dropReason(
   { archive, cutoff, bySize }: Expiry<ArchiveFacts>,
   { config, calendar }: Policy,
 ): string {
+  const strays = keysOf((archive.strays ?? []).filter(({ period }) => period.start < cutoff));
   return [
     bySize
       ? `the series is over ${formatSize(config.retention!.maxSize!)}`
       : `it is from before the cut-off, ${calendar.format(cutoff)}`,
+    ...(strays.length > 0 ? [`its documents of ${listNames(strays)} go with it`] : []),
     ...(archive.toKeep ? [`${plural(archive.toKeep, 'document')} to move out first`] : []),
     ...(config.exportTo ? ['to be exported first'] : []),
   ].join('; ');
+}
+
+/** Adds what stands in the way of the deletions to the plan. Returns whether anything does. */
+function planPause(
+  plan: ArchivesPlan,
+  deletions: Deletions,
+  facts: ArchivesFacts,
+  policy: Policy,
+): boolean {
+  const { state, archives } = facts;
+  const collection = policy.config.name;
+  const drops = [...deletions.now, ...deletions.later];
+  const periods = new Set(drops.map(({ archive }) => archive.period.key));
+  const takesNewest = drops.some(({ archive, bySize }) => bySize && archive.id === archives.at(-1)?.id);
+  const suspicion = reasonToPause(policy, facts, periods, takesNewest);
+  const change = unconfirmedChange(policy, state.settings);
+  const changeWaits =
+    change &&
+    drops.length > 0 &&
+    !(change.confirmed && isCovered(deletions, facts, change.confirmed));
+  // A change waits only for as long as it stands. Any other pause is recorded, and lasts.
+  const clockDoubt = drops.length > 0 ? facts.clockDoubt : undefined;
+  const lasting = state.paused ?? clockDoubt ?? (changeWaits ? undefined : suspicion);
+  const reasons = [lasting ?? suspicion, changeWaits && change.description].filter(Boolean);
+  if (reasons.length === 0) {
+    if (change) {
+      plan.notes.push(
+        `Retention of "${collection}" has changed: ${change.description}. The first drop that this affects will wait for "mongo-rotate prune --yes", which you may run now.`,
+      );
+    }
+    return lostExports(facts).length > 0;
+  }
+  const names = drops
+    .sort((a, b) => a.archive.period.start - b.archive.period.start)
+    .map(({ archive }) => archive.name);
+  const message = `Retention of "${collection}" is paused: ${reasons.join('; ')}. It would drop ${listNames(names) || 'nothing now'}. Confirm with "mongo-rotate prune --yes".`;
+  plan.attention.push({ kind: 'paused', message });
+  if (lasting && !state.paused)
+    plan.steps.push({ action: 'pause', collection, reason: lasting, set: { paused: lasting } });
+  return true;
 }
 
 export function planRetention(
@@ -37,8 +155,8 @@ export function planRetention(
   const { config, calendar } = policy;
   const collection = config.name;
   const plan: ArchivesPlan = { ...emptyPlan(now), cutoff: windowStart(policy, now) };
-  const expiries = chooseExpiries(policy, facts);
-  const sweeps = facts.unfiled.filter(({ expiredPeriods }) => expiredPeriods.length > 0);
+  const deletions = findDeletions(facts, policy, request);
+  const { now: expiries, sweeps } = deletions;
 
   for (const archive of archives) {
     if (archive.expiring && !expiries.some((expiry) => expiry.archive === archive)) {
@@ -49,27 +167,11 @@ export function planRetention(
       });
     }
   }
-  if (!config.retention) return plan;
-
-  const periods = new Set([
-    ...expiries.map(({ archive }) => archive.period.key),
-    ...sweeps.flatMap(({ expiredPeriods }) => expiredPeriods),
-  ]);
-  const takesNewest = expiries.some(({ archive, bySize }) => bySize && archive === archives.at(-1));
-  const paused = request.yes
-    ? undefined
-    : (state.paused ?? reasonToPause(policy, facts, periods, takesNewest));
-  if (paused) {
-    const names = [
-      ...expiries.map(({ archive }) => archive.name),
-      ...sweeps.map(({ name }) => `old documents in ${name}`),
-    ];
-    const message = `Retention of "${collection}" is paused: ${paused}. It would drop ${listNames(names) || 'nothing now'}. Confirm with "mongo-rotate prune --yes".`;
-    plan.attention.push({ kind: 'paused', message });
-    if (!state.paused)
-      plan.steps.push({ action: 'pause', collection, reason: paused, set: { paused } });
-    return plan;
-  }
+  const { resume } = facts.ttl;
+  if (!config.retention && resume.length === 0) return plan;
+  if (!request.yes && planPause(plan, deletions, facts, policy)) return plan;
+  // A wrong clock ends holds early.
+  if (request.yes || !facts.clockDoubt) plan.steps.push(...resume);
 
   for (const expiry of expiries) {
     const { archive, cutoff } = expiry;
@@ -87,7 +189,7 @@ export function planRetention(
     }
   }
   for (const source of sweeps) {
-    const reason = `its documents of ${listNames(source.expiredPeriods)} are past retention`;
+    const reason = `its documents of ${listNames(keysOf(source.expiredPeriods))} are past retention`;
     plan.steps.push({
       action: 'sweep',
       ...about(source, reason),
@@ -95,6 +197,11 @@ export function planRetention(
       range: source.expired,
       held,
     });
+  }
+  for (const expiry of deletions.later) {
+    const { archive, cutoff } = expiry;
+    const step = about(archive, dropReason(expiry, policy));
+    plan.steps.push({ action: 'drop', ...step, archive, cutoff, open, isForecast: true });
   }
   const { key } = calendar.at(now);
   if (state.retainedIn !== key || state.paused) {

@@ -1,7 +1,7 @@
 import type { Document } from 'mongodb';
-import { overlaps, type Calendar, type Period, type Range } from '../calendar/period.js';
+import { overlaps, type Period, type Range } from '../calendar/period.js';
 import { ALL_TIME, type TimeField } from '../calendar/time-field.js';
-import { activeHolds, type SeriesState } from '../catalog/state.js';
+import type { SeriesState } from '../catalog/state.js';
 import { plural } from '../text.js';
 import type { Policy } from './plan-live.js';
 
@@ -21,12 +21,6 @@ export function windowStart({ config, calendar }: Policy, now: number): number |
   const periods = config.retention?.periods;
   if (periods === undefined) return undefined;
   return calendar.shift(calendar.at(now), -periods).start;
-}
-
-export function heldPeriods(calendar: Calendar, state: SeriesState, now: number): Period[] {
-  // A hold that was placed before the series' unit was recorded must count all the same.
-  const lenient = calendar.withAllUnits();
-  return activeHolds(state, now).flatMap(({ period }) => lenient.parse(period) ?? []);
 }
 
 /** The documents that retention may delete: dated, before the cut-off and not held. */

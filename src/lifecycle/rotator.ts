@@ -2,15 +2,17 @@ import type { Db } from 'mongodb';
 import pLimit from 'p-limit';
 import { ownDatabase } from '../catalog/database.js';
 import { HISTORY_LIMIT, readHistory, type HistoryEntry } from '../catalog/history.js';
+import { RESTORED } from '../catalog/holds.js';
 import type { Series } from '../catalog/series.js';
 import { toRotateError } from '../catalog/server-errors.js';
 import { chooseOne, chooseSeries } from '../config/choose.js';
 import { parseConfig, type RotatorConfig, type SeriesConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
 import { checkSeries, type SeriesCheck } from './check.js';
+import { holdLane, releaseLane } from './hold-lanes.js';
 import { asRotating, Keeper, type RotatorOptions, type SeriesReport } from './keeper.js';
 import { FULL_PASS, type Lane, type Request } from './lane.js';
-import { exportLane, holdLane, releaseLane, restoreLane } from './manual-lanes.js';
+import { exportLane, restoreLane } from './manual-lanes.js';
 import { readStatus, type SeriesStatus } from './status.js';
 
 export interface Selection {
@@ -21,8 +23,15 @@ export interface Selection {
 export interface ChangeOptions extends Selection {
   /** Report the steps without doing them. */
   dryRun?: boolean;
-  /** Accept a period or zone that differs from the recorded one. */
+  /** Accept a period, zone or time field that differs from the recorded one. */
   changeCalendar?: boolean;
+}
+
+export interface HoldOptions extends ChangeOptions {
+  /** Tells the hold from the period's others. */
+  name?: string;
+  reason?: string;
+  until?: Date;
 }
 
 export interface Report<S = SeriesReport> {
@@ -94,19 +103,30 @@ export class Rotator {
 
   async hold(
     period: string,
-    { reason, until, ...options }: ChangeOptions & { reason?: string; until?: Date } = {},
+    { name, reason, until, ...options }: HoldOptions = {},
   ): Promise<Report> {
-    if (until) checkedDate('until', until);
+    const end = until && checkedDate('until', until);
     if (reason && reason.length > 1000)
       throw new RotateError('USAGE', 'The reason is too long. Keep it under 1,000 characters.');
+    if (name !== undefined && (!/^.{1,100}$/s.test(name) || name === RESTORED))
+      throw new RotateError(
+        'USAGE',
+        `Give the hold a name of 1 to 100 characters, other than "${RESTORED}".`,
+      );
+    // Without a name, this reason is the mark of the hold that a restore places.
+    const own = name ?? (reason === RESTORED ? 'hold-restored' : undefined);
     return this.#manual(options, (series) =>
-      holdLane(series, { period: series.calendar.read(period).key, reason, until }),
+      holdLane(series, { period: series.calendar.read(period).key, name: own, reason, until: end }),
     );
   }
 
-  release(period: string, options: ChangeOptions = {}): Promise<Report> {
+  /** Without a name, it ends the period's only hold. */
+  release(
+    period: string,
+    { name, ...options }: ChangeOptions & { name?: string } = {},
+  ): Promise<Report> {
     return this.#manual(options, (series) =>
-      releaseLane(series, series.calendar.withAllUnits().read(period)),
+      releaseLane(series, series.calendar.withAllUnits().read(period), name),
     );
   }
 

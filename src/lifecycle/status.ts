@@ -1,18 +1,21 @@
 import pLimit from 'p-limit';
 import { overlaps } from '../calendar/period.js';
 import { ALL_TIME } from '../calendar/time-field.js';
+import { activeHolds, heldPeriods, holdName } from '../catalog/holds.js';
 import { listMembers, type Member } from '../catalog/members.js';
 import { isRotating, type AnySeries, type Series } from '../catalog/series.js';
 import { lookingAgain, toFailure } from '../catalog/server-errors.js';
-import { activeHolds, readState, type Hold, type SeriesState } from '../catalog/state.js';
+import { readRepairedState } from '../catalog/state-backup.js';
+import type { Hold, SeriesState } from '../catalog/state.js';
 import { readStats, timeSpan, type Stats } from '../catalog/stats.js';
-import { readLedger } from '../cold/ledger.js';
+import { auditExports } from '../cold/audit.js';
+import type { SeriesConfig } from '../config/schema.js';
 import { countSurplus, type Surplus } from '../policies/keep-last.js';
 import { ttlStatus, type TtlStatus } from '../policies/ttl.js';
 import type { Keeper, SeriesReport } from './keeper.js';
 import { FULL_PASS } from './lane.js';
 import { unresolved } from './pass.js';
-import { expiredFilter, heldPeriods, windowStart } from './retention.js';
+import { expiredFilter, windowStart } from './retention.js';
 
 export interface CollectionStatus extends Stats {
   name: string;
@@ -27,13 +30,13 @@ export interface CollectionStatus extends Stats {
 }
 
 export interface SeriesStatus extends Omit<SeriesReport, 'steps'> {
-  /** The policy's limits, as configured. */
+  /** The policy's limits, as configured or recorded. */
   limits: Record<string, unknown>;
   collections: CollectionStatus[];
   /** The errors that the last passes ended with. */
   failures: string[];
-  holds?: Hold[];
-  exports?: { name: string; period: string; location: string; documents: number }[];
+  holds?: (Hold & { name: string })[];
+  exports?: { name: string; period: string; location: string; documents: number; missing?: true }[];
   /** Documents that are past retention, not held, and still there. */
   pastRetention?: number;
   /** Unfiled documents with no time, which never expire. */
@@ -80,13 +83,19 @@ async function rotationStatus(
     };
   });
   const expired = cutoff === undefined ? undefined : { start: ALL_TIME.start, end: cutoff };
-  const ledger = await readLedger(db, series.name);
+  const exports = await auditExports(series, members);
   return {
     collections,
-    holds: activeHolds(state, now),
-    exports: ledger.flatMap(({ _id: name, period, location, documents }) =>
-      documents === undefined ? [] : { name, period, location, documents },
-    ),
+    holds: activeHolds(state, now).map((hold) => ({ ...hold, name: holdName(hold) })),
+    exports: exports
+      .filter(({ missing, writtenOff }) => !(missing && writtenOff))
+      .map(({ _id: name, period, location, documents, missing }) => ({
+        name,
+        period,
+        location,
+        documents: documents!,
+        ...(missing && { missing }),
+      })),
     pastRetention: expired
       ? await countIn(
           members.all.filter(({ fence }) => !fence || overlaps(fence, expired)),
@@ -112,10 +121,15 @@ async function policyStatus(
   };
 }
 
-/** Never throws: a failure is part of the status. */
-export async function readStatus(keeper: Keeper): Promise<SeriesStatus> {
-  const { name, policy, timezone, indexes, ...limits } = keeper.config;
-  const status: SeriesStatus = {
+function emptyStatus({
+  name,
+  policy,
+  timezone,
+  indexes,
+  stated,
+  ...limits
+}: SeriesConfig): SeriesStatus {
+  return {
     name,
     policy,
     timezone,
@@ -125,9 +139,14 @@ export async function readStatus(keeper: Keeper): Promise<SeriesStatus> {
     notes: [],
     failures: [],
   };
+}
+
+/** Never throws: a failure is part of the status. */
+export async function readStatus(keeper: Keeper): Promise<SeriesStatus> {
   try {
     const opened = await keeper.open({ writes: false });
     const { series } = opened;
+    const status = { ...emptyStatus(keeper.config), attention: [...opened.attention] };
     for (const lane of keeper.lanes(opened, FULL_PASS)) {
       const plan = await lane.plan(FULL_PASS);
       status.attention.push(...unresolved(plan));
@@ -136,13 +155,13 @@ export async function readStatus(keeper: Keeper): Promise<SeriesStatus> {
       if (plan.nextRotation !== undefined) status.nextRotation = new Date(plan.nextRotation);
       if (plan.cutoff !== undefined) status.cutoff = new Date(plan.cutoff);
     }
-    const state = await readState(series.db, name);
+    const state = await readRepairedState(series.db, series.name);
     status.failures = Object.values(state.failures ?? {});
     return {
       ...status,
       ...(await lookingAgain(() => policyStatus(series, state, status.now!.getTime()))),
     };
   } catch (cause) {
-    return { ...status, error: toFailure(cause) };
+    return { ...emptyStatus(keeper.config), error: toFailure(cause) };
   }
 }

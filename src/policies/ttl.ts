@@ -1,12 +1,12 @@
-import ms from 'ms';
 import { ALL_TIME } from '../calendar/time-field.js';
-import { modifyCollection, type CollectionRef } from '../catalog/database.js';
+import type { CollectionRef } from '../catalog/database.js';
 import { createCollection, createIndexes } from '../catalog/definition.js';
 import { namedIndexes, type Index } from '../catalog/indexes.js';
 import type { Series } from '../catalog/series.js';
 import { requirePrivileges } from '../catalog/server.js';
 import type { Settings } from '../catalog/state.js';
 import { edgeTime } from '../catalog/stats.js';
+import { setTtl } from '../catalog/ttl.js';
 import type { TtlConfig } from '../config/schema.js';
 import {
   emptyPlan,
@@ -20,6 +20,7 @@ import {
 import { planIndexes, type MendStep } from '../lifecycle/plan-mend.js';
 import { recordSettings } from '../lifecycle/settings.js';
 import { mend } from '../lifecycle/steps/mend.js';
+import { formatDuration } from '../text.js';
 import { awaitingConfirmation, observeCollection, type CollectionFacts } from './policy.js';
 
 type TtlStep =
@@ -69,7 +70,7 @@ function planTtl(
 ): Plan<TtlStep> {
   const { name: collection, expireAfter } = config;
   const plan: Plan<TtlStep> = { ...emptyPlan(facts.now), cutoff: facts.now - expireAfter * 1000 };
-  const expiry = `expiry after ${ms(expireAfter * 1000, { long: true })}`;
+  const expiry = `expiry after ${formatDuration(expireAfter * 1000)}`;
   plan.steps.push(...recordSettings(config, settings, facts.state));
   if (!facts.collection) {
     plan.steps.push({ action: 'create', collection, reason: `it does not exist; ${expiry}` });
@@ -119,9 +120,7 @@ export function ttlLane(series: Series<TtlConfig>, settings: Settings): Lane<Ttl
         case 'expire':
           if (!step.existing) return createIndexes(db, step.target, [ttlIndex(config)], server);
           requirePrivileges(server, db.databaseName, ['collMod']);
-          return modifyCollection(db, step.target, {
-            index: { name: step.existing, expireAfterSeconds: config.expireAfter },
-          });
+          return setTtl(db, step.target, step.existing, config.expireAfter);
         case 'mend':
           return mend(series, step, claim);
         default:

@@ -4,12 +4,13 @@ import { withStillLayout } from '../catalog/claims.js';
 import { hasCode } from '../catalog/server-errors.js';
 import { pathsOverlap } from '../documents.js';
 import { RotateError } from '../errors.js';
-import { collationFor, type LayoutSource } from './layout.js';
+import { respectHolds } from './held.js';
+import { collationFor, type Layout, type LayoutSource } from './layout.js';
 import { defined, unsupported } from './options.js';
 import { stageName } from './pipeline.js';
-import { targetsOf } from './targets.js';
+import { targetsOf, type Target } from './targets.js';
 
-export const DELETE_OPTIONS = [
+const SHARED_OPTIONS = [
   'collation',
   'comment',
   'hint',
@@ -18,12 +19,16 @@ export const DELETE_OPTIONS = [
   'writeConcern',
   'ignoreUndefined',
 ] as const;
+export const DELETE_OPTIONS = [...SHARED_OPTIONS, 'overrideHolds'] as const;
 export const UPDATE_OPTIONS = [
-  ...DELETE_OPTIONS,
+  ...SHARED_OPTIONS,
   'arrayFilters',
   'bypassDocumentValidation',
 ] as const;
-export type RotatingDeleteOptions = Pick<UpdateOptions, (typeof DELETE_OPTIONS)[number]>;
+export type RotatingDeleteOptions = Pick<UpdateOptions, (typeof SHARED_OPTIONS)[number]> & {
+  /** Delete from held periods too. That goes in the history. */
+  overrideHolds?: boolean;
+};
 export type RotatingUpdateOptions = Pick<UpdateOptions, (typeof UPDATE_OPTIONS)[number]>;
 
 const MOST_RENAMES = 20;
@@ -58,7 +63,7 @@ export async function editAll(
   source: LayoutSource,
   filter: Document,
   update: Document | Document[] | undefined,
-  options: RotatingUpdateOptions,
+  options: RotatingUpdateOptions & RotatingDeleteOptions,
 ): Promise<{ matched: number; modified: number }> {
   // The driver would take a missing filter for an empty one, and here that means every period.
   if (typeof filter !== 'object' || filter === null)
@@ -83,6 +88,26 @@ export async function editAll(
   const counts = { matched: 0, modified: 0 };
   const done = new Set<string>();
 
+  const timeLeft = (): number | undefined =>
+    maxTimeMS ? Math.max(1, Math.ceil(maxTimeMS - (performance.now() - began))) : undefined;
+
+  async function hasMatch(layout: Layout, { member, filter }: Target): Promise<boolean> {
+    const find = {
+      find: member.name,
+      collectionUUID: member.uuid,
+      filter,
+      hint,
+      collation: options.collation ?? collationFor(layout, member),
+      let: options.let,
+      projection: { _id: 1 },
+      limit: 1,
+      singleBatch: true,
+      maxTimeMS: timeLeft(),
+    };
+    const { cursor } = await source.db.command(defined(find), { ignoreUndefined });
+    return cursor.firstBatch.length > 0;
+  }
+
   async function editRemaining(check: () => Promise<void>): Promise<void> {
     const layout = await source.load();
     const { path } = layout.shape.time;
@@ -92,11 +117,16 @@ export async function editAll(
         `This update could change "${path}", which decides a document's collection. Delete the documents and insert them again instead.`,
       );
     }
+    const q = update
+      ? filter
+      : await respectHolds(source.db, layout, filter, options, (target) =>
+          hasMatch(layout, target),
+        );
     for (const { member } of targetsOf(layout, filter).reverse()) {
       if (done.has(member.id)) continue;
       if (done.size > 0) await check();
       const statement = {
-        q: filter,
+        q,
         hint,
         collation: options.collation ?? collationFor(layout, member),
       };
@@ -107,15 +137,12 @@ export async function editAll(
             bypassDocumentValidation,
           }
         : { delete: member.name, deletes: [defined({ ...statement, limit: 0 })] };
-      const timeLeft = maxTimeMS
-        ? Math.max(1, Math.ceil(maxTimeMS - (performance.now() - began)))
-        : undefined;
       const extra = {
         collectionUUID: member.uuid,
         let: options.let,
         comment,
         writeConcern,
-        maxTimeMS: timeLeft,
+        maxTimeMS: timeLeft(),
       };
       const { n, nModified = 0 } = await runWrite(source.db, defined({ ...command, ...extra }), {
         ignoreUndefined,

@@ -110,6 +110,24 @@ export async function definitionOf(db, name) {
 export const actions = (report) =>
   report.series.flatMap(({ steps }) => steps.map(({ action }) => action));
 
+export const attention = (report) => report.series[0].attention;
+
+export const keep = (periods, more = {}) => ({ retention: { periods, ...more } });
+
+/** Keeps the TTL monitor still. The result lets it make one whole pass. */
+export async function controlTtlMonitor(db) {
+  const set = (parameters) => db.admin().command({ setParameter: 1, ...parameters });
+  const passes = async () => (await db.admin().serverStatus()).metrics.ttl.passes;
+  await set({ ttlMonitorEnabled: false });
+  afterTest(() => set({ ttlMonitorEnabled: true }));
+  return async function expire() {
+    const before = await passes();
+    await set({ ttlMonitorEnabled: true });
+    await until(async () => (await passes()) > before + 1);
+    await set({ ttlMonitorEnabled: false });
+  };
+}
+
 export async function until(condition, patienceMs = 30_000) {
   for (const deadline = Date.now() + patienceMs; Date.now() < deadline; await sleep(10)) {
     const value = await condition();

@@ -36,7 +36,7 @@ export async function run(invocation: Invocation): Promise<number> {
   const { db, args } = invocation;
   const { dryRun = false, writeConcern } = args;
   const sources = await Promise.all(args.files!.map(toSource));
-  const config = chooseOne(await configuredSeries(invocation));
+  const config = chooseOne(configuredSeries(invocation));
   const signal = stopSignal();
   signal.addEventListener('abort', () => process.stdin.destroy());
   const progress = new ProgressDisplay();

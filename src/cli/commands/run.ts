@@ -6,12 +6,12 @@ import { maintain } from '../maintenance.js';
 import { EXIT } from '../output.js';
 
 export async function run(invocation: Invocation): Promise<number> {
-  const { args, db, input, collection } = invocation;
+  const { args, db, input, hasFile, collection } = invocation;
   if (args.once || args.dryRun)
     return maintain(invocation, (rotator, options) => rotator.runOnce(options));
 
   const stopped = once(stopSignal(), 'abort');
-  const { http, series } = parseConfig(input);
+  const { http, series } = parseConfig(input, hasFile);
   const [{ Daemon }, { daemonLogger }] = await Promise.all([
     import('../../daemon/daemon.js'),
     import('../../daemon/logger.js'),

@@ -3,6 +3,7 @@ import { EXPIRING, freeName, withoutExpiring } from '../../calendar/names.js';
 import { overlaps, type Range } from '../../calendar/period.js';
 import type { Claim } from '../../catalog/claims.js';
 import { dropCollection, renameCollection } from '../../catalog/database.js';
+import { heldPeriods } from '../../catalog/holds.js';
 import { listMembers, type Archive } from '../../catalog/members.js';
 import { forgetPartials } from '../../catalog/partials.js';
 import type { Series } from '../../catalog/series.js';
@@ -12,7 +13,7 @@ import { refreshView } from '../../catalog/view.js';
 import { exportArchive, type Export } from '../../cold/export.js';
 import { openStore, type Store } from '../../cold/store.js';
 import { RotateError } from '../../errors.js';
-import { heldPeriods, keptFilter } from '../retention.js';
+import { keptFilter } from '../retention.js';
 import { fileAway } from './file-away.js';
 import { withMoveTurn } from './move.js';
 

@@ -5,6 +5,7 @@ import { createIndexes } from '../../catalog/definition.js';
 import type { AnySeries } from '../../catalog/series.js';
 import { hasCode } from '../../catalog/server-errors.js';
 import { shardCollection, spread } from '../../catalog/sharding.js';
+import { setTtl } from '../../catalog/ttl.js';
 import { plural } from '../../text.js';
 import type { MendStep } from '../plan-mend.js';
 import { fileAway } from './file-away.js';
@@ -65,6 +66,8 @@ export async function mend(
     step.indexes.filter(({ unique }) => !unique),
     server,
   );
+  for (const { name, expireAfterSeconds } of step.expiries)
+    await setTtl(db, live, name, expireAfterSeconds);
   if (step.shard) await shardCollection(db, live.name, step.shard);
   if (step.spread) await spread(db, live, step.spread);
 

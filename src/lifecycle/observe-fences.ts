@@ -1,0 +1,61 @@
+import pLimit from 'p-limit';
+import { withTimeIndex, type Index } from '../catalog/indexes.js';
+import type { Archive } from '../catalog/members.js';
+import type { Series } from '../catalog/series.js';
+import type { SeriesState } from '../catalog/state.js';
+import { readSize } from '../catalog/stats.js';
+import { union } from '../catalog/union.js';
+import type { Memo } from './memo.js';
+
+/** Up to this size, reading an archive that has no time index costs next to nothing. */
+const SMALL_BYTES = 2 ** 20;
+const HOUR_MS = 3_600_000;
+
+export interface FenceFacts {
+  /** The ids of the archives that have a document outside their fence. */
+  breached: Set<string>;
+  /** What to record as the state's `scanned`. */
+  scanned: string[];
+}
+
+/**
+ * A write with bypassDocumentValidation gets past a fence. One command looks for such documents
+ * in all the archives, by their time index. A large one without it is read only when its size has changed.
+ */
+export async function observeFences(
+  { db, time }: Series,
+  archives: Archive[],
+  state: SeriesState,
+  memo: Memo,
+): Promise<FenceFacts> {
+  async function hasTimeIndex({ name }: Archive): Promise<boolean> {
+    const indexes = (await db.collection(name).listIndexes().toArray()) as Index[];
+    return withTimeIndex(indexes, time.path).length === indexes.length;
+  }
+  async function stampOf(archive: Archive): Promise<string | undefined> {
+    const hour = Math.floor(performance.now() / HOUR_MS);
+    if (await memo.recall(archive.id, 'indexed', hour, () => hasTimeIndex(archive)))
+      return undefined;
+    const { documents, bytes } = await readSize(db, archive.name);
+    return bytes > SMALL_BYTES ? `${archive.id} ${documents} ${bytes}` : undefined;
+  }
+
+  const fenced = archives.filter(({ fence }) => fence);
+  const stamps = await pLimit(4).map(fenced, stampOf);
+  const known = new Set<string | undefined>(state.scanned);
+  const branches = fenced
+    .filter((_, position) => !known.has(stamps[position]))
+    .map(({ name, id, fence }) => ({
+      name,
+      stages: [{ $match: time.outside(fence!) }, { $limit: 1 }, { $replaceWith: { id } }],
+    }));
+  const breached = new Set<string>();
+  if (branches.length > 0) {
+    const { name, stages } = union(branches);
+    for await (const { id } of db.collection(name).aggregate(stages)) breached.add(id);
+  }
+  const scanned = fenced.flatMap(({ id }, position) =>
+    breached.has(id) ? [] : (stamps[position] ?? []),
+  );
+  return { breached, scanned };
+}
