@@ -1,5 +1,6 @@
 import type { Db, Document } from 'mongodb';
 import { MAJORITY, PLAIN_BSON, type CollectionRef } from './database.js';
+import { readExact } from './exact.js';
 import { withoutFence } from './fence.js';
 import { permissive, SIMPLE_COLLATION, type Index } from './indexes.js';
 import { requireCollection, type ListedCollection } from './members.js';
@@ -31,7 +32,7 @@ export async function readDefinition(
 ): Promise<Definition> {
   const options = { ...withoutFence(collection.options) };
   if (options.collation) options.collation = collationOf(options);
-  const listed: Document[] = await db.collection(collection.name).listIndexes().toArray();
+  const listed = await readExact(db.collection(collection.name).listIndexes({ raw: true }));
   const indexes = listed
     .filter(({ name, clustered }) => name !== '_id_' && !clustered)
     // An index listed with no collation has the simple one, not its collection's.

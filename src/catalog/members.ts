@@ -4,6 +4,7 @@ import type { Calendar, Range } from '../calendar/period.js';
 import type { TimeField } from '../calendar/time-field.js';
 import { RotateError } from '../errors.js';
 import type { CollectionRef } from './database.js';
+import { readExact } from './exact.js';
 import { trustedFence } from './fence.js';
 
 /** All that it takes to tell a series' collections from the rest. */
@@ -35,7 +36,8 @@ export function namePattern(series: string): string {
 }
 
 export async function listCollections(db: Db, filter: Document): Promise<CollectionInfo[]> {
-  return db.listCollections(filter, { nameOnly: false }).toArray();
+  const cursor = db.listCollections(filter, { nameOnly: false, raw: true });
+  return (await readExact(cursor)) as CollectionInfo[];
 }
 
 function toListed({ name, options = {}, info }: CollectionInfo): ListedCollection {

@@ -1,6 +1,7 @@
 import { Long, MaxKey, MinKey, type Db, type Document } from 'mongodb';
 import { RotateError } from '../errors.js';
 import { ownDatabase, type CollectionRef } from './database.js';
+import { orderedDocument, readExact } from './exact.js';
 import { SIMPLE_COLLATION } from './indexes.js';
 import { hasCode } from './server-errors.js';
 import { requirePrivileges, type Server } from './server.js';
@@ -24,19 +25,21 @@ export async function readSharding(
 ): Promise<Sharding | undefined> {
   const ns = `${db.databaseName}.${name}`;
   try {
-    const entry = await config(db, 'collections').findOne<Document>({ _id: ns as never, uuid });
+    const [entry] = await readExact(
+      config(db, 'collections').find({ _id: ns as never, uuid }, { raw: true }),
+    );
     if (!entry || entry.unsplittable) return undefined;
     requirePrivileges(server, db.databaseName, SHARD_ACTIONS);
-    const zones = await config(db, 'tags')
-      .find(
+    const zones = await readExact(
+      config(db, 'tags').find(
         { ns },
-        { projection: { _id: 0, min: 1, max: 1, tag: 1 }, sort: { min: 1 }, promoteLongs: false },
-      )
-      .toArray();
+        { projection: { _id: 0, min: 1, max: 1, tag: 1 }, sort: { min: 1 }, raw: true },
+      ),
+    );
     return {
       key: entry.key,
       unique: Boolean(entry.unique),
-      zones: zones as Document[] as Sharding['zones'],
+      zones: zones as Sharding['zones'],
     };
   } catch (error) {
     if (!hasCode(error, 'Unauthorized')) throw error;
@@ -80,18 +83,17 @@ export async function spread(db: Db, collection: CollectionRef, sharding: Shardi
     const hash = Long.fromBigInt(
       (2n ** 64n * BigInt(position)) / BigInt(shards.length) - 2n ** 63n,
     );
-    return Object.fromEntries(
+    return orderedDocument(
       Object.keys(sharding.key).map((field, depth) => [
         field,
         position === shards.length ? new MaxKey() : position && depth === 0 ? hash : new MinKey(),
       ]),
     );
   };
-  const chunkAt = (position: number): Promise<Document | null> =>
-    config(db, 'chunks').findOne(
-      { uuid: collection.uuid, min: point(position) },
-      { promoteLongs: false },
-    );
+  const chunkAt = async (position: number): Promise<Document | undefined> => {
+    const filter = { uuid: collection.uuid, min: point(position) };
+    return (await readExact(config(db, 'chunks').find(filter, { raw: true })))[0];
+  };
 
   for (let position = 1; position < shards.length; position++) {
     if (!(await chunkAt(position))) await admin.command({ split: ns, middle: point(position) });

@@ -1,4 +1,3 @@
-import { BSON, type Document } from 'mongodb';
 import { createHash } from 'node:crypto';
 import { createReadStream, createWriteStream } from 'node:fs';
 import {
@@ -20,6 +19,7 @@ import { promisify } from 'node:util';
 import { createGunzip, gunzipSync, gzip, gzipSync } from 'node:zlib';
 import type { Claim } from '../catalog/claims.js';
 import type { Definition } from '../catalog/definition.js';
+import { parseExact, stringifyExact } from '../catalog/exact-json.js';
 import { splitDocuments } from '../catalog/raw.js';
 import type { Series } from '../catalog/series.js';
 import { messageOf, RotateError } from '../errors.js';
@@ -84,11 +84,8 @@ class DirectorySlot implements Slot {
   async definition(manifest: Manifest): Promise<Definition> {
     const bytes = await readFile(this.#path(METADATA));
     this.#checkSum(manifest, METADATA, sha256(bytes));
-    const exact = BSON.EJSON.parse(gunzipSync(bytes).toString(), { relaxed: false }) as Document;
-    const { options, indexes, sharding } = BSON.deserialize(BSON.serialize(exact), {
-      bsonRegExp: true,
-    });
-    return { options, indexes, sharding: sharding && { ...sharding, zones: exact.sharding.zones } };
+    const { options, indexes, sharding } = parseExact(gunzipSync(bytes).toString());
+    return { options, indexes, sharding };
   }
 
   async *read(manifest: Manifest): Batches {
@@ -130,9 +127,7 @@ class DirectorySlot implements Slot {
       };
       const sums = {
         [this.#stem + DATA]: await this.#stage(DATA, compressed(batches)),
-        [this.#stem + METADATA]: await this.#stage(METADATA, [
-          gzipSync(BSON.EJSON.stringify(metadata, { relaxed: false })),
-        ]),
+        [this.#stem + METADATA]: await this.#stage(METADATA, [gzipSync(stringifyExact(metadata))]),
       };
       await this.#stage(MANIFEST, [Buffer.from(writeManifest({ ...describe(), sha256: sums }))]);
       await claim.renew();

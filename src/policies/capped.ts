@@ -2,6 +2,7 @@ import { Binary, BSON, type Document } from 'mongodb';
 import type { Claim } from '../catalog/claims.js';
 import { MAJORITY, modifyCollection } from '../catalog/database.js';
 import { createCollection, type Definition } from '../catalog/definition.js';
+import { decodeExact } from '../catalog/exact.js';
 import { namedIndexes } from '../catalog/indexes.js';
 import type { Series } from '../catalog/series.js';
 import { requirePrivileges } from '../catalog/server.js';
@@ -84,7 +85,7 @@ function planCapped(
   const { options } = target.definition;
   if (!options.capped) refuseUncappable(target);
   if (state.converting && options.capped) {
-    const before = BSON.deserialize(state.converting.value(), { bsonRegExp: true }) as Definition;
+    const before = decodeExact(state.converting.value()) as Definition;
     const { steps, attention } = planCompletion(target, before, server.can('collMod'));
     const done: RecordStep = {
       action: 'record',
