@@ -28,6 +28,9 @@ const WAITS_FOR: Record<ClaimKind, ClaimKind[]> = {
   edit: ['swap', 'move', 'publish'],
 };
 
+/** The claims under which documents or names move. Taking or releasing one makes the view fail. */
+export const LAYOUT_CHANGES: ClaimKind[] = ['swap', 'move', 'publish'];
+
 const LIFETIME_MS = 8000;
 const RENEWAL_MS = 2000;
 const PATIENCE_MS = 30_000;
@@ -91,6 +94,7 @@ export class Claim {
       format: { $ifNull: ['$format', STATE_FORMAT] },
       claims: { $concatArrays: [this.#survivors, [entry]] },
       ...(this.kind === 'edit' && { edits: { $sum: ['$edits', 1] } }),
+      ...(this.#changesLayout && { changedAt: '$$NOW', layoutVersion: '$$REMOVE' }),
     };
     this.state = checkedState(this.series, await this.#set({ _id: this.series }, fields, true));
   }
@@ -116,6 +120,10 @@ export class Claim {
       {
         $pull: { claims: { token: this.#token } },
         ...(this.kind === 'edit' && { $inc: { edits: 1 } }),
+        ...(this.#changesLayout && {
+          $currentDate: { changedAt: true },
+          $unset: { layoutVersion: true },
+        }),
       },
       // A release that is rolled back only makes the next claimant wait for the expiry.
       { writeConcern: { w: 1 } },
@@ -127,6 +135,10 @@ export class Claim {
     return states(this.db)
       .findOneAndUpdate(filter, [{ $set: fields }], { upsert, returnDocument: 'after' })
       .finally(() => this.#writing--);
+  }
+
+  get #changesLayout(): boolean {
+    return LAYOUT_CHANGES.includes(this.kind);
   }
 
   get #held(): Document {

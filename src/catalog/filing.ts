@@ -89,10 +89,8 @@ export class Filing {
       tolerate('IndexOptionsConflict', 'IndexKeySpecsConflict', 'AlreadyInitialized'),
     );
     this.#ready.add(collection.name);
-    if (!existing) {
-      this.members = await listMembers(db, series);
-      if (isRotating(series)) await refreshView(series);
-    }
+    if (!existing) this.members = await listMembers(db, series);
+    if (isRotating(series)) await refreshView(series);
     return collection;
   }
 }

@@ -2,11 +2,12 @@ import { type ClientSession, type Db, type UUID } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { endAbandonedTransactions } from '../../catalog/abandoned.js';
 import { commandSized, insertCommand, readByIds, runWrite } from '../../catalog/bulk.js';
-import { MOVE_NOTICE_MS, withClaim, type Claim } from '../../catalog/claims.js';
+import { MOVE_NOTICE_MS, type Claim } from '../../catalog/claims.js';
 import { MAJORITY, type CollectionRef } from '../../catalog/database.js';
 import { RawValue } from '../../catalog/raw.js';
 import type { AnySeries } from '../../catalog/series.js';
 import { hasCode } from '../../catalog/server-errors.js';
+import { changeLayout } from '../../catalog/view.js';
 import { finishRecordedMove, moveRecorded, type Moved } from './recorded-move.js';
 
 /** Thrown to undo a transaction whose delete matched other documents than it had copied. */
@@ -71,7 +72,7 @@ async function moveDocuments(
 
 /** Runs `work` while no update across periods does, after clearing up behind any dead mover. */
 export function withMoveTurn<T>(series: AnySeries, work: (turn: Claim) => Promise<T>): Promise<T> {
-  return withClaim(series, 'move', async (turn) => {
+  return changeLayout(series, 'move', async (turn) => {
     if (turn.state.mover) {
       await endAbandonedTransactions(series.db, turn.state);
       await turn.update({ $unset: { mover: true } });

@@ -1,14 +1,14 @@
 import type { UUID } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { endAbandonedTransactions } from '../../catalog/abandoned.js';
-import { withClaim, type Claim } from '../../catalog/claims.js';
+import type { Claim } from '../../catalog/claims.js';
 import { renameCollection } from '../../catalog/database.js';
 import { createIndexes, readDefinition } from '../../catalog/definition.js';
 import { permissive } from '../../catalog/indexes.js';
 import { findCollection, requireCollection } from '../../catalog/members.js';
 import type { Series } from '../../catalog/series.js';
 import { hasCode, tolerate } from '../../catalog/server-errors.js';
-import { refreshView } from '../../catalog/view.js';
+import { changeLayout } from '../../catalog/view.js';
 import { messageOf, RotateError } from '../../errors.js';
 import type { SwapStep } from '../plan-live.js';
 import { renameBehindGate, renameInOpen, type Renames } from './gate.js';
@@ -84,7 +84,7 @@ export async function swap(
   if (claim.state.batch?.from === name) await withMoveTurn(series, () => Promise.resolve());
   const standby = await readyStandby(series, claim);
   const renames = { live: { name, uuid: step.uuid }, archive: step.to, standby };
-  const { tries, fresh } = await withClaim(series, 'swap', async () => {
+  const { tries, fresh } = await changeLayout(series, 'swap', async () => {
     const tries = await renameLive(series, claim, renames);
     if (server.topology === 'sharded' || !(await findCollection(db, name)))
       await promote(series, standby);
@@ -99,7 +99,6 @@ export async function swap(
     },
     $unset: { gate: true, refusedIndexes: true, ...(isStandby && { standby: true }) },
   });
-  await refreshView(series);
   if (step.action === 'set-aside')
     await indexSetAside(series, step, isStandby ? name : standby.name);
   if (!isStandby) return 'a writer made the new collection first';
