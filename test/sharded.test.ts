@@ -1,5 +1,5 @@
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
-import { MaxKey, MinKey } from 'mongodb';
+import { BSON, Double, Long, MaxKey, MinKey } from 'mongodb';
 import { createRotator, rotatingCollection } from '../src/index.js';
 import { SEEDED } from './support/arbitraries.js';
 import {
@@ -7,6 +7,7 @@ import {
   connect,
   counts,
   definitionOf,
+  insertTimes,
   names,
   rotatorAt,
   scratchFolder,
@@ -14,9 +15,11 @@ import {
   utc,
 } from './support/database.js';
 import { compareQueries, scatter } from './support/differential.js';
+import { asHex } from './support/every-type.js';
 import { generator } from './support/generate.js';
 import { cli, startScript, writeScratchFile } from './support/processes.js';
 import { startSecured } from './support/users.js';
+import { AGAIN, readViewDuringChanges, suspendedRead } from './support/view.js';
 
 let server;
 let shards;
@@ -144,6 +147,55 @@ test('zones are carried over', async () => {
     (await shardingOf('events')).shards,
   ]).toEqual([['eu', 'us'], 2]);
   expect(await config('tags').distinct('ns')).toEqual(['logs.events', 'logs.events-202610']);
+});
+
+test('a shard key and its zones keep their key order and number types', async () => {
+  const fields = (host, code) =>
+    new Map([
+      ['host', host],
+      ['404', code],
+    ]);
+  const [min, max] = [fields(new Double(1), Long.fromInt(1)), fields(new Double(2), new MaxKey())];
+  await admin({ addShardToZone: shards[0], zone: 'low' });
+  await shardEvents(fields(1, 1));
+  await admin({ updateZoneKeyRange: 'logs.events', min, max, zone: 'low' });
+  await server.db.collection('events').insertOne({ time: utc('2026-10-15') });
+  const rotator = rotatorAt(asDaemon(), '2026-11-01', { exportTo: { directory: scratchFolder() } });
+  await rotator.runOnce();
+  await rotator.export('2026-10');
+  await server.db.dropCollection('events-202610');
+  await rotator.restore('2026-10');
+  for (const ns of ['logs.events', 'logs.events-202610']) {
+    const stored = await Promise.all([
+      config('collections').findOne({ _id: ns }, { raw: true, projection: { _id: 0, key: 1 } }),
+      config('tags').findOne({ ns }, { raw: true, projection: { _id: 0, min: 1 } }),
+    ]);
+    expect(asHex(stored)).toEqual(
+      asHex([{ key: fields(1, 1) }, { min }].map((one) => BSON.serialize(one))),
+    );
+  }
+});
+
+test('through mongos, the view is right or fails, for a user with the read role', async () => {
+  await shardEvents({ _id: 'hashed' });
+  const reader = connect(server.uriOf('reader'));
+  const { wrong, refused } = await readViewDuringChanges(server.db, asDaemon(), reader, 2);
+  expect(wrong).toEqual([]);
+  expect(refused).toBeGreaterThan(0);
+});
+
+test('a view that is kept without collMod fails a query that overlaps a move, and then is right', async () => {
+  await insertTimes(server.db, 'events-202609', '2026-09-15');
+  await insertTimes(server.db, 'events', ...Array(300).fill('2026-10-15'));
+  const rotator = rotatorAt(connect(server.uriOf('writer')), '2026-10-20', { view: 'all' });
+  await rotator.runOnce();
+  await insertTimes(server.db, 'events-202608', '2026-09-15');
+  await rotator.prune();
+  const reader = connect(server.uriOf('reader'));
+  const finish = await suspendedRead(reader);
+  await rotator.refile();
+  await expect(finish()).rejects.toThrow(AGAIN);
+  expect(await reader.collection('all').countDocuments()).toBe(302);
 });
 
 test('shardKey shards the next collection, and a user who could not do so is refused', async () => {

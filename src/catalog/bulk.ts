@@ -1,5 +1,6 @@
 import { MongoServerError, type ClientSession, type Db, type Document } from 'mongodb';
 import type { CollectionRef } from './database.js';
+import { canBypassReplacement, hasEmptyTimestamp, timestampRepair } from './empty-timestamps.js';
 import { RawValue } from './raw.js';
 
 /** One command may carry 16 MB; this leaves room for what goes around its documents. */
@@ -36,16 +37,58 @@ export interface WriteReply {
   writeErrors: WriteError[];
 }
 
-/** A write command reports failures in a reply that says ok. This throws all but `expected`. */
-export async function runWrite(
+type WriteOptions = Parameters<Db['command']>[1] & { expected?: number[] };
+
+async function sendWrite(
   db: Db,
   command: Document,
-  { expected = [], ...options }: Parameters<Db['command']>[1] & { expected?: number[] } = {},
+  { expected = [], ...options }: WriteOptions,
 ): Promise<WriteReply> {
   const { n, nModified, writeErrors = [] } = await db.command(command, options);
   const failure = (writeErrors as WriteError[]).find(({ code }) => !expected.includes(code));
   if (failure) throw new MongoServerError(failure);
   return { n, nModified, writeErrors };
+}
+
+async function insertKeepingTimestamps(
+  db: Db,
+  command: Document,
+  documents: Uint8Array[],
+  options: WriteOptions,
+): Promise<WriteReply> {
+  const { insert: name, collectionUUID, ordered = true } = command;
+  if (await canBypassReplacement(db, name))
+    return sendWrite(db, { ...command, bypassEmptyTsReplacement: true }, options);
+
+  const repairs = documents.map(timestampRepair);
+  // Only an acknowledged insert tells our copies from documents that were there before.
+  const writeConcern = command.writeConcern?.w === 0 ? { w: 1 } : command.writeConcern;
+  const concern = writeConcern && { writeConcern };
+  const reply = await sendWrite(db, { ...command, ...concern }, options);
+  const failed = new Set(reply.writeErrors.map(({ index }) => index));
+  const updates = repairs.filter(
+    (repair, index) => repair && (ordered ? index < reply.n : !failed.has(index)),
+  );
+  if (updates.length > 0) {
+    const update = { update: name, collectionUUID, updates, ...concern };
+    await sendWrite(db, update, { session: options.session });
+  }
+  return reply;
+}
+
+/**
+ * A write command reports failures in a reply that says ok. This throws all but `expected`.
+ * The documents of an `insertCommand` are stored exactly as they are.
+ */
+export function runWrite(
+  db: Db,
+  command: Document,
+  options: WriteOptions = {},
+): Promise<WriteReply> {
+  const documents = ((command.documents ?? []) as RawValue[]).map(({ bytes }) => bytes);
+  return documents.some(hasEmptyTimestamp)
+    ? insertKeepingTimestamps(db, command, documents, options)
+    : sendWrite(db, command, options);
 }
 
 export function insertCommand({ name, uuid }: CollectionRef, documents: Uint8Array[]): Document {

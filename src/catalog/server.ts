@@ -55,6 +55,12 @@ export function unsupportedServer(version?: string): RotateError {
 }
 
 export async function inspectServer(db: Db): Promise<Server> {
+  if (db.client.options.autoEncryption) {
+    throw new RotateError(
+      'UNSUPPORTED',
+      'This client has autoEncryption, so documents would be refiled and exported decrypted. Use a client without it for maintenance: encrypted values then stay as they are.',
+    );
+  }
   const hello = await db.command({ hello: 1 });
   const { version } = await db.command({ buildInfo: 1 });
   if (parseInt(version) < 6 || !(await checksUuids(db))) throw unsupportedServer(version);

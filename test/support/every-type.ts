@@ -14,7 +14,7 @@ import {
   Timestamp,
   UUID,
 } from 'mongodb';
-import { RawValue } from '../../src/catalog/raw.js';
+import { rawFields, RawValue } from '../../src/catalog/raw.js';
 
 const int64 = (value) => Buffer.from(new BigInt64Array([value]).buffer);
 
@@ -52,6 +52,7 @@ export function everyType(_id, time) {
     ['code', [new Code('x'), new Code('x', { x: 1 })]],
     ['symbol', new BSONSymbol('s')],
     ['timestamp', new Timestamp({ t: 1, i: 2 })],
+    ['emptyTimestamp', new Timestamp(0n)],
     ['keys', [new MinKey(), new MaxKey()]],
     ['undefined', new RawValue(Buffer.alloc(0), 0x06)],
     [
@@ -76,6 +77,13 @@ export async function insertRaw(db, name, documents) {
     documents: documents.map((bytes) => new RawValue(bytes)),
   });
   if (n !== documents.length) throw new Error(`Only ${n} documents went in`);
+  // The insert has replaced this value with the current time.
+  await db
+    .collection(name)
+    .updateMany(
+      { emptyTimestamp: { $type: 'timestamp' } },
+      { $set: { emptyTimestamp: new Timestamp(0n) } },
+    );
 }
 
 export const asHex = (documents) =>
@@ -83,4 +91,41 @@ export const asHex = (documents) =>
 
 export async function rawContents(db, name) {
   return asHex(await db.collection(name).find({}, { raw: true }).toArray());
+}
+
+/** A collection whose validator and indexes do not survive a trip through JavaScript objects. */
+export async function createAwkward(db, name) {
+  const inOrder = (host, code) =>
+    new Map([
+      ['host', host],
+      ['404', code],
+    ]);
+  const values = [new Double(1), Long.fromInt(1), new RawValue(int64(2n ** 62n), 0x09)];
+  const validator = inOrder({ $nin: values }, { $ne: inOrder(1, 2) });
+  await db.createCollection(name, { validator });
+  const indexes = [
+    { name: 'time_1', key: { time: 1 } },
+    { name: 'order', key: inOrder(new Double(1), Long.fromInt(-1)) },
+    {
+      name: 'partial',
+      key: { host: 1 },
+      partialFilterExpression: inOrder({ $gt: values[0] }, { $lt: values[2] }),
+    },
+  ];
+  await db.command({ createIndexes: name, indexes });
+}
+
+/** The bytes of a collection's own validator, without any fence, and of its keys and filters. */
+export async function rawDefinition(db, name) {
+  const at = (bytes, ...path) =>
+    path.reduce((inner, step) => inner && rawFields(inner).get(step)?.bytes, bytes);
+  const [info] = await db.listCollections({ name }, { raw: true }).toArray();
+  const validator = at(info, 'options', 'validator');
+  const indexes = await db.collection(name).listIndexes({ raw: true }).toArray();
+  return {
+    validator: asHex([at(validator, '$and', '0') ?? validator]),
+    indexes: asHex(
+      indexes.flatMap((index) => [at(index, 'key'), at(index, 'partialFilterExpression') ?? []]),
+    ),
+  };
 }

@@ -2,6 +2,7 @@ import { Binary, BSON, type Db } from 'mongodb';
 import { commandSized, insertCommand, readByIds, runWrite } from '../../catalog/bulk.js';
 import { type Claim } from '../../catalog/claims.js';
 import { MAJORITY, type CollectionRef } from '../../catalog/database.js';
+import { hasEmptyTimestamp, timestampRepair } from '../../catalog/empty-timestamps.js';
 import { findCollection } from '../../catalog/members.js';
 import { rawFields, rawId, RawValue } from '../../catalog/raw.js';
 import { REJECTIONS } from '../../catalog/server-errors.js';
@@ -75,6 +76,21 @@ export async function moveRecorded(
   return moved;
 }
 
+/** The move may have stopped between copying a document and putting back its Timestamp(0, 0). */
+async function repairCopies(
+  db: Db,
+  from: CollectionRef,
+  to: CollectionRef,
+  ids: RawValue[],
+): Promise<void> {
+  const copies = await readByIds(db, to, ids);
+  const suspects = copies.filter((copy) => !hasEmptyTimestamp(copy)).map(rawId);
+  const originals = (await readByIds(db, from, suspects)).filter(hasEmptyTimestamp);
+  if (originals.length === 0) return;
+  const updates = originals.map(timestampRepair);
+  await runWrite(db, { update: to.name, collectionUUID: to.uuid, updates, writeConcern: MAJORITY });
+}
+
 /** Goes forward only, so that a sleeper who wakes up and deletes from the source loses nothing. */
 export async function finishRecordedMove(db: Db, turn: Claim): Promise<void> {
   const { batch } = turn.state;
@@ -84,6 +100,9 @@ export async function finishRecordedMove(db: Db, turn: Claim): Promise<void> {
     findCollection(db, batch.to),
   ]);
   const ids = [...rawFields(batch.ids.value()).values()];
-  if (from && to) await deleteUnchanged(db, from, await readByIds(db, to, ids));
+  if (from && to) {
+    await repairCopies(db, from, to, ids);
+    await deleteUnchanged(db, from, await readByIds(db, to, ids));
+  }
   await turn.update({ $unset: { batch: true }, $inc: { version: 1 } });
 }
