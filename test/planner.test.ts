@@ -102,7 +102,7 @@ function planFor(policy, now, shapes, request) {
     unfiled: [],
     doubtful: [],
     exports: [],
-    ttl: { suspend: [], resume: [], attention: [] },
+    ttl: { suspend: [], resume: [] },
     otherBytes: 10,
     viewIsCurrent: true,
   };

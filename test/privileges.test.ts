@@ -92,6 +92,17 @@ test('without collMod, a missing validator is restored by a swap, and what canno
   ).rejects.toThrow('lacks collMod');
 });
 
+test('without collMod, a hold that a TTL index would get past fails', async () => {
+  await insertTimes(server.db, 'events-202601', '2026-01-15');
+  await server.db.collection('events-202601').createIndex({ time: 1 }, { expireAfterSeconds: 2e9 });
+  await expect(rotatorAt(as('writer'), '2026-11-01').hold('2026-01')).rejects.toMatchObject({
+    code: 'PRIVILEGE',
+    message: expect.stringContaining('TTL index time_1 would delete held documents'),
+  });
+  const { steps } = (await rotatorAt(as('daemon'), '2026-11-01').prune()).series[0];
+  expect(steps).toMatchObject([{ action: 'suspend-ttl' }]);
+});
+
 test('an ordinary user can hold the gate, and clear up after one who died holding it', async () => {
   await fillEvents();
   const victim = await startScript('maintainer', {

@@ -8,7 +8,13 @@ import type { Member, Members } from '../catalog/members.js';
 import type { Series } from '../catalog/series.js';
 import type { Hold, SeriesState } from '../catalog/state.js';
 import { hasDocuments } from '../catalog/stats.js';
-import { isSuspended, readTtlIndexes, setTtl, suspendedSeconds, type TtlIndex } from '../catalog/ttl.js';
+import {
+  isSuspended,
+  readTtlIndexes,
+  setTtl,
+  suspendedSeconds,
+  type TtlIndex,
+} from '../catalog/ttl.js';
 import { RotateError } from '../errors.js';
 import { formatDuration } from '../text.js';
 import type { Attention, RecordStep, Step } from './lane.js';
@@ -28,7 +34,6 @@ export interface TtlStep extends Step {
 export interface TtlPlan {
   suspend: TtlStep[];
   resume: (TtlStep | RecordStep)[];
-  attention: Attention[];
 }
 
 /** Whether a collection has held documents, or is where they are written. */
@@ -59,7 +64,7 @@ export async function planTtl(
   state: SeriesState,
   now: number,
 ): Promise<TtlPlan> {
-  const plan: TtlPlan = { suspend: [], resume: [], attention: [] };
+  const plan: TtlPlan = { suspend: [], resume: [] };
   const { holds = [], suspendedTtl } = state;
   const held = heldPeriods(series.calendar, state, now);
   const isConcerned = ({ fence }: Member): boolean =>
@@ -77,11 +82,7 @@ export async function planTtl(
     const subject = `${member.id} ${index.name}`;
     const step = { collection, subject, member, index: index.name, seconds, holds };
     const danger = `TTL index ${index.name} would delete held documents`;
-    if (!series.server.can('collMod')) {
-      const problem = isHeld ? danger : `TTL index ${index.name} is still suspended`;
-      const message = `In ${collection}, ${problem}, and the user lacks collMod to change that. Grant the role in docs/operations.md${isHeld ? ', or drop the index' : ''}.`;
-      plan.attention.push({ kind: 'drift', message });
-    } else if (isHeld) {
+    if (isHeld) {
       const message = `In ${collection}, ${danger}. Start the daemon, or run "mongo-rotate prune".`;
       const pending: Attention = { kind: 'drift', message };
       plan.suspend.push({ ...step, action: 'suspend-ttl', reason: danger, pending });
@@ -90,9 +91,7 @@ export async function planTtl(
       plan.resume.push({ ...step, action: 'resume-ttl', reason });
     }
   }
-  const isInUse = found
-    .flat()
-    .some(({ index, isHeld }) => isHeld || isSuspended(index));
+  const isInUse = found.flat().some(({ index, isHeld }) => isHeld || isSuspended(index));
   if (suspendedTtl && !isInUse) {
     const reason = 'no TTL is suspended';
     plan.resume.push({
@@ -105,8 +104,16 @@ export async function planTtl(
   return plan;
 }
 
-export async function applyTtl({ db }: Series, step: TtlStep, claim: Claim): Promise<void> {
+export async function applyTtl({ db, server }: Series, step: TtlStep, claim: Claim): Promise<void> {
   const { member, index, seconds } = step;
+  if (!server.can('collMod')) {
+    throw new RotateError(
+      'PRIVILEGE',
+      step.action === 'suspend-ttl'
+        ? `The hold stands, but in ${member.name} ${step.reason}, and the user lacks collMod to suspend it. Grant the role in docs/operations.md, or drop the index.`
+        : `TTL index ${index} of ${member.name} stays suspended, as the user lacks collMod. Grant the role in docs/operations.md.`,
+    );
+  }
   if (step.action === 'suspend-ttl') {
     await claim.update({ $push: { suspendedTtl: { collection: member.uuid, index, seconds } } });
     return setTtl(db, member, index, suspendedSeconds(index));

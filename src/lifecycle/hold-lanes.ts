@@ -7,7 +7,7 @@ import { readRepairedState } from '../catalog/state-backup.js';
 import type { Hold } from '../catalog/state.js';
 import { RotateError } from '../errors.js';
 import { applyTtl, hasHeldDocuments, planTtl, type TtlStep } from './held-ttl.js';
-import { oneOff, type Lane, type Plan, type Step } from './lane.js';
+import { oneOff, type Attention, type Lane, type Plan, type Step } from './lane.js';
 
 // Both lanes take an `edit` claim, which cannot fall between a drop's last look at the holds and the drop.
 
@@ -59,8 +59,9 @@ export function holdLane(series: Series, asked: Hold): Lane<HoldStep> {
       ? { ...standing, until: endOf(asked) > endOf(standing) ? until : standing.until }
       : asked;
     const after = { ...state, holds: [...(state.holds ?? []), hold] };
-    const { suspend, attention } = await planTtl(series, members, after, now);
-    const notes = [];
+    const { suspend } = await planTtl(series, members, after, now);
+    const notes: string[] = [];
+    const attention: Attention[] = [];
     if (standing && endOf(asked) < endOf(standing))
       notes.push('That hold already lasts longer, and stays so. To shorten it, release it first.');
     if (

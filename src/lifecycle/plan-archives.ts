@@ -58,7 +58,9 @@ export function planArchives(facts: ArchivesFacts, policy: Policy, request: Requ
     ? planRetention(facts, policy, request)
     : emptyPlan(now);
   const dropped = new Set(
-    retention.steps.flatMap((step) => (step.action === 'drop' && !step.isForecast ? step.archive : [])),
+    retention.steps.flatMap((step) =>
+      step.action === 'drop' && !step.isForecast ? step.archive : [],
+    ),
   );
   const staying = facts.archives.filter((archive) => !dropped.has(archive));
   const refiling: ArchivesPlan = request.refile
@@ -72,7 +74,6 @@ export function planArchives(facts: ArchivesFacts, policy: Policy, request: Requ
         kind: 'paused' as const,
         message: `${name} is named like an archive of "${config.name}", but with ${plural(documents, 'document')} it has none from around that period, so it is left alone. If it is no archive, rename it. If it is, run "mongo-rotate refile".`,
       })),
-      ...facts.ttl.attention,
       ...exports.attention,
       ...retention.attention,
     ],
