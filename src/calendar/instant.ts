@@ -1,5 +1,6 @@
 import { DateTime } from 'luxon';
 import { RotateError } from '../errors.js';
+import { withLuxonDefaults } from './luxon-defaults.js';
 
 const UTC_ISO = /^\d{4}-\d\d-(\d\d)T\d\d:\d\d:\d\d(?:\.\d{3})?Z$/;
 const YEAR_FIRST = /^(\d{4})([-/.])(\d\d?)\2(\d\d?)(?:[T ]+(\d\d?)(?=:)|$)/i;
@@ -46,7 +47,7 @@ export function parseInstant(input: string, zone: string): Date {
     throw new RotateError('USAGE', `${JSON.stringify(text.slice(0, LONGEST))} ${why}.`);
   };
   if (YEAR_LAST.test(text)) refuse('is ambiguous: write the year first, like 2026-01-31');
-  const time = text.length > LONGEST ? undefined : read(text, zone);
+  const time = text.length > LONGEST ? undefined : withLuxonDefaults(() => read(text, zone));
   if (!time?.isValid) return refuse('is not a date: write it like 2026-01-31T12:00:00Z');
   const hasOffset = /:\d\d.*(?:[+-]\d\d|[A-Z]$)/i.test(text);
   if (text.includes(':') && !hasOffset && time.getPossibleOffsets().length > 1) {

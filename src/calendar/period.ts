@@ -1,5 +1,6 @@
 import { DateTime, Info, type DateObjectUnits } from 'luxon';
 import { RotateError } from '../errors.js';
+import { withLuxonDefaults } from './luxon-defaults.js';
 
 export const UNITS = ['day', 'week', 'month', 'year'] as const;
 export type Unit = (typeof UNITS)[number];
@@ -50,6 +51,10 @@ export function contains(outer: Range, inner: Range): boolean {
   return outer.start <= inner.start && inner.end <= outer.end;
 }
 
+function formatted(time: DateTime, format: string): string {
+  return withLuxonDefaults(() => time.toFormat(format));
+}
+
 /** The first day of the period that `key` names, as a date without a zone. */
 function firstDay(key: string, unit: Unit): DateTime | undefined {
   const groups = KEYS[unit].pattern.exec(key)?.groups;
@@ -57,7 +62,7 @@ function firstDay(key: string, unit: Unit): DateTime | undefined {
   const parts: DateObjectUnits = Object.fromEntries(
     Object.entries(groups).map(([name, digits]) => [name, Number(digits)]),
   );
-  const day = DateTime.fromObject(parts, { zone: 'utc', locale });
+  const day = withLuxonDefaults(() => DateTime.fromObject(parts, { zone: 'utc', locale }));
   return day.isValid ? day : undefined;
 }
 
@@ -114,15 +119,15 @@ export class Calendar {
   }
 
   format(instant: number): string {
-    return this.#local(instant).toFormat('yyyy-MM-dd HH:mm').replace(' 00:00', '');
+    return formatted(this.#local(instant), 'yyyy-MM-dd HH:mm').replace(' 00:00', '');
   }
 
   #local(instant: number): DateTime {
-    return DateTime.fromMillis(instant, { zone: this.zone, locale });
+    return withLuxonDefaults(() => DateTime.fromMillis(instant, { zone: this.zone, locale }));
   }
 
   #period(day: DateTime, unit: Unit): Period {
-    const key = day.toFormat(KEYS[unit].format);
+    const key = formatted(day, KEYS[unit].format);
     const period = this.#periods.get(key) ?? {
       key,
       unit,
