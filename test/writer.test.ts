@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { Binary, Double } from 'mongodb';
 import { rotatingCollection } from '../src/index.js';
 import { failCommands, freshDatabase, REPLICA_SET, until } from './support/database.js';
 
@@ -21,6 +22,69 @@ test.each([0, 1, 'majority'])('it batches by size with w: %s, and close flushes'
   ]);
   await until(async () => (await db.collection('events').distinct('n')).length === 10);
   await expect(writer.write({})).rejects.toThrow('closed');
+});
+
+test('each document is stored as it was when written, however deep the caller changes it', async () => {
+  const { db, writer } = watched({ delayMs: 60_000 });
+  class Point {
+    n = 0;
+  }
+  const reused = {
+    nested: { n: 0 },
+    list: [{ n: 0 }],
+    point: new Point(),
+    date: new Date(0),
+    bytes: Buffer.of(0),
+    binary: new Binary(Buffer.of(0)),
+    double: new Double(0),
+    map: new Map([['n', 0]]),
+    custom: { toBSON: () => reused.nested },
+  };
+  for (const n of [1, 2, 3]) {
+    reused.nested.n = reused.list[0].n = reused.point.n = reused.double.value = n;
+    reused.bytes[0] = reused.binary.buffer[0] = n;
+    reused.date.setTime(n);
+    reused.map.set('n', n);
+    await writer.write(reused);
+  }
+  await writer.close();
+  expect(
+    await db
+      .collection('events')
+      .find({}, { projection: { _id: 0 }, promoteBuffers: true })
+      .map(JSON.stringify)
+      .toArray(),
+  ).toEqual(
+    [1, 2, 3].map((n) =>
+      JSON.stringify({
+        nested: { n },
+        list: [{ n }],
+        point: { n },
+        date: new Date(n),
+        bytes: Buffer.of(n),
+        binary: Buffer.of(n),
+        double: n,
+        map: { n },
+        custom: { n },
+      }),
+    ),
+  );
+});
+
+test("it honours the client's BSON options and pkFactory, also for a Map", async () => {
+  let id = 0;
+  const db = freshDatabase(REPLICA_SET, {
+    ignoreUndefined: true,
+    pkFactory: { createPk: () => ++id },
+  });
+  const writer = rotatingCollection(db, 'events').writer();
+  await writer.write({ nested: { absent: undefined } });
+  await writer.write(new Map([['n', 1]]));
+  await writer.close();
+  expect(await db.collection('events').find().toArray()).toEqual([
+    { _id: 1, nested: {} },
+    { _id: 2, n: 1 },
+  ]);
 });
 
 test('it sends a batch that does not fill', async () => {

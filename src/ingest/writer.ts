@@ -9,6 +9,7 @@ import {
 } from 'mongodb';
 import { messageOf, RotateError } from '../errors.js';
 import { plural } from '../text.js';
+import { snapshot } from './snapshot.js';
 
 export interface WriterOptions {
   /** Documents a batch. 1,000 by default. */
@@ -71,12 +72,13 @@ export class Writer<T extends Document = Document> implements AsyncDisposable {
   async write(document: OptionalUnlessRequiredId<T>): Promise<void> {
     if (this.#isClosed) throw new RotateError('USAGE', 'This writer is closed. Make a new one.');
     this.#throwFailure();
-    const bytes = BSON.calculateObjectSize(document);
+    // Callers often reuse one object.
+    const copy = snapshot(document);
+    const bytes = BSON.calculateObjectSize(copy, this.collection.bsonOptions);
     if (bytes > LARGEST_DOCUMENT)
-      throw new WriterError([document], new Error('it is larger than 16 MB'));
+      throw new WriterError([copy], new Error('it is larger than 16 MB'));
 
-    // A copy, as callers often reuse one object.
-    this.#batch.push({ ...document });
+    this.#batch.push(copy);
     this.#bytes += bytes;
     const { batchSize = 1000, delayMs = 100 } = this.options;
     if (this.#batch.length >= batchSize || this.#bytes >= BATCH_BYTES) this.#send();
