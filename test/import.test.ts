@@ -1,11 +1,11 @@
 import { describe, expect, test } from '@jest/globals';
-import { Long } from 'mongodb';
+import { Long, ObjectId } from 'mongodb';
 import { appendFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { createRotator, rotatingCollection } from '../src/index.js';
 import {
-  allDocuments,
-  counts,
+  allDocuments as everyDocument,
+  counts as everyCount,
   definitionOf,
   expireLeases,
   freshDatabase,
@@ -21,6 +21,12 @@ const importing = async (db, ...args) => {
   const { code, stdout, stderr } = await cli(db, ['import', '--json', ...args]);
   return { code, stderr, ...JSON.parse(stdout) };
 };
+
+const counts = async (db) => {
+  const { 'mongo_rotate.imports': _records, ...others } = await everyCount(db);
+  return others;
+};
+const allDocuments = async (db) => (await everyDocument(db)).filter(({ _id }) => !_id.firstLine);
 
 const SAMPLES = {
   'an access log': [
@@ -173,6 +179,87 @@ test('the same line in two different files is two events', async () => {
   const shared = logLine('17/May/2015:10:05:03');
   const files = ['/a', '/b'].map((path) => fileOf([logLine('17/May/2015:10:05:00', path), shared]));
   expect((await importing(db, ...files)).imported).toBe(4);
+});
+
+describe('logs of two servers that begin with the same line', () => {
+  const at = (second, path) => logLine(`17/May/2015:10:05:${second}`, path);
+  const logOf = (path) => [at(10, '/health'), at(14, path), at(20, '/health')];
+  const [web1, web2] = [logOf('/cart'), logOf('/help')];
+
+  test('are both kept whole, and known again when grown, gzipped, cut short or piped', async () => {
+    const db = freshDatabase();
+    expect((await importing(db, fileOf(web1), fileOf(web2))).imported).toBe(6);
+    const again = [
+      fileOf(web2),
+      writeScratchFile('gz', gzipSync(web1.join('\n'))),
+      fileOf(web2.slice(0, 2)),
+    ];
+    expect(await importing(db, ...again)).toMatchObject({ imported: 0, alreadyThere: 8 });
+    const piped = async (lines) =>
+      (await cli(db, ['import', '-'], { input: gzipSync(lines.join('\n')) })).stdout;
+    expect(await piped([...web2, at(30, '/health')])).toContain('imported 1 document; 3 already');
+    expect(await piped(logOf('/third'))).toContain('imported 3 documents; 0 already');
+    expect((await importing(db, fileOf([...web1, at(30, '/health')]))).imported).toBe(1);
+    expect(await counts(db)).toEqual({ 'events-201505': 11 });
+  });
+
+  test('are both kept whole when imported at the same time', async () => {
+    const db = freshDatabase();
+    await Promise.all([web1, web2].map((lines) => importing(db, fileOf(lines))));
+    expect(await counts(db)).toEqual({ 'events-201505': 6 });
+  });
+
+  test('are told apart in a pipe after more than memory holds', async () => {
+    const db = freshDatabase();
+    const shared = Array.from({ length: 200 }, (_, n) => at(10, `/${n}${'x'.repeat(90_000)}`));
+    await importing(db, fileOf([...shared, ...web1]), '--omit', 'path');
+    const input = [...shared, ...web2].join('\n');
+    const { stdout } = await cli(db, ['import', '-', '--omit', 'path'], { input });
+    expect(stdout).toContain('imported 203 documents; 0 already there; 0 lines rejected');
+  });
+
+  test('add nothing if release 0.1.0 imported them', async () => {
+    const db = freshDatabase();
+    const ids = [
+      '555867d662e20085e8bf3f4d',
+      '555867da773775f4d344db3b',
+      '555867e08c4d4032a84276bd',
+      '555867dafa1b89f48d1ef5c2',
+    ];
+    await db
+      .collection('events-201505')
+      .insertMany(ids.map((id) => ({ _id: new ObjectId(id), time: utc('2015-05-17') })));
+    const files = [web1, web2, web1, [...web2, at(30, '/new')]].map(fileOf);
+    expect(await importing(db, ...files)).toMatchObject({ imported: 1, alreadyThere: 12 });
+  });
+});
+
+test('a file is still known when its bad lines are put right, or its first month is gone', async () => {
+  const db = freshDatabase();
+  await db.collection('events-201506').createIndex({ key: 1 }, { unique: true });
+  const line = (month, key) => `{"time":"2015-${month}-17","key":${key}}`;
+  const start = [line('05', 0), line('06', 1)];
+  const first = await importing(db, fileOf([...start, line('06', '1 '), line('06', '?')]));
+  expect(first).toMatchObject({ imported: 2, rejected: 2 });
+  await db.collection('events-201505').drop();
+  const second = await importing(db, fileOf([...start, line('06', 2), line('06', 3)]));
+  expect(second).toMatchObject({ imported: 3, alreadyThere: 1, rejected: 0 });
+});
+
+test('lines with their own _id add nothing where release 0.1.0 stored other number types', async () => {
+  const db = freshDatabase();
+  const lines = ['1', '2.0', '3000000000', '{"b":1,"7":1}'].map(
+    (id) => `{"_id":${id},"time":"2015-05-17","price":20.0,"n":3000000000,"by":{"b":1,"7":1}}`,
+  );
+  await db
+    .collection('events-201505')
+    .insertMany(lines.map((line) => ({ ...JSON.parse(line), time: utc('2015-05-17') })));
+  expect(await importing(db, fileOf(lines))).toMatchObject({
+    code: 0,
+    imported: 0,
+    alreadyThere: 4,
+  });
+  expect((await importing(db, fileOf([lines[0].replace('20.0', '21.0')]))).rejected).toBe(1);
 });
 
 test('an import that is killed adds exactly the rest when it is run again', async () => {

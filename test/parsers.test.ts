@@ -6,7 +6,7 @@ import { EXPIRING, parseName, partName } from '../src/calendar/names.js';
 import { Calendar, UNITS } from '../src/calendar/period.js';
 import { readManifest, writeManifest } from '../src/cold/manifest.js';
 import { parseConfig } from '../src/config/schema.js';
-import { protectLongs, revive, toExtendedJson } from '../src/extended-json.js';
+import { parseJson, protectJson, revive, toExtendedJson } from '../src/extended-json.js';
 import { RotateError } from '../src/index.js';
 import { parseAccessLog } from '../src/ingest/access-log.js';
 import { LineIds } from '../src/ingest/line-ids.js';
@@ -137,7 +137,7 @@ test.each([' ', '\\', '\\"', '"', ' [', '] "', '1', ':1234567890123456', '\\x'])
     const start = 'h - - [01/Jan/2020:00:00:00 +0000] "';
     expect(outcome(() => parse(`h - - [${filler}] "-" 200 1`))).toBeInstanceOf(Error);
     expect(parse(`${start}-" 200 1 "-" "${filler}`).status).toBe(200);
-    expect(protectLongs(`{"n":12345678901234567,"a":"${filler}`)).toContain('$numberLong');
+    expect(protectJson(`{"n":12345678901234567,"a":"${filler}`)).toContain('$numberLong');
   },
 );
 
@@ -178,14 +178,38 @@ test('JSON integers keep every digit, and strings are left alone', () => {
       from('":,\\\'1}'),
       (integer, text) => {
         const quoted = `${text}:${integer},`;
-        const { a, b } = revive(
-          JSON.parse(protectLongs(`{"a":${JSON.stringify(quoted)},"b": [ ${integer} ]}`)),
-          'UTC',
-        );
+        const { a, b } = parseJson(`{"a":${JSON.stringify(quoted)},"b": [ ${integer} ]}`, 'UTC');
         expect([a, String(b[0])]).toEqual([quoted, String(integer)]);
       },
     ),
     MANY,
+  );
+});
+
+test('JSON comes out as it went in, whatever its keys, numbers and strings', () => {
+  const text = from('1.0e:,"\\\'{}[ ', 8).map((value) => JSON.stringify(value));
+  const { value } = fc.letrec((tie) => ({
+    leaf: fc.oneof(text, fc.constantFrom('20.0', '-0.0', '-7', '0.5', '1e+21', '1e-7', 'null')),
+    list: fc.array(tie('leaf'), { maxLength: 150, size: 'max' }).map((items) => `[${items}]`),
+    object: fc
+      .uniqueArray(
+        fc.tuple(
+          fc.oneof(
+            text,
+            fc.nat(9).map((n) => `"${n}"`),
+          ),
+          tie('value'),
+        ),
+        { selector: ([key]) => key, maxLength: 4 },
+      )
+      .map((fields) => `{${fields.map((field) => field.join(':'))}}`),
+    value: fc.oneof({ maxDepth: 3 }, tie('leaf'), tie('list'), tie('object')),
+  }));
+  fc.assert(
+    fc.property(value, (json) => {
+      expect(toExtendedJson(parseJson(`[${json}]`, 'UTC'))).toBe(`[${json}]`);
+    }),
+    { ...SEEDED, numRuns: 500 },
   );
 });
 

@@ -1,9 +1,10 @@
 import { stringify } from 'csv-stringify/sync';
 import type { Document } from 'mongodb';
 import { isObjectId } from '../calendar/time-field.js';
+import { FarDate } from '../catalog/exact.js';
 import { isPlainObject } from '../documents.js';
 import { RotateError } from '../errors.js';
-import { toExtendedJson } from '../extended-json.js';
+import { doubleText, toExtendedJson } from '../extended-json.js';
 import type { RotatingCursor } from '../query/cursor.js';
 import { printable } from '../text.js';
 import { print, write } from './output.js';
@@ -23,9 +24,11 @@ function cellOf(value: unknown): Cell {
     return value;
   if (value === null || value === undefined) return '';
   if (value instanceof Date && !Number.isNaN(value.getTime())) return value.toISOString();
+  if (value instanceof FarDate) return toExtendedJson(value);
   if (isObjectId(value)) return value.toHexString();
   const { _bsontype: type } = value as Document;
   const digits = (): string => (value as { toString(): string }).toString();
+  if (type === 'Double') return { digits: doubleText(Number(value)).replace(/\.0$/, '') };
   if (type === 'Long') return BigInt(digits());
   return type === 'Decimal128' ? { digits: digits() } : toExtendedJson(value);
 }

@@ -45,6 +45,11 @@ export function openDatabase({ uri, db }: Loaded): Db {
       'CONFIG',
       'No database is named. End the URI with one, like /logs, or pass --db.',
     );
+  if (name.includes('*'))
+    throw new RotateError(
+      'CONFIG',
+      'The database name has a *, which is not a wildcard here. Name one database, and run the command once for each.',
+    );
   if (!DATABASE_NAME.test(name))
     throw new RotateError(
       'CONFIG',

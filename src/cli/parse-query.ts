@@ -1,7 +1,8 @@
 import type { Document } from 'mongodb';
+import { orderedDocument } from '../catalog/exact.js';
 import { isPlainObject } from '../documents.js';
 import { messageOf, RotateError } from '../errors.js';
-import { protectLongs, revive } from '../extended-json.js';
+import { parseJson, protectShell, revive, unmarkSource } from '../extended-json.js';
 
 /** The shell parser may have its own copy of bson, whose values the driver would refuse. */
 function asExtendedJson(value: unknown): unknown {
@@ -9,6 +10,7 @@ function asExtendedJson(value: unknown): unknown {
     throw new Error('it has an undefined value or an invalid date');
   }
   if (value instanceof RegExp) return value;
+  if (typeof value === 'string') return unmarkSource(value);
   if (Array.isArray(value)) return Array.from(value, asExtendedJson);
   if (isPlainObject(value))
     return Object.fromEntries(
@@ -21,16 +23,14 @@ function asExtendedJson(value: unknown): unknown {
 }
 
 async function parseValue(text: string, zone: string): Promise<unknown> {
-  const exact = protectLongs(text.trim());
-  let value: unknown;
   try {
-    value = JSON.parse(exact);
-  } catch {
-    const { parse, ParseMode } = await import('@mongodb-js/shell-bson-parser');
-    // It answers '' to what it does not understand, which no caller accepts.
-    value = asExtendedJson(parse(exact, { mode: ParseMode.Loose }));
+    return parseJson(text, zone);
+  } catch (error) {
+    if ((error as Error).name !== 'SyntaxError') throw error;
   }
-  return revive(value, zone);
+  const { parse, ParseMode } = await import('@mongodb-js/shell-bson-parser');
+  // It answers '' to what it does not understand, which no caller accepts.
+  return revive(asExtendedJson(parse(protectShell(text.trim()), { mode: ParseMode.Loose })), zone);
 }
 
 async function parseAs<T>(
@@ -77,7 +77,7 @@ export async function parseFields(
   if (!/^[^{}[\]:,]+(,[^{}[\]:,]+)*$/.test(text))
     return parseAs(what, `{time: ${minus || 1}}`, text, zone, isPlainObject);
   const fields = text.split(',').map((field) => field.trim());
-  return Object.fromEntries(
+  return orderedDocument(
     fields.map((field) => (field.startsWith('-') ? [field.slice(1), minus] : [field, 1])),
   );
 }

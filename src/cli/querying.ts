@@ -1,19 +1,24 @@
-import type { Document } from 'mongodb';
+import type { Db, Document } from 'mongodb';
 import { parseInstant } from '../calendar/instant.js';
+import { Calendar } from '../calendar/period.js';
 import { TimeField } from '../calendar/time-field.js';
 import { ownDatabase } from '../catalog/database.js';
-import { readState } from '../catalog/state.js';
+import { findCollection, type SeriesShape } from '../catalog/members.js';
+import { readState, type Settings } from '../catalog/state.js';
 import { chooseOne } from '../config/choose.js';
 import { RotateError } from '../errors.js';
+import { sampleTimeField } from '../lifecycle/preflight.js';
 import { rotatingCollection, type RotatingCollection } from '../query/collection.js';
 import type { Explanation } from '../query/explain.js';
 import type { SeriesOptions } from '../query/layout.js';
 import type { RotatingFindOptions } from '../query/options.js';
 import { both } from '../query/targets.js';
+import { VerbatimDb } from '../query/verbatim.js';
 import { printable } from '../text.js';
 import { wholeNumberFlag, type Arguments, type Invocation } from './invocation.js';
 import { print, printJson } from './output.js';
 import { parseFields, parseFilter } from './parse-query.js';
+import { warnOfUnknownNames } from './unknown-names.js';
 
 export interface OpenQuery {
   series: RotatingCollection;
@@ -28,7 +33,7 @@ async function seriesToRead({
   hasFile,
   input,
   collection,
-}: Invocation): Promise<[string, SeriesOptions]> {
+}: Invocation): Promise<[name: string, options: SeriesOptions, policy?: string]> {
   if (!hasFile) {
     const [name, { retention, ...options }] = Object.entries<Document>(input.collections)[0]!;
     return [name, options];
@@ -43,6 +48,7 @@ async function seriesToRead({
       timezone,
       ...(config.policy === 'rotate' && { period: config.period, appendOnly: config.appendOnly }),
     },
+    config.policy,
   ];
 }
 
@@ -60,16 +66,34 @@ function rangeFilter({ from, to }: Arguments, time: TimeField, zone: string): Do
   };
 }
 
-export async function openQuery(invocation: Invocation): Promise<OpenQuery> {
+/** A query by a time field that the documents lack would find nothing, and look like an answer. */
+async function checkTimeField(
+  series: SeriesShape & { db: Db },
+  recorded?: Settings,
+  policy = recorded?.policy,
+): Promise<void> {
+  if (policy === 'capped' || policy === 'keepLast') return;
+  if (recorded?.sampled && recorded.timeField === series.time.path) return;
+  if (!policy && (await findCollection(series.db, series.name))?.options.capped) return;
+  await sampleTimeField(series);
+}
+
+export async function openQuery(
+  invocation: Invocation,
+  { readsByTime = false, printsDocuments = true } = {},
+): Promise<OpenQuery> {
   const { args, db } = invocation;
-  const [name, seriesOptions] = await seriesToRead(invocation);
-  const series = rotatingCollection(db, name, seriesOptions);
+  const [name, seriesOptions, policy] = await seriesToRead(invocation);
+  const series = rotatingCollection(printsDocuments ? new VerbatimDb(db) : db, name, seriesOptions);
   const [skip, limit] = [wholeNumberFlag(args, 'skip'), wholeNumberFlag(args, 'limit')];
   // Before connecting, so that a typing error is reported as one.
   if (args.filter !== undefined) await parseFilter(args.filter, 'UTC');
   await db.client.connect();
 
-  const { settings } = await readState(ownDatabase(db), name);
+  const { settings } = await warnOfUnknownNames(
+    { ...invocation, collection: name },
+    readState(ownDatabase(db), name),
+  );
   const zone = seriesOptions.timezone ?? settings?.timezone ?? 'UTC';
   const time = new TimeField(seriesOptions.timeField ?? settings?.timeField ?? 'time');
   const range = rangeFilter(args, time, zone);
@@ -78,6 +102,14 @@ export async function openQuery(invocation: Invocation): Promise<OpenQuery> {
   const projection =
     args.project === undefined ? undefined : await parseFields('projection', args.project, zone, 0);
   const filter = time.path in typed ? both(typed, range) : { ...typed, ...range };
+  if (readsByTime || time.path in range) {
+    const calendar = new Calendar(
+      seriesOptions.period ?? settings?.period ?? 'month',
+      zone,
+      settings?.earlierPeriods,
+    );
+    await checkTimeField({ db: ownDatabase(db), name, time, calendar }, settings, policy);
+  }
   return { series, seriesOptions, zone, filter, options: { sort, projection, skip, limit } };
 }
 

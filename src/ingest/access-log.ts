@@ -61,6 +61,10 @@ function endOfQuoted(line: string, start: number): number {
   return line.length;
 }
 
+function upToStatus(line: string, afterRequest: number): string {
+  return line.slice(0, afterRequest + (line[afterRequest + 2] === '-' ? 3 : 5));
+}
+
 function setText(document: Document, field: string, text: string): void {
   if (text !== '-' && text !== '') document[field] = unescaped(text);
 }
@@ -113,5 +117,10 @@ export function parseAccessLog(line: string, zone: string): ParsedLine {
     setText(document, field, line.slice(position + 2, end));
     position = end + 1;
   }
-  return { document, identity: line.slice(0, afterRequest + 2 + status.length) };
+  return { document, identity: upToStatus(line, afterRequest) };
+}
+
+/** The `identity` of a line that `parseAccessLog` accepts, at a fraction of its cost. */
+export function accessLogIdentity(line: string): string {
+  return upToStatus(line, endOfQuoted(line, line.indexOf('] "') + 3));
 }

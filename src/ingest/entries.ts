@@ -1,9 +1,11 @@
 import { BSON, type Document } from 'mongodb';
+import { crc32 } from 'node:zlib';
 import { parseInstant } from '../calendar/instant.js';
-import type { TimeField } from '../calendar/time-field.js';
+import { ALL_TIME, type TimeField } from '../calendar/time-field.js';
+import { FarDate } from '../catalog/exact.js';
 import { unset } from '../documents.js';
-import { protectLongs, revive } from '../extended-json.js';
-import { parseAccessLog, type ParsedLine } from './access-log.js';
+import { parseJson } from '../extended-json.js';
+import { accessLogIdentity, parseAccessLog, type ParsedLine } from './access-log.js';
 import { LineIds } from './line-ids.js';
 import { LONGEST_LINE } from './lines.js';
 
@@ -15,6 +17,8 @@ export interface Entry {
   instant: number;
   /** The line brought its own `_id`, so a document with that `_id` may be another one. */
   hasOwnId: boolean;
+  /** Of the line's identity, by which its file is recognized later. */
+  checksum: number;
 }
 
 export interface EntryRules {
@@ -29,13 +33,17 @@ const SLAB_BYTES = 2 ** 20;
 const ID_HEAD = Buffer.from('\x07_id\0');
 
 function parseJsonLine(line: string, zone: string): ParsedLine {
-  let parsed: unknown;
   try {
-    parsed = JSON.parse(protectLongs(line));
-  } catch {
-    throw new Error('it is not valid JSON: write one whole object a line');
+    return { document: parseJson(line, zone) as Document, identity: line };
+  } catch (error) {
+    if ((error as Error).name !== 'SyntaxError') throw error;
+    throw new Error('it is not valid JSON: write one whole object a line', { cause: error });
   }
-  return { document: revive(parsed, zone) as Document, identity: line };
+}
+
+/** The checksum that the line's entry would have. */
+export function checksumOf(text: string): number {
+  return crc32(text.startsWith('{') ? text : accessLogIdentity(text));
 }
 
 function setPath(document: Document, path: string, value: unknown): void {
@@ -44,16 +52,26 @@ function setPath(document: Document, path: string, value: unknown): void {
   steps.reduce((parent, step) => (parent[step] ??= {}) as Document, document)[last] = value;
 }
 
+function withIdFirst(document: Document): Document {
+  return Object.keys(document)[0] === '_id'
+    ? document
+    : new Map([['_id', document._id], ...Object.entries(document)]);
+}
+
 /** Turns the lines of one file into entries. */
 export class EntryMaker {
-  readonly #ids = new LineIds();
+  readonly #ids: LineIds;
   #slab = Buffer.alloc(0);
   #used = 0;
   readonly #omitted: string[][];
   /** The field that has a line's time. With `timeField: _id`, that goes into the new `_id`. */
   readonly #source: string;
 
-  constructor(private readonly rules: EntryRules) {
+  constructor(
+    private readonly rules: EntryRules,
+    fileNumber: number,
+  ) {
+    this.#ids = new LineIds(fileNumber);
     this.#omitted = rules.omit.map((path) => path.split('.'));
     this.#source = rules.time.isId ? 'time' : rules.time.path;
   }
@@ -82,9 +100,15 @@ export class EntryMaker {
       throw new Error('it makes a document larger than 16 MB');
     }
     const bytes = hasOwnId
-      ? BSON.serialize({ _id: document._id, ...document })
+      ? BSON.serialize(withIdFirst(document))
       : this.#withNewId(document, text.length, identity, instant ?? 0);
-    return { line, bytes, instant: instant ?? 0, hasOwnId };
+    return {
+      line,
+      bytes,
+      instant: instant ?? 0,
+      hasOwnId,
+      checksum: hasOwnId ? 0 : crc32(identity),
+    };
   }
 
   /** Serializes into a shared slab, and writes the `_id` in front: far cheaper than a buffer each. */
@@ -114,6 +138,7 @@ export class EntryMaker {
         if (needsTime) throw error;
       }
     }
+    if (value instanceof FarDate) return value.milliseconds < 0 ? ALL_TIME.start : ALL_TIME.end;
     return value instanceof Date ? value.getTime() : undefined;
   }
 }

@@ -3,15 +3,13 @@ import type { Period } from '../calendar/period.js';
 import type { AnySeries } from '../catalog/series.js';
 import { pathsOverlap } from '../documents.js';
 import { messageOf, RotateError } from '../errors.js';
-import { EntryMaker, type Entry } from './entries.js';
-import { decompressed, readLines } from './lines.js';
+import { checksumOf, EntryMaker, type Entry } from './entries.js';
+import { LineSample, recognize, type Recognized } from './imported-files.js';
+import { decompressed, readLines, type Line } from './lines.js';
+import { replayOf, type Replay, type Source } from './replay.js';
 import { Sink } from './sink.js';
 
-export interface Source {
-  name: string;
-  size?: number;
-  open(): AsyncIterable<Buffer>;
-}
+export type { Source };
 
 export interface Rejection {
   file: string;
@@ -37,21 +35,98 @@ export interface ImportResult {
 /** Reading waits once this much is ready and the last round is still being written. */
 const ROUND = { documents: 50_000, bytes: 24 * 2 ** 20 };
 
+async function* linesOf(input: AsyncIterable<Buffer>): AsyncGenerator<Line[]> {
+  try {
+    yield* readLines(decompressed(input));
+  } catch (cause) {
+    if (cause instanceof RotateError) throw cause;
+    yield [
+      {
+        unreadable: `the file cannot be read from here on (${messageOf(cause)}): import a good copy to add the rest`,
+      },
+    ];
+  }
+}
+
+async function* entriesOf(
+  { config, time, calendar, signal }: AnySeries,
+  input: AsyncIterable<Buffer>,
+  { omit }: ImportOptions,
+  fileNumber: number,
+  reject?: (line: number, reason: string) => void,
+): AsyncGenerator<Entry[]> {
+  const needsTime = config.policy === 'rotate' || config.policy === 'ttl';
+  const maker = new EntryMaker({ time, zone: calendar.zone, needsTime, omit }, fileNumber);
+  let number = 0;
+  for await (const batch of linesOf(input)) {
+    const entries: Entry[] = [];
+    for (const line of batch) {
+      number++;
+      try {
+        if (typeof line !== 'string') throw new Error(line.unreadable);
+        // This also takes off a byte order mark.
+        const text = line.trim();
+        if (text !== '') entries.push(maker.make(text, number));
+      } catch (error) {
+        reject?.(number, messageOf(error));
+      }
+    }
+    if (entries.length > 0) yield entries;
+    if (signal?.aborted) return;
+  }
+}
+
+/** Undefined for a file with no line to import, or whose first line brings its own `_id`. */
+async function recognizeFile(
+  series: AnySeries,
+  file: Replay,
+  options: ImportOptions,
+): Promise<Recognized | undefined> {
+  let head: Entry[] = [];
+  for await (head of entriesOf(series, file.read(), options, 0)) break;
+  if (head.length === 0 || head[0]!.hasOwnId) return undefined;
+
+  async function* checksums(): AsyncGenerator<number[]> {
+    for await (const lines of linesOf(file.read())) {
+      if (series.signal?.aborted) break;
+      yield lines.filter((line) => typeof line === 'string').map((line) => checksumOf(line.trim()));
+    }
+  }
+  async function isAllStored(number: number): Promise<boolean> {
+    let isAnyNew = false;
+    const tally = { added: () => (isAnyNew = true), alreadyThere() {}, rejected() {} };
+    const sink = new Sink(series, { dryRun: true }, tally);
+    for await (const entries of entriesOf(series, file.read(), options, number)) {
+      await sink.put(entries);
+      if (isAnyNew) return false;
+    }
+    return true;
+  }
+  return recognize(series, { head, checksums, isAllStored }, options.dryRun);
+}
+
 async function importSource(
   series: AnySeries,
   source: Source,
+  file: Replay,
   options: ImportOptions,
   result: ImportResult,
 ): Promise<void> {
-  const { config, time, calendar } = series;
+  const recognized = await recognizeFile(series, file, options);
+  if (series.signal?.aborted) return;
+  const input = file.readLastTime();
+  const storedBefore = result.alreadyThere;
+  const sample = new LineSample();
+  const refused = new Set<number>();
   function reject(line: number, reason: string): void {
     result.rejected++;
     options.onRejection({ file: source.name, line, reason });
   }
-  const needsTime = config.policy === 'rotate' || config.policy === 'ttl';
-  const maker = new EntryMaker({ time, zone: calendar.zone, needsTime, omit: options.omit });
   const sink = new Sink(series, options, {
-    rejected: reject,
+    rejected(line, reason) {
+      refused.add(line);
+      reject(line, reason);
+    },
     alreadyThere: (count) => (result.alreadyThere += count),
     added(name, count, period) {
       result.imported += count;
@@ -68,7 +143,11 @@ async function importSource(
   let round: Promise<void> | undefined;
   function startRound(): void {
     if (round || ready.length === 0) return;
-    round = sink.put(ready).then(() => {
+    const entries = ready;
+    round = sink.put(entries).then(() => {
+      // A refused line may be put right, and the file must still be recognized then.
+      sample.add(entries.filter(({ line }) => !refused.has(line)));
+      refused.clear();
       round = undefined;
       startRound();
     });
@@ -79,7 +158,7 @@ async function importSource(
 
   let done = 0;
   async function* counted(): AsyncGenerator<Buffer> {
-    for await (const chunk of source.open()) {
+    for await (const chunk of input) {
       series.onProgress?.({
         task: `import ${source.name} (bytes)`,
         done: (done += chunk.length),
@@ -88,38 +167,22 @@ async function importSource(
       yield chunk;
     }
   }
-  let number = 0;
-  async function* lines(): ReturnType<typeof readLines> {
-    try {
-      yield* readLines(decompressed(counted()));
-    } catch (cause) {
-      reject(
-        number + 1,
-        `the file cannot be read from here on (${messageOf(cause)}): import a good copy to add the rest`,
-      );
-    }
-  }
-
-  for await (const batch of lines()) {
-    for (const line of batch) {
-      number++;
-      try {
-        if (typeof line !== 'string') throw new Error(line.unreadable);
-        // This also takes off a byte order mark.
-        const text = line.trim();
-        if (text === '') continue;
-        const entry = maker.make(text, number);
-        ready.push(entry);
-        readyBytes += entry.bytes.length;
-      } catch (error) {
-        reject(number, messageOf(error));
-      }
+  for await (const entries of entriesOf(
+    series,
+    counted(),
+    options,
+    recognized?.number ?? 0,
+    reject,
+  )) {
+    for (const entry of entries) {
+      ready.push(entry);
+      readyBytes += entry.bytes.length;
     }
     startRound();
     if (ready.length >= ROUND.documents || readyBytes >= ROUND.bytes) await round;
-    if (series.signal?.aborted) break;
   }
   while (round) await round;
+  await recognized?.save(sample, result.alreadyThere > storedBefore);
 }
 
 export async function importSources(
@@ -141,7 +204,10 @@ export async function importSources(
     rejected: 0,
     collections: new Map(),
   };
-  for (const source of sources)
-    if (!series.signal?.aborted) await importSource(series, source, options, result);
+  for (const source of sources) {
+    if (series.signal?.aborted) break;
+    const file = await replayOf(source);
+    await importSource(series, source, file, options, result).finally(() => file.close());
+  }
   return result;
 }

@@ -23,9 +23,14 @@ export async function* decompressed(input: AsyncIterable<Buffer>): AsyncGenerato
   }
   const isGzip = head[0] === 0x1f && head[1] === 0x8b;
   // A failure destroys the last stream too, and so surfaces where that is read.
-  yield* isGzip
-    ? pipeline(Readable.from(all()), createGunzip({ chunkSize: 2 ** 18 }), () => {})
-    : all();
+  try {
+    yield* isGzip
+      ? pipeline(Readable.from(all()), createGunzip({ chunkSize: 2 ** 18 }), () => {})
+      : all();
+  } finally {
+    // Closes a file whose reader stopped early. Not waited for, as an idle pipe may never answer.
+    chunks.return?.().catch(() => {});
+  }
 }
 
 function decode(bytes: Buffer): Line[] {

@@ -1,4 +1,5 @@
-import type { Document, W } from 'mongodb';
+import { BSON, type Document, type W } from 'mongodb';
+import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { NAMEABLE, overlaps, type Period, type Range } from '../calendar/period.js';
 import { TimeField } from '../calendar/time-field.js';
@@ -7,7 +8,7 @@ import { withStillLayout } from '../catalog/claims.js';
 import type { CollectionRef } from '../catalog/database.js';
 import { Filing, openRange } from '../catalog/filing.js';
 import type { Member } from '../catalog/members.js';
-import { rawId } from '../catalog/raw.js';
+import { rawId, type RawValue } from '../catalog/raw.js';
 import { isRotating, type AnySeries } from '../catalog/series.js';
 import { SERVER_CODES } from '../catalog/server-errors.js';
 import { readState, type SeriesState } from '../catalog/state.js';
@@ -23,6 +24,8 @@ export interface Tally {
 type Destination = Period | 'live' | 'unfiled';
 
 const ID_TIME = new TimeField('_id');
+/** Double, document and long. */
+const VARYING_TYPES = [0x01, 0x03, 0x12];
 const INSERT_DOCUMENTS = 5000;
 const INSERTS_AT_ONCE = 2;
 /** What the server says of a document, rather than of itself: BadValue, InvalidIdField and the like. */
@@ -50,6 +53,20 @@ function spanOf(entries: Entry[]): Range {
     span.end = Math.max(span.end, instant + 1000);
   }
   return span;
+}
+
+const decoded = (bytes: Uint8Array): Document => BSON.deserialize(bytes, { bsonRegExp: true });
+
+/** 20 is the same as 20.0 here, and key order is ignored: release 0.1.0 stored lines without either. */
+function isSameDocument(stored: Buffer, line: Uint8Array): boolean {
+  return stored.equals(line) || isDeepStrictEqual(decoded(stored), decoded(line));
+}
+
+/** An `_id` in the one form that all those have which `isSameDocument` takes as equal. */
+function plainId(id: RawValue): RawValue {
+  return VARYING_TYPES.includes(id.type)
+    ? rawId(BSON.serialize(decoded(BSON.serialize({ _id: id }))))
+    : id;
 }
 
 /** Puts one file's entries in their periods' collections, unless the series has them already. */
@@ -157,11 +174,13 @@ export class Sink {
     const absent: Entry[] = [];
     for (const group of commandSized(entries, ({ bytes }) => bytes.length)) {
       const ids = group.map(({ bytes }) => rawId(bytes));
-      const found = await readByIds(this.series.db, collection, ids, { projection });
-      const stored = new Map(found.map((document) => [rawId(document).key, document]));
+      const plainIds = ids.map(plainId);
+      const wanted = ids.concat(plainIds.filter((id, position) => id !== ids[position]));
+      const found = await readByIds(this.series.db, collection, wanted, { projection });
+      const stored = new Map(found.map((document) => [plainId(rawId(document)).key, document]));
       for (const [position, entry] of group.entries()) {
-        const twin = stored.get(ids[position]!.key);
-        if (!twin || (entry.hasOwnId && !twin.equals(entry.bytes))) absent.push(entry);
+        const twin = stored.get(plainIds[position]!.key);
+        if (!twin || (entry.hasOwnId && !isSameDocument(twin, entry.bytes))) absent.push(entry);
       }
     }
     this.tally.alreadyThere(entries.length - absent.length);

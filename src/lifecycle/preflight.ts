@@ -1,6 +1,6 @@
-import type { Document } from 'mongodb';
+import type { Db, Document } from 'mongodb';
 import { isObjectId } from '../calendar/time-field.js';
-import { listMembers } from '../catalog/members.js';
+import { listMembers, type SeriesShape } from '../catalog/members.js';
 import type { AnySeries } from '../catalog/series.js';
 import { STATE } from '../catalog/state.js';
 import { RotateError } from '../errors.js';
@@ -15,7 +15,7 @@ function* datePaths(document: Document, prefix = ''): Generator<string> {
 }
 
 /** Throws if most documents lack the time field. Returns whether there were any to look at. */
-export async function sampleTimeField(series: AnySeries): Promise<boolean> {
+export async function sampleTimeField(series: SeriesShape & { db: Db }): Promise<boolean> {
   const { db, name, time } = series;
   const { live, archives } = await listMembers(db, series);
   const sources = [live, archives.at(-1)].flatMap((member) => member?.name ?? []);

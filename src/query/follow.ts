@@ -1,11 +1,13 @@
-import { BSON, type Db, type Document } from 'mongodb';
+import { type Db, type Document } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Member } from '../catalog/members.js';
+import { RawValue } from '../catalog/raw.js';
 import { hasCode } from '../catalog/server-errors.js';
 import { RotateError } from '../errors.js';
 import { type RotatingCollection } from './collection.js';
 import { LayoutSource } from './layout.js';
 import { both } from './targets.js';
+import { decodeVerbatim } from './verbatim.js';
 
 export interface FollowOptions {
   filter: Document;
@@ -13,18 +15,21 @@ export interface FollowOptions {
 }
 
 const POLL_MS = 250;
-export const BSON_OPTIONS = { bsonRegExp: true };
 
 export function pause(signal: AbortSignal): Promise<void> {
   return sleep(POLL_MS, undefined, { signal });
 }
 
+async function decoded(cursor: { toArray(): Promise<unknown[]> }): Promise<Document[]> {
+  return (await cursor.toArray()).map((bytes) => decodeVerbatim(bytes as Buffer));
+}
+
 /** A change stream's own filter would need every path rewritten, so the server is asked again. */
-async function matching(db: Db, documents: Document[], filter: Document): Promise<Document[]> {
-  if (documents.length === 0 || Object.keys(filter).length === 0) return documents;
-  return db
-    .aggregate([{ $documents: { $literal: documents } }, { $match: filter }], BSON_OPTIONS)
-    .toArray();
+async function matching(db: Db, documents: Buffer[], filter: Document): Promise<Document[]> {
+  if (documents.length === 0 || Object.keys(filter).length === 0)
+    return documents.map((bytes) => decodeVerbatim(bytes));
+  const $literal = documents.map((bytes) => new RawValue(bytes));
+  return decoded(db.aggregate([{ $documents: { $literal } }, { $match: filter }], { raw: true }));
 }
 
 /** Yields an empty batch first, once nothing more can be missed. */
@@ -33,19 +38,20 @@ export async function* watchInserts(
   series: RotatingCollection,
   { filter, signal }: FollowOptions,
 ): AsyncGenerator<Document[]> {
-  const stream = series.watch([{ $match: { operationType: 'insert' } }], {
-    ...BSON_OPTIONS,
-    maxAwaitTimeMS: POLL_MS,
-  });
+  // The driver can leave a field as bytes only inside an array.
+  const stream = series.watch<{ inserted: [Buffer] }>(
+    [{ $match: { operationType: 'insert' } }, { $project: { inserted: ['$fullDocument'] } }],
+    { fieldsAsRaw: { inserted: true }, maxAwaitTimeMS: POLL_MS },
+  );
   try {
     let event = await stream.tryNext();
     yield [];
     for (; ; event = await stream.tryNext()) {
       signal.throwIfAborted();
-      const documents: Document[] = [];
-      for (let bytes = 0; event?.operationType === 'insert'; event = await stream.tryNext()) {
-        documents.push(event.fullDocument);
-        bytes += BSON.calculateObjectSize(event.fullDocument);
+      const documents: Buffer[] = [];
+      for (let bytes = 0; event?.inserted; event = await stream.tryNext()) {
+        documents.push(event.inserted[0]);
+        bytes += event.inserted[0].length;
         if (bytes > 2 ** 20 || stream.bufferedCount() === 0) break;
       }
       yield await matching(db, documents, filter);
@@ -72,13 +78,17 @@ export async function* pollInserts(
     };
     const find = { find: member.name, collectionUUID: member.uuid };
     const recent = new Map<number, unknown>();
-    for await (const { $recordId, _id } of db.runCursorCommand({
-      ...find,
-      sort: { $natural: -1 },
-      projection: { _id: 1 },
-      showRecordId: true,
-      ...(isFirst && { limit: 1 }),
-    })) {
+    for await (const bytes of db.runCursorCommand(
+      {
+        ...find,
+        sort: { $natural: -1 },
+        projection: { _id: 1 },
+        showRecordId: true,
+        ...(isFirst && { limit: 1 }),
+      },
+      { raw: true },
+    )) {
+      const { $recordId, _id } = decodeVerbatim(bytes as Buffer);
       if (typeof $recordId !== 'number')
         throw new RotateError(
           'UNSUPPORTED',
@@ -97,7 +107,7 @@ export async function* pollInserts(
     const batches: Document[][] = [];
     for (let start = 0; start < ids.length; start += 10_000) {
       const wanted = both(filter, { _id: { $in: ids.slice(start, start + 10_000) } });
-      batches.push(await db.runCursorCommand({ ...find, filter: wanted }, BSON_OPTIONS).toArray());
+      batches.push(await decoded(db.runCursorCommand({ ...find, filter: wanted }, { raw: true })));
     }
     positions.set(member.id, {
       settled: isFirst ? last : newest,

@@ -1,9 +1,10 @@
 import { type Db, type Document } from 'mongodb';
 import { rotatingCollection } from './collection.js';
-import { BSON_OPTIONS, pause, pollInserts, watchInserts, type FollowOptions } from './follow.js';
+import { pause, pollInserts, watchInserts, type FollowOptions } from './follow.js';
 import { Given } from './given.js';
 import { LayoutSource, type SeriesOptions } from './layout.js';
 import { keyedProjection } from './projection.js';
+import { decodeVerbatim, VerbatimDb } from './verbatim.js';
 
 interface TailOptions extends FollowOptions {
   count: number;
@@ -16,20 +17,24 @@ async function* tailCapped(
   { filter, count, follow, signal }: TailOptions,
 ): AsyncGenerator<Document, void> {
   const collection = db.collection(name);
-  const options = { ...BSON_OPTIONS, showRecordId: true, signal };
+  const options = { raw: true, showRecordId: true, signal };
+  function withPosition(bytes: Document): [number, Document] {
+    const document = decodeVerbatim(bytes as Buffer);
+    const recordId: number = document.$recordId;
+    delete document.$recordId;
+    return [recordId, document];
+  }
   const newest = await collection
     .find(filter, { ...options, sort: { $natural: -1 }, limit: count || 1 })
+    .map(withPosition)
     .toArray();
-  let position: number = newest[0]?.$recordId ?? 0;
-  for (const { $recordId, ...document } of newest.slice(0, count).reverse()) yield document;
+  let position = newest[0]?.[0] ?? 0;
+  for (const [, document] of newest.slice(0, count).reverse()) yield document;
   while (follow) {
-    for await (const { $recordId, ...document } of collection.find(filter, {
-      ...options,
-      tailable: true,
-      awaitData: true,
-    })) {
-      if ($recordId <= position) continue;
-      position = $recordId;
+    const cursor = collection.find(filter, { ...options, tailable: true, awaitData: true });
+    for await (const [recordId, document] of cursor.map(withPosition)) {
+      if (recordId <= position) continue;
+      position = recordId;
       yield document;
     }
     // A tailable cursor on an empty collection ends at once.
@@ -50,15 +55,13 @@ export async function* tail(
   if (members.length === 1 && members[0]!.options.capped)
     return yield* tailCapped(db, name, options);
 
-  const series = rotatingCollection(db, name, seriesOptions);
+  const series = rotatingCollection(new VerbatimDb(db), name, seriesOptions);
   const inserts =
     follow && (clusterTime ? watchInserts(db, series, options) : pollInserts(db, source, options));
   if (inserts) await inserts.next();
   const sort = { [shape.time.path]: -1 } as const;
   const newest =
-    count > 0
-      ? await series.find(filter, { ...BSON_OPTIONS, sort, limit: count, signal }).toArray()
-      : [];
+    count > 0 ? await series.find(filter, { sort, limit: count, signal }).toArray() : [];
   yield* newest.reverse();
   if (!inserts) return;
 

@@ -15,7 +15,7 @@ export async function run(invocation: Invocation): Promise<number> {
       .filter(([, value]) => value)
       .map(([stage, value]) => ({ [stage]: value })),
   ];
-  const cursor = series.aggregate(pipeline, { bsonRegExp: true });
+  const cursor = series.aggregate(pipeline);
   await (args.explain
     ? printExplanation(await cursor.explain(), args)
     : printDocuments(cursor, args, $project));

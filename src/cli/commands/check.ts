@@ -3,6 +3,7 @@ import { printable } from '../../text.js';
 import type { Invocation } from '../invocation.js';
 import { conclude, openRotator } from '../maintenance.js';
 import { print, printJson, style } from '../output.js';
+import { warnOfUnknownNames } from '../unknown-names.js';
 
 const COLOURS = { ok: 'green', note: 'cyan', problem: 'yellow' } as const;
 
@@ -11,7 +12,11 @@ function line({ level, message }: Finding): string {
 }
 
 export async function run(invocation: Invocation): Promise<number> {
-  const report = await (await openRotator(invocation)).check();
+  const report = await warnOfUnknownNames(
+    invocation,
+    openRotator(invocation).then((rotator) => rotator.check()),
+    ({ series }) => series.map(({ name }) => name),
+  );
   const { series } = report;
   const lines = series.flatMap(({ name, findings }) =>
     findings.length > 0 ? [style('bold', printable(name)), ...findings.map(line)] : [],

@@ -4,7 +4,7 @@ import { openQuery, printExplanation } from '../querying.js';
 
 export async function run(invocation: Invocation): Promise<number> {
   const { args } = invocation;
-  const { series, filter, options } = await openQuery(invocation);
+  const { series, filter, options } = await openQuery(invocation, { printsDocuments: false });
   if (args.explain)
     await printExplanation(
       await series.aggregate([{ $match: filter }, { $count: 'count' }]).explain(),

@@ -14,7 +14,7 @@ export async function run(invocation: Invocation): Promise<number> {
       '--json prints one value, which --follow would never end. Leave it out to get one a line.',
     );
   const count = wholeNumberFlag(args, 'lines') ?? 10;
-  const { series, seriesOptions, filter } = await openQuery(invocation);
+  const { series, seriesOptions, filter } = await openQuery(invocation, { readsByTime: true });
   const signal = stopSignal();
   const all = [];
   try {

@@ -1,0 +1,75 @@
+import type { Db } from 'mongodb';
+import { ownDatabase } from '../catalog/database.js';
+import { namePattern } from '../catalog/members.js';
+import { hasCode, tolerate } from '../catalog/server-errors.js';
+import type { Invocation } from './invocation.js';
+import { warn } from './output.js';
+
+const MOST_NAMED = 20;
+const ARCHIVE_SUFFIX = /-(\d{4}(\d\d|\d{4}|W\d\d)?|unfiled)(-p\d+)?(-expiring)?$/;
+
+function listed(kind: string, names: string[]): string {
+  const sorted = [...new Set(names)].sort();
+  if (sorted.length === 0) return '';
+  const more = sorted.length > MOST_NAMED ? `, and ${sorted.length - MOST_NAMED} more` : '';
+  return ` ${kind}: ${sorted.slice(0, MOST_NAMED).join(', ')}${more}.`;
+}
+
+/** Asked for in this way, both listings need no privilege of their own. */
+async function collectionNames(db: Db, pattern = ''): Promise<string[]> {
+  const found = await db
+    .listCollections({ name: { $regex: pattern } }, { nameOnly: true, authorizedCollections: true })
+    .toArray()
+    .catch(tolerate('Unauthorized'));
+  return found?.map(({ name }) => name) ?? [];
+}
+
+async function databaseNames(db: Db): Promise<string[]> {
+  const found = await db
+    .admin()
+    .listDatabases({ nameOnly: true, authorizedDatabases: true })
+    .catch(tolerate('Unauthorized'));
+  return found?.databases.map(({ name }) => name) ?? [];
+}
+
+async function warnOfNames(given: Db, names: string[]): Promise<void> {
+  const db = ownDatabase(given);
+  const missing: string[] = [];
+  for (const name of names)
+    if ((await collectionNames(db, namePattern(name))).length === 0) missing.push(`"${name}"`);
+  if (missing.length === 0) return;
+
+  const collections = await collectionNames(db);
+  if (collections.length > 0) {
+    const series = collections
+      .filter((name) => !/^(system|mongo_rotate)\./.test(name))
+      .map((name) => name.replace(ARCHIVE_SUFFIX, ''));
+    return warn(
+      `mongo-rotate: warning: database "${db.databaseName}" has no collection ${missing.join(' or ')}.${listed('It has', series)}`,
+    );
+  }
+  const others = (await databaseNames(db)).filter((name) => !/^(admin|config|local)$/.test(name));
+  if (others.includes(db.databaseName)) return;
+  warn(
+    `mongo-rotate: warning: there is no database "${db.databaseName}" that this user can see.${listed('There are', others)}`,
+  );
+}
+
+/**
+ * Waits for a command's first read, then warns if its database or a collection does not exist, and
+ * names those that do. To a user with a role on one database, a mistyped one fails as unauthorized.
+ * `namesIn` is for a command that finds out its series only by that read.
+ */
+export async function warnOfUnknownNames<T>(
+  { db, input, collection }: Invocation,
+  firstRead: Promise<T>,
+  namesIn?: (result: T) => string[],
+): Promise<T> {
+  const configured = collection === undefined ? Object.keys(input.collections) : [collection];
+  const result = await firstRead.catch(async (error: unknown) => {
+    if (hasCode(error, 'Unauthorized')) await warnOfNames(db, configured);
+    throw error;
+  });
+  await warnOfNames(db, namesIn?.(result) ?? configured);
+  return result;
+}
