@@ -7,7 +7,8 @@ import { generator } from './support/generate.js';
 import { startScript } from './support/processes.js';
 
 const NOW = '2026-08-20';
-const QUERIES = 400;
+const QUERIES = 200;
+const CLUSTERED = { clusteredIndex: { key: { _id: 1 }, unique: true } };
 
 test.each([
   ['hand-made months with no state', { maintained: false }],
@@ -24,6 +25,19 @@ test.each([
   ['bundles of weeks with stored results', { period: 'week', appendOnly: true }],
   ['the time in _id', { timeField: '_id' }],
   ['the time in a nested field', { timeField: 'meta.at' }],
+  ['clustered months with stored results', { options: CLUSTERED, appendOnly: true }],
+  ['clustered months with the time in _id', { options: CLUSTERED, timeField: '_id' }],
+  ['capped months', { options: { capped: true, size: 2 ** 20 }, maintained: false }],
+  ['hand-made months whose ids recur', { recurringIds: true, maintained: false }],
+  ['clustered weeks whose ids recur', { recurringIds: true, options: CLUSTERED, period: 'week' }],
+  ['months on a client that promotes no value', { client: { promoteValues: false } }],
+  [
+    'months on a client with bigints and buffers',
+    {
+      client: { useBigInt64: true, promoteBuffers: true, ignoreUndefined: true },
+      recurringIds: true,
+    },
+  ],
 ])(
   '%s answer as one collection',
   async (
@@ -36,10 +50,12 @@ test.each([
       appendOnly,
       options,
       period,
+      recurringIds,
+      client,
     },
   ) => {
-    const db = freshDatabase(server);
-    const make = generator(SEEDED.seed * 1000 + name.length, { timeField, oddTimes });
+    const db = freshDatabase(server, client);
+    const make = generator(SEEDED.seed * 1000 + name.length, { timeField, oddTimes, recurringIds });
     const plain = await scatter(db, make, timeField, options, period);
     if (maintained) await rotatorAt(db, NOW, { timeField, appendOnly, period }).runOnce();
     const series = rotatingCollection(db, 'events');

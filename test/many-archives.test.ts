@@ -15,6 +15,13 @@ async function makeDays(db, count) {
   }
 }
 
+/** For each of some documents, the numbers of those that a `$lookup` from the series finds. */
+async function joined(events, join, from) {
+  const $lookup = { from: 'events', foreignField: 'n', as: 'found', ...join };
+  const rows = await events.aggregate([{ $match: { n: { $in: from } } }, { $lookup }]).toArray();
+  return rows.map(({ found }) => found.map(({ n }) => n));
+}
+
 test('a thousand archives are read in every way', async () => {
   const db = freshDatabase();
   await makeDays(db, 1000);
@@ -29,6 +36,32 @@ test('a thousand archives are read in every way', async () => {
     _id: null,
     all,
   });
+  expect(await joined(events, { localField: 'n' }, [0, 500, 999])).toEqual([[0], [500], [999]]);
+});
+
+test('a $lookup from the series reads 210 archives', async () => {
+  const db = freshDatabase();
+  await makeDays(db, 210);
+  await db
+    .collection('events')
+    .insertMany([
+      { n: 300, to: [{ n: 209 }, { n: [0, 100] }] },
+      { n: 301, to: { n: 7 } },
+      { n: 302 },
+      { n: null },
+    ]);
+  const events = rotatingCollection(db, 'events', { period: 'day' });
+  const from = [300, 301, 302];
+  expect(await joined(events, { localField: 'to.n' }, from)).toEqual([[0, 100, 209], [7], [null]]);
+  const above = {
+    let: { n: '$n' },
+    pipeline: [{ $match: { $expr: { $gt: ['$n', { $subtract: ['$$n', 250] }] } } }],
+  };
+  expect(await joined(events, { localField: 'to.n', ...above }, from)).toEqual([
+    [100, 209],
+    [],
+    [],
+  ]);
 });
 
 test.each([

@@ -1,5 +1,6 @@
 import type { Document, Sort } from 'mongodb';
 import { aggregate } from './aggregate.js';
+import { copyOf } from './arguments.js';
 import { RotatingCursor } from './cursor.js';
 import { explain, type Explanation } from './explain.js';
 import type { ReadOptions } from './options.js';
@@ -63,16 +64,16 @@ export class RotatingAggregationCursor<T = Document> extends RotatingCursor<T> {
   }
 
   clone(): RotatingAggregationCursor<T> {
-    return new RotatingAggregationCursor(this.makeQuery, this.pipeline, this.options);
+    return new RotatingAggregationCursor(this.makeQuery, [...this.pipeline], this.options);
   }
 
   async explain(verbosity?: string): Promise<Explanation> {
     checkPipeline(this.pipeline);
-    return explain(this.makeQuery(this.options), this.pipeline, verbosity);
+    return explain(this.newQuery(), copyOf(this.pipeline), verbosity);
   }
 
   protected run(query: Query, whole: boolean): Batches {
     checkPipeline(this.pipeline);
-    return aggregate(query, this.pipeline, whole);
+    return aggregate(query, copyOf(this.pipeline), whole);
   }
 }

@@ -21,6 +21,7 @@ import { isZone, UNITS } from '../calendar/period.js';
 import { RotateError } from '../errors.js';
 import { Writer, type WriterOptions } from '../ingest/writer.js';
 import { RotatingAggregationCursor } from './aggregation-cursor.js';
+import { copyOf, copyOfOptions } from './arguments.js';
 import { countDocuments, distinct, estimatedDocumentCount } from './count.js';
 import {
   DELETE_OPTIONS,
@@ -76,7 +77,7 @@ export class RotatingCollection<T extends Document = Document> {
     if (fault) throw new RotateError('CONFIG', `${fault}.`);
     this.#db = db;
     this.#live = db.collection<T>(collectionName);
-    this.#source = new LayoutSource(db, collectionName, options);
+    this.#source = new LayoutSource(db, collectionName, { ...options });
   }
 
   get dbName(): string {
@@ -107,9 +108,9 @@ export class RotatingCollection<T extends Document = Document> {
     filter: Filter<T> = {},
     options: RotatingCountOptions = {},
   ): Promise<number> {
-    const { skip, limit } = toFindSpec(filter, options);
+    const spec = toFindSpec(filter, options);
     return this.#run(options, [...READ_OPTIONS, 'skip', 'limit'], (query) =>
-      countDocuments(query, filter, skip, limit),
+      countDocuments(query, spec.filter, spec.skip, spec.limit),
     );
   }
 
@@ -131,7 +132,7 @@ export class RotatingCollection<T extends Document = Document> {
   distinct(key: string, filter?: Filter<T>, options?: ReadOptions): Promise<Document[string][]>;
   distinct(key: string, filter: Filter<T> = {}, options: ReadOptions = {}): Promise<unknown[]> {
     return this.#run(options, without(READ_OPTIONS, 'let'), (query) =>
-      distinct(query, key, filter),
+      distinct(query, key, copyOf(filter)),
     );
   }
 
@@ -186,9 +187,9 @@ export class RotatingCollection<T extends Document = Document> {
     const { matched, modified } = await editAll(
       this.#db,
       this.#source,
-      filter,
-      update ?? {},
-      options,
+      copyOf(filter),
+      copyOf(update ?? {}),
+      copyOfOptions(options),
     );
     return {
       acknowledged: true,
@@ -201,7 +202,13 @@ export class RotatingCollection<T extends Document = Document> {
 
   async deleteMany(filter: Filter<T>, options: RotatingDeleteOptions = {}): Promise<DeleteResult> {
     refuseOthers(options, DELETE_OPTIONS);
-    const { matched } = await editAll(this.#db, this.#source, filter, undefined, options);
+    const { matched } = await editAll(
+      this.#db,
+      this.#source,
+      copyOf(filter),
+      undefined,
+      copyOfOptions(options),
+    );
     return { acknowledged: true, deletedCount: matched };
   }
 
@@ -232,7 +239,7 @@ export class RotatingCollection<T extends Document = Document> {
     work: (query: Query) => Promise<R>,
   ): Promise<R> {
     refuseOthers(options, allowed);
-    const query = this.#query(options);
+    const query = this.#query(copyOfOptions(options));
     return query.timeLimit.count(() => work(query));
   }
 }

@@ -1,5 +1,7 @@
-import { BSON, type ClientSession, type Document } from 'mongodb';
+import { BSON, Long, type ClientSession, type Document } from 'mongodb';
+import { types } from 'node:util';
 import { PLAIN_BSON } from '../catalog/database.js';
+import { RawValue } from '../catalog/raw.js';
 import { statsCommand, sumStats } from '../catalog/stats.js';
 import { onServer } from './aggregate.js';
 import { inParts } from './bundles.js';
@@ -14,7 +16,18 @@ const EXACT_BSON = {
   promoteLongs: false,
   useBigInt64: false,
   bsonRegExp: true,
+  // Decoding a document would reorder field names that are numbers.
+  fieldsAsRaw: { values: true },
 };
+const FAR_DATE = new RawValue(BSON.serialize({ n: Long.MAX_VALUE }).subarray(7, 15), 0x09);
+
+/** A value that was read with `EXACT_BSON`, in a form that is sent as it came. */
+function sendable(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(sendable);
+  if (types.isUint8Array(value)) return new RawValue(value);
+  // A date beyond JavaScript's range is read as an invalid one, which would be sent as 1970.
+  return types.isDate(value) && Number.isNaN(value.getTime()) ? FAR_DATE : value;
+}
 
 export async function countDocuments(
   query: Query,
@@ -78,7 +91,7 @@ export async function distinct(query: Query, key: string, filter: Document): Pro
       ...EXACT_BSON,
       session,
     });
-    return reply.values as unknown[];
+    return (reply.values as unknown[]).map(sendable);
   });
   // Only the server knows that 1 and 1.0 are one value, or "a" and "A" under a collation.
   const texts = new Set<string>();

@@ -7,6 +7,7 @@ import {
 } from 'mongodb';
 import { Readable } from 'node:stream';
 import { RotateError } from '../errors.js';
+import { copyOfOptions } from './arguments.js';
 import type { Explanation } from './explain.js';
 import { wholeNumber, type ReadOptions } from './options.js';
 import type { Batches, Query } from './query.js';
@@ -26,7 +27,9 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
   constructor(
     protected readonly makeQuery: (options: ReadOptions) => Query,
     protected options: Options,
-  ) {}
+  ) {
+    this.options = { ...options };
+  }
 
   /** `whole` says that the caller keeps every document. */
   protected abstract run(query: Query, whole: boolean): Batches;
@@ -159,6 +162,11 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
     return this;
   }
 
+  /** As in the driver, the objects within the options are read when the query starts. */
+  protected newQuery(): Query {
+    return this.makeQuery(copyOfOptions(this.options));
+  }
+
   protected assertUnstarted(): void {
     if (this.#running) throw new MongoCursorInUseError();
   }
@@ -181,7 +189,7 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
 
   async #fetch(whole: boolean): Promise<boolean> {
     if (!this.#running) {
-      const query = this.makeQuery(this.options);
+      const query = this.newQuery();
       this.#running = { query, batches: this.run(query, whole) };
     }
     const { query, batches } = this.#running;

@@ -83,17 +83,13 @@ export class RotatingFindCursor<T = Document> extends RotatingCursor<T, Rotating
   }
 
   async count(): Promise<number> {
-    const query = this.makeQuery(this.options);
+    const query = this.newQuery();
     const { filter, skip, limit } = toFindSpec(this.criteria, this.options);
     return query.timeLimit.count(() => countDocuments(query, filter, skip, limit));
   }
 
   async explain(verbosity?: string): Promise<Explanation> {
-    return explain(
-      this.makeQuery(this.options),
-      toFindSpec(this.criteria, this.options),
-      verbosity,
-    );
+    return explain(this.newQuery(), toFindSpec(this.criteria, this.options), verbosity);
   }
 
   protected run(query: Query, whole: boolean): Batches {

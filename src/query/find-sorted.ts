@@ -1,12 +1,14 @@
 import type { Document } from 'mongodb';
 import type { TimeField } from '../calendar/time-field.js';
 import { mostNeeded, type FindSpec } from './find-spec.js';
-import { findAll } from './find-unsorted.js';
+import { findByBundle } from './find-unsorted.js';
 import { identityOf } from './given.js';
 import { isFindOnly, keyedProjection } from './projection.js';
 import type { Batches, Query } from './query.js';
 import { both } from './targets.js';
 import { aggregateUnion } from './union-read.js';
+
+const FROM = '__mongoRotateFrom';
 
 /** Looks sorted documents up again, to apply a projection that only `find` understands. */
 async function project(
@@ -18,14 +20,24 @@ async function project(
   const bare = keyedProjection(undefined, time);
   const keys = keyedProjection(spec.projection, time);
   const filter = both(spec.filter, { _id: { $in: sorted.map(({ _id }): unknown => _id) } });
-  const found = new Map<string, Document[]>();
-  for (const document of await findAll(query, filter, keys.projection)) {
-    const identity = identityOf(document, keys);
-    found.set(identity, [...(found.get(identity) ?? []), document]);
-    keys.strip?.(document);
+  const found = new Map<string, { from: string; document: Document }[]>();
+  for (const { bundle, documents } of await findByBundle(query, filter, keys.projection)) {
+    for (const document of documents) {
+      const identity = identityOf(document, keys);
+      found.set(identity, [
+        ...(found.get(identity) ?? []),
+        { from: bundle[0].member.id, document },
+      ]);
+      keys.strip?.(document);
+    }
   }
   return sorted
-    .map((document) => found.get(identityOf(document, bare))?.pop())
+    .map((document) => {
+      // Several collections may have this `_id` and time. A refile may also have moved it since.
+      const candidates = found.get(identityOf(document, bare)) ?? [];
+      const position = candidates.findIndex(({ from }) => from === document[FROM]);
+      return candidates.splice(position, 1)[0]?.document;
+    })
     .filter((document) => document !== undefined);
 }
 
@@ -44,8 +56,8 @@ export async function* sortOnServer(query: Query, spec: FindSpec): Batches {
     );
   }
   const { time } = await query.source.shape();
-  const keysOnly = { $project: { [time.path.split('.')[0]!]: 1 } };
-  for await (const sorted of aggregateUnion(query, [...pipeline, keysOnly])) {
+  const keysOnly = { $project: { [time.path.split('.')[0]!]: 1, [FROM]: 1 } };
+  for await (const sorted of aggregateUnion(query, [...pipeline, keysOnly], FROM)) {
     yield await project(query, spec, time, sorted);
   }
 }

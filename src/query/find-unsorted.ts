@@ -19,19 +19,28 @@ function findInBundle(read: Read, bundle: Bundle, projection?: Document): Promis
   return read.feed(member, { find: member.name, filter, projection, batchSize: WHOLE_BATCH }).all();
 }
 
-/** All matches at once, from several collections at a time. */
+/** Each bundle's matches, from several collections at a time. */
+export function findByBundle(
+  query: Query,
+  filter: Document,
+  projection?: Document,
+): Promise<{ bundle: Bundle; documents: Document[] }[]> {
+  return fanOut(query, filter, (read, targets) => ({
+    bundles: isFindOnly(projection)
+      ? singly(targets)
+      : forScanning(read, targets, { filter, projection }),
+    ask: async (bundle) => ({ bundle, documents: await findInBundle(read, bundle, projection) }),
+  }));
+}
+
+/** All matches at once. */
 export async function findAll(
   query: Query,
   filter: Document,
   projection?: Document,
 ): Promise<Document[]> {
-  const found = await fanOut(query, filter, (read, targets) => ({
-    bundles: isFindOnly(projection)
-      ? singly(targets)
-      : forScanning(read, targets, { filter, projection }),
-    ask: (bundle) => findInBundle(read, bundle, projection),
-  }));
-  return ([] as Document[]).concat(...found);
+  const found = await findByBundle(query, filter, projection);
+  return ([] as Document[]).concat(...found.map(({ documents }) => documents));
 }
 
 /** Streams one collection after another, oldest first, or newest first for `$natural: -1`. */

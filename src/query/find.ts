@@ -1,6 +1,7 @@
 import type { Document } from 'mongodb';
 import type { TimeField } from '../calendar/time-field.js';
 import { isPlainObject } from '../documents.js';
+import { copyOf } from './arguments.js';
 import { findByTime } from './find-by-time.js';
 import { sortOnServer } from './find-sorted.js';
 import type { FindSpec } from './find-spec.js';
@@ -29,9 +30,9 @@ export function toFindSpec(filter: Document, options: RotatingFindOptions): Find
       )
     : options.projection;
   return {
-    filter,
-    sort: sortOrder(sort),
-    projection: projection && !isEmpty(projection) ? projection : undefined,
+    filter: copyOf(filter),
+    sort: copyOf(sortOrder(sort)),
+    projection: projection && !isEmpty(projection) ? copyOf(projection) : undefined,
     skip: wholeNumber('skip', skip, 0),
     // To the driver, a negative limit is a limit too.
     limit: wholeNumber('limit', Math.abs(limit), 0) || Infinity,

@@ -1,8 +1,12 @@
 import { BSON, type Document } from 'mongodb';
 import { createHash } from 'node:crypto';
+import { rawFields, type RawValue } from '../catalog/raw.js';
 import { RotateError } from '../errors.js';
+import { FINGERPRINT_BYTES } from './page-ties.js';
 
-const TOKEN_FORMAT = 1;
+/** A token has the later format only if it lists ties. */
+const PLAIN_FORMAT = 1;
+const TIES_FORMAT = 2;
 const CHECK_BYTES = 12;
 const LONGEST = 2 ** 20;
 
@@ -15,8 +19,12 @@ function checkOf(query: Document, body: Uint8Array): Buffer {
     .subarray(0, CHECK_BYTES);
 }
 
-export function writeToken(query: Document, values: unknown[]): string {
-  const body = BSON.serialize({ format: TOKEN_FORMAT, values });
+export function writeToken(query: Document, values: unknown[], returned: Buffer[] = []): string {
+  const body = BSON.serialize(
+    returned.length > 0
+      ? { format: TIES_FORMAT, values, returned: Buffer.concat(returned) }
+      : { format: PLAIN_FORMAT, values },
+  );
   return Buffer.concat([checkOf(query, body), body]).toString('base64url');
 }
 
@@ -32,7 +40,11 @@ export function readToken(query: Document, token: unknown, length: number): unkn
       checkOf(query, body).equals(bytes.subarray(0, CHECK_BYTES))
     ) {
       const { format, values } = BSON.deserialize(body, { bsonRegExp: true });
-      if (format === TOKEN_FORMAT && Array.isArray(values) && values.length === length)
+      if (
+        [PLAIN_FORMAT, TIES_FORMAT].includes(format) &&
+        Array.isArray(values) &&
+        values.length === length
+      )
         return values;
     }
   } catch {
@@ -42,4 +54,28 @@ export function readToken(query: Document, token: unknown, length: number): unkn
     'USAGE',
     'The page token is damaged, or is for another filter or sort. Pass `next` from the previous page unchanged, or start again without it.',
   );
+}
+
+/** Where the previous page ended. */
+export interface Position {
+  values: unknown[];
+  /** The same values, to send: decoding alters some. */
+  exact: RawValue[];
+  /** Fingerprints of the documents with these values that have been returned. Empty if all have. */
+  returned: Buffer[];
+}
+
+/** The elements of a document's `values`. */
+export function exactValues(document: Uint8Array): RawValue[] {
+  return [...rawFields(rawFields(document).get('values')!.bytes).values()];
+}
+
+export function readPosition(query: Document, token: string, length: number): Position {
+  const values = readToken(query, token, length);
+  const body = Buffer.from(token, 'base64url').subarray(CHECK_BYTES);
+  const all = Buffer.from(BSON.deserialize(body, { bsonRegExp: true }).returned?.value() ?? []);
+  const returned = Array.from({ length: all.length / FINGERPRINT_BYTES }, (_, position) =>
+    all.subarray(position * FINGERPRINT_BYTES, (position + 1) * FINGERPRINT_BYTES),
+  );
+  return { values, exact: exactValues(body), returned };
 }

@@ -1,12 +1,15 @@
-import { MinKey, type Document } from 'mongodb';
+import { BSON, type Document } from 'mongodb';
 import type { TimeField } from '../calendar/time-field.js';
+import { rawFields } from '../catalog/raw.js';
 import { RotateError } from '../errors.js';
 import type { FindSpec } from './find-spec.js';
 import { find } from './find.js';
 import { unsupported } from './options.js';
-import { readToken, writeToken } from './page-token.js';
+import { findReturned, fingerprintOf, mayTie } from './page-ties.js';
+import { exactValues, readPosition, writeToken } from './page-token.js';
 import { isFindOnly, isInclusion } from './projection.js';
 import type { Query } from './query.js';
+import { sortValue } from './sort-key.js';
 import { both } from './targets.js';
 import { TimeOrder } from './time-order.js';
 import { aggregateUnionWhole } from './union-read.js';
@@ -35,24 +38,26 @@ interface SortKey {
   expression?: Document;
 }
 
-/** What a field sorts as: an array as its least or greatest element, and no value as null. */
 function sortKey(field: string, direction: 1 | -1, position: number): SortKey {
   if (field === '_id') return { path: field, direction };
-  const value = `$${field}`;
-  const element = { $first: { $sortArray: { input: value, sortBy: direction } } };
-  // Inside a document, `$sort` compares a value just as `$gt` does.
-  const key = { $cond: [{ $isArray: value }, element, { $ifNull: [value, null] }] };
-  // An empty array sorts between MinKey and null.
-  const expression = { $cond: [{ $eq: [value, []] }, { key: new MinKey(), empty: true }, { key }] };
-  return { path: `${KEYS}.k${position}`, direction, expression };
+  return { path: `${KEYS}.k${position}`, direction, expression: sortValue(field, direction) };
 }
 
-function isAfter([first, ...others]: SortKey[], [value, ...values]: unknown[]): Document {
+function isAfter(
+  [first, ...others]: SortKey[],
+  [value, ...values]: unknown[],
+  orTied = false,
+): Document {
   const operands = [`$${first!.path}`, { $literal: value }];
-  const beyond = { [first!.direction === 1 ? '$gt' : '$lt']: operands };
+  const beyond = first!.direction === 1 ? '$gt' : '$lt';
   return others.length === 0
-    ? beyond
-    : { $or: [beyond, { $and: [{ $eq: operands }, isAfter(others, values)] }] };
+    ? { [orTied ? `${beyond}e` : beyond]: operands }
+    : {
+        $or: [
+          { [beyond]: operands },
+          { $and: [{ $eq: operands }, isAfter(others, values, orTied)] },
+        ],
+      };
 }
 
 /** A time by which the page is sure to be full, found through the index. It keeps the sort small. */
@@ -100,6 +105,56 @@ async function timeWindow(
   return { near, far: [reach, { $expr: { $not: isAfter([key], [{ key: edge }]) } }] };
 }
 
+/** What the pipeline says about a document, as raw BSON: its sort `values`, and details for ties. */
+function rowOf(document: Document): Buffer {
+  return document[KEYS][0] as Buffer;
+}
+
+function isSet(document: Document, flag: 'tiesNext' | 'tiesLast'): boolean {
+  return rawFields(rowOf(document)).get(flag)!.bytes[0] === 1;
+}
+
+/** The stages after the limit. `withTies` adds all that it takes to tell tied documents apart. */
+function describe(keys: SortKey[], withTies: boolean, last: unknown[] = []): Document[] {
+  const values = keys.map(({ path }) => `$${path}`);
+  if (!withTies) return [{ $set: { [KEYS]: [{ values }] } }];
+  const next = { [`${KEYS}.next`]: { $shift: { output: values, by: 1 } } };
+  const row = {
+    values,
+    tiesNext: { $eq: [values, `$${KEYS}.next`] },
+    tiesLast: { $eq: [values, { $literal: last }] },
+    from: `$${KEYS}.from`,
+    whole: { $unsetField: { field: KEYS, input: '$$ROOT' } },
+  };
+  return [
+    { $setWindowFields: { sortBy: sortOf(keys), output: next } },
+    { $set: { [KEYS]: [row] } },
+  ];
+}
+
+/** Decodes the document that came within its row. */
+function unpack(document: Document, { driverOptions }: Query): Document {
+  const validation = { utf8: driverOptions.enableUtf8Validation !== false };
+  const { whole } = BSON.deserialize(rowOf(document), { ...driverOptions, validation });
+  return Object.assign(whole as Document, { [KEYS]: document[KEYS] });
+}
+
+function sortOf(keys: SortKey[]): Map<string, 1 | -1> {
+  return new Map(keys.map(({ path, direction }) => [path, direction]));
+}
+
+/** The fingerprints for a token, where a page ends in the middle of some ties. */
+function tiesAtEnd(documents: Document[], earlier: Buffer[], time: TimeField): Buffer[] {
+  const last = documents.at(-1)!;
+  if (!isSet(last, 'tiesNext')) return [];
+  const fingerprint = (document: Document): Buffer => fingerprintOf(rowOf(document), time);
+  if (isSet(last, 'tiesLast')) return [...earlier, ...documents.map(fingerprint)];
+  const before = documents.findLastIndex(
+    (one) => isSet(one, 'tiesLast') || !isSet(one, 'tiesNext'),
+  );
+  return documents.slice(before + 1).map(fingerprint);
+}
+
 /** Keyset pagination. The token holds sort values, not a place, so no rotation can spoil it. */
 export async function page(
   query: Query,
@@ -129,34 +184,68 @@ export async function page(
   );
   const identity = { series: query.source.name, filter, sort, collation: query.options.collation };
   const last =
-    after === undefined || after === null ? undefined : readToken(identity, after, keys.length);
+    after === undefined || after === null ? undefined : readPosition(identity, after, keys.length);
+  const returned = last?.returned ?? [];
   const computed = keys
     .filter(({ expression }) => expression)
     .map(({ path, expression }) => [path, expression]);
 
-  const fetch = (window: Document, trim: Document = {}): Promise<Document[]> =>
-    aggregateUnionWhole(query, [
+  query.driverOptions.fieldsAsRaw = { [KEYS]: true };
+
+  async function fetch(
+    withTies: boolean,
+    window: Document,
+    trim: Document = {},
+  ): Promise<Document[]> {
+    // A document that is in its row already is not sent a second time.
+    const isInRow = withTies && !projection;
+    const shown = isInRow ? { _id: 1 } : projection;
+    const pipeline = [
       { $match: both(filter, window) },
       ...(computed.length > 0 ? [{ $set: Object.fromEntries(computed) }] : []),
-      { $match: both(trim, last ? { $expr: isAfter(keys, last) } : {}) },
-      { $sort: new Map(keys.map(({ path, direction }) => [path, direction])) },
-      { $limit: limit + 1 },
-      { $set: { [KEYS]: keys.map(({ path }) => `$${path}`) } },
-      ...(projection
-        ? [{ $project: isInclusion(projection) ? { ...projection, [KEYS]: 1 } : projection }]
-        : []),
-    ]);
+      { $match: both(trim, last ? { $expr: isAfter(keys, last.exact, returned.length > 0) } : {}) },
+      { $sort: sortOf(keys) },
+      { $limit: returned.length + limit + 1 },
+      ...describe(keys, withTies, last?.exact),
+      ...(shown ? [{ $project: isInclusion(shown) ? { ...shown, [KEYS]: 1 } : shown }] : []),
+    ];
+    const found = await aggregateUnionWhole(query, pipeline, withTies ? `${KEYS}.from` : undefined);
+    if (!withTies) return found;
+    const ties = found.filter((document) => isSet(document, 'tiesLast'));
+    const old = findReturned(
+      ties.map((document) => fingerprintOf(rowOf(document), time)),
+      returned,
+    );
+    const fresh = found.filter((_, position) => !old.has(position));
+    return isInRow ? fresh.map((document) => unpack(document, query)) : fresh;
+  }
 
   const leadsWithTime = [...sort.keys()][0] === time.path && !time.isId;
   const { near, far } = leadsWithTime
-    ? await timeWindow(query, spec, time, keys[0]!, last)
+    ? await timeWindow(query, spec, time, keys[0]!, last?.values)
     : { near: {} };
-  let found = far ? await fetch(both(near, far[0]!), far[1]) : [];
-  // Documents may have been deleted since the edge was found.
-  if (found.length <= limit) found = await fetch(near);
+  async function fetchPage(withTies: boolean): Promise<Document[]> {
+    const found = far ? await fetch(withTies, both(near, far[0]!), far[1]) : [];
+    // Documents may have been deleted since the edge was found.
+    return found.length > limit ? found : fetch(withTies, near);
+  }
+
+  let withTies = returned.length > 0;
+  let found = await fetchPage(withTies);
+  if (!withTies && found.length > limit) {
+    const { locale } = query.options.collation ?? query.source.latest!.collation;
+    withTies = mayTie(rowOf(found[limit - 1]!), rowOf(found[limit]!), locale !== 'simple');
+    if (withTies) found = await fetchPage(true);
+  }
 
   const documents = found.slice(0, limit);
-  const next = found.length > limit ? writeToken(identity, documents.at(-1)![KEYS]) : undefined;
+  const next =
+    found.length > limit &&
+    writeToken(
+      identity,
+      exactValues(rowOf(documents.at(-1)!)),
+      withTies ? tiesAtEnd(documents, returned, time) : [],
+    );
   for (const document of documents) delete document[KEYS];
   return next ? { documents, next } : { documents };
 }

@@ -19,7 +19,11 @@ function keyOf({ query, layout }: Read, bundle: Bundle, work: PartialWork): stri
   if (member.role !== 'archive') return undefined;
   const { collation = layout.collation, hint, let: variables } = query.options;
   const archives = bundle.map((target) => target.member.id);
-  const question = { archives, ...work, filter, collation, hint, variables };
+  // Version 0.1.0 stored a count of 0 for a clustered archive, under the key without this field.
+  const clustered = bundle.some((target) => target.member.options.clusteredIndex) && {
+    clustered: true,
+  };
+  const question = { archives, ...work, filter, collation, hint, variables, ...clustered };
   const { ignoreUndefined = false, serializeFunctions } = query.driverOptions;
   const bytes = Buffer.from(BSON.serialize(question, { ignoreUndefined, serializeFunctions }));
   if (UNREPEATABLE.test(bytes.toString('latin1'))) return undefined;

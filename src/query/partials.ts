@@ -1,4 +1,5 @@
 import { MinKey, type Document } from 'mongodb';
+import type { Member } from '../catalog/members.js';
 import { union } from '../catalog/union.js';
 import {
   forGrouping,
@@ -48,13 +49,15 @@ export function partialCommand(bundle: Bundle, work: PartialWork, isSharded: boo
   const isBare = Object.keys($group).length === 1;
   // Counting keys is about twice as fast as counting documents, but shards must look for orphans.
   const byKeys = counts && each.length === 0 && !isSharded;
-  const keys = isEmpty(work.filter) ? EVERY_ID : work.filter;
+  // A clustered collection has no index on `_id`, and the server finds nothing from MinKey up in it.
+  const keysIn = ({ options }: Member): Document =>
+    isEmpty(work.filter) && !options.clusteredIndex ? EVERY_ID : work.filter;
   // A union would take the work away from the shards, and the index from a count or a bare grouping.
   const groupsApart = counts || isBare || isSharded;
   const branches = bundle.map(({ member, filter }) => ({
     name: member.name,
     stages: [
-      { $match: byKeys && isEmpty(filter) ? keys : filter },
+      { $match: byKeys && isEmpty(filter) ? keysIn(member) : filter },
       ...each,
       ...(groupsApart ? [{ $group }] : []),
     ],

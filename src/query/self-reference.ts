@@ -5,6 +5,45 @@ import { unsupported } from './options.js';
 import { splitPipeline, stageName } from './pipeline.js';
 
 const FOUND = '__mongoRotateFound';
+/** A pipeline may have only so many stages, so more lookups than this are nested. */
+const MOST_LOOKUPS = 20;
+
+interface Join {
+  localField: string;
+  foreignField: string;
+}
+
+/** Stages that join with each member, and an expression for all that they find, in order. */
+function joinEach(members: Member[], join: Join): { stages: Document[]; found: Document } {
+  const size = Math.ceil(members.length / MOST_LOOKUPS);
+  const lookups = Array.from({ length: Math.ceil(members.length / size) }, (_, position) => {
+    const group = members.slice(position * size, (position + 1) * size);
+    const as = `${FOUND}.${position}x`;
+    return group.length === 1
+      ? { from: group[0]!.name, ...join, as }
+      : { ...joinNested(group, join), as };
+  });
+  return {
+    stages: lookups.map(($lookup) => ({ $lookup })),
+    found: { $concatArrays: lookups.map(({ as }) => `$${as}`) },
+  };
+}
+
+/** A `$lookup` that does the joins on a stand-in, which has only the document's local field. */
+function joinNested(members: Member[], join: Join): Document {
+  const field = join.localField.split('.')[0]!;
+  const { stages, found } = joinEach(members, join);
+  return {
+    let: { mongoRotateLocal: `$${field}` },
+    pipeline: [
+      { $documents: [{ [field]: '$$mongoRotateLocal' }] },
+      ...stages,
+      { $project: { found } },
+      { $unwind: '$found' },
+      { $replaceWith: '$found' },
+    ],
+  };
+}
 
 /** Stages that read the series again by name would see only its live collection. This widens them. */
 export class SelfReferences {
@@ -61,10 +100,7 @@ export class SelfReferences {
     { localField, foreignField, as, let: variables }: Document,
     pipeline?: Document[],
   ): Document[] {
-    const lookups = this.members.map(({ name }, position) => ({
-      $lookup: { from: name, localField, foreignField, as: `${FOUND}.${position}x` },
-    }));
-    const found = { $concatArrays: lookups.map(({ $lookup }) => `$${$lookup.as}`) };
+    const { stages, found } = joinEach(this.members, { localField, foreignField });
     const gather = pipeline
       ? {
           $lookup: {
@@ -74,6 +110,6 @@ export class SelfReferences {
           },
         }
       : { $set: { [as]: found } };
-    return [...lookups, gather, { $unset: FOUND }];
+    return [...stages, gather, { $unset: FOUND }];
   }
 }

@@ -17,6 +17,20 @@ export function emptyBranch(name: string): Branch {
   return { name, stages: [{ $match: { _id: { $in: [] } } }] };
 }
 
+/**
+ * For a sort on `list.1` after a union, the server would fetch only fields named "1" within `list`,
+ * and so lose the element. A stage that uses the whole field prevents that.
+ */
+function keepSortedArrays([first]: Document[]): Document[] {
+  const sort: unknown = first?.$sort;
+  const paths =
+    sort instanceof Map ? [...(sort.keys() as Iterable<string>)] : Object.keys(sort ?? {});
+  const fields = paths
+    .filter((path) => /\.\d+(\.|$)/.test(path))
+    .map((path) => path.split('.')[0]!);
+  return fields.map((field) => ({ $set: { [field]: `$${field}` } }));
+}
+
 interface UnionRead {
   feed: Feed;
   /** A union reads a missing collection as empty, so these must be checked by name afterwards. */
@@ -25,7 +39,13 @@ interface UnionRead {
   isMaterialized: boolean;
 }
 
-function openUnion(read: Read, pipeline: Document[], liveFirst: boolean): UnionRead {
+/** `label` names a field in which each document gets the id of its collection. */
+function openUnion(
+  read: Read,
+  pipeline: Document[],
+  liveFirst: boolean,
+  label?: string,
+): UnionRead {
   const { layout, query } = read;
   if (query.options.hint) {
     throw unsupported(
@@ -48,9 +68,12 @@ function openUnion(read: Read, pipeline: Document[], liveFirst: boolean): UnionR
       : [];
   // The server moves a filter into the branches by itself, but not a limit or a text search.
   const fits = text.length * targets.length < BATCH_BYTES;
-  const branches = targets.map(({ member, filter: own }) => ({
+  const branches: Branch[] = targets.map(({ member, filter: own }) => ({
     name: member.name,
-    stages: fits ? [{ $match: own }, ...scoring, ...each, ...topOfEach(rest)] : [],
+    stages: [
+      ...(fits ? [{ $match: own }, ...scoring, ...each, ...topOfEach(rest)] : []),
+      ...(label ? [{ $set: { [label]: member.id } }] : []),
+    ],
   }));
   if (branches.length === 0) branches.push(emptyBranch(layout.shape.name));
   // After a union, a blocking stage lets go of its collection, and so outlives a rename.
@@ -60,7 +83,12 @@ function openUnion(read: Read, pipeline: Document[], liveFirst: boolean): UnionR
   const batchSize = query.options.batchSize || STREAM_BATCH;
   const aggregate = {
     aggregate: name,
-    pipeline: [...stages, ...(fits ? [] : [{ $match: filter }, ...each]), ...together],
+    pipeline: [
+      ...stages,
+      ...(fits ? [] : [{ $match: filter }, ...each]),
+      ...keepSortedArrays(rest),
+      ...together,
+    ],
     cursor: { batchSize },
   };
   const [first, ...others] = targets.map(({ member }) => member);
@@ -76,11 +104,11 @@ async function confirm(read: Read, { unguarded }: UnionRead): Promise<void> {
 }
 
 /** Runs a pipeline over the union of the collections. A change after its first batch ends it. */
-export function aggregateUnion(query: Query, pipeline: Document[]): Batches {
+export function aggregateUnion(query: Query, pipeline: Document[], label?: string): Batches {
   let hasGiven = false;
   return query.resuming(async function* (read, tries) {
     if (hasGiven) throw cannotResume(query.source.name, 'toArray() starts over by itself');
-    const opened = openUnion(read, pipeline, tries > 1);
+    const opened = openUnion(read, pipeline, tries > 1, label);
     for (;;) {
       const batch = await opened.feed.next();
       const isLast = opened.feed.isSpent;
@@ -94,9 +122,13 @@ export function aggregateUnion(query: Query, pipeline: Document[]): Batches {
 }
 
 /** The same, for a caller who keeps every document: a change only makes it start over. */
-export function aggregateUnionWhole(query: Query, pipeline: Document[]): Promise<Document[]> {
+export function aggregateUnionWhole(
+  query: Query,
+  pipeline: Document[],
+  label?: string,
+): Promise<Document[]> {
   return query.whole(async (read, tries) => {
-    const opened = openUnion(read, pipeline, tries > 1);
+    const opened = openUnion(read, pipeline, tries > 1, label);
     const documents = await opened.feed.all();
     await confirm(read, opened);
     return documents;

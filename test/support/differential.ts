@@ -15,8 +15,9 @@ async function tieGroups(plain, filter, sort, collation) {
   const unmatched = new Set();
   let group = 0;
   for (const [position, { n }] of up.entries()) {
-    groups.set(n, group);
-    for (const seen of [n, down[position].n]) if (!unmatched.delete(seen)) unmatched.add(seen);
+    groups.set(Number(n), group);
+    for (const seen of [n, down[position].n].map(Number))
+      if (!unmatched.delete(seen)) unmatched.add(seen);
     if (unmatched.size === 0) group++;
   }
   return groups;
@@ -25,22 +26,32 @@ async function tieGroups(plain, filter, sort, collation) {
 /** Any order of ties is right, so each place must have a document of the right group, and none twice. */
 async function expectSameFind(
   plain,
+  { recurringIds },
   found,
   { filter, sort = {}, skip = 0, limit = 0, projection = undefined, collation },
 ) {
+  // One collection cannot hold an id twice, so the plain one has the series' ids in `id`.
+  if (recurringIds) {
+    sort = Object.fromEntries(
+      Object.entries(sort).map(([key, way]) => [key === '_id' ? 'id' : key, way]),
+    );
+    found = found.map((document) =>
+      '_id' in document ? { ...document, _id: document.n } : document,
+    );
+  }
   const groups = await tieGroups(plain, filter, sort, collation);
   const documents = new Map(
     (await plain.find(filter, { projection, collation }).toArray()).map((document) => [
-      document.n,
+      Number(document.n),
       document,
     ]),
   );
   deepStrictEqual(
-    found.map(({ n }) => groups.get(n)),
+    found.map(({ n }) => groups.get(Number(n))),
     [...groups.values()].slice(skip, limit ? skip + limit : undefined),
   );
-  equal(new Set(found.map(({ n }) => n)).size, found.length);
-  equal(exact(found), exact(found.map(({ n }) => documents.get(n))));
+  equal(new Set(found.map(({ n }) => Number(n))).size, found.length);
+  equal(exact(found), exact(found.map(({ n }) => documents.get(Number(n)))));
 }
 
 async function drain(cursor, streams) {
@@ -59,6 +70,7 @@ const CHECKS = {
     const { filter, ...options } = query;
     await expectSameFind(
       plain,
+      make,
       await drain(
         series.find(filter, { ...options, batchSize: make.pick(undefined, 7) }),
         make.pick(true, false),
@@ -71,14 +83,19 @@ const CHECKS = {
     const { filter, ...options } = Object.assign(query, skip && { skip }, limit && { limit });
     equal(
       await series.countDocuments(filter, options),
-      await plain.countDocuments(filter, options),
+      Number(await plain.countDocuments(filter, options)),
     );
   },
   async aggregate(series, plain, make, query) {
     query.pipeline = [{ $match: query.filter }, ...make.stages()];
-    const options = { collation: query.collation, promoteValues: false };
+    const options = { collation: query.collation, promoteValues: false, useBigInt64: false };
     const found = await drain(series.aggregate(query.pipeline, options), make.pick(true, false));
-    const expected = await plain.aggregate(query.pipeline, options).toArray();
+    const onPlain = query.pipeline.map((stage) =>
+      stage.$lookup?.from === 'events' ? { $lookup: { ...stage.$lookup, from: 'plain' } } : stage,
+    );
+    if (make.recurringIds)
+      onPlain.splice(1, 0, { $replaceWith: { $mergeObjects: ['$$ROOT', { _id: '$id' }] } });
+    const expected = await plain.aggregate(onPlain, options).toArray();
     // The server itself gives a count as either kind of integer, depending on its plan.
     equal(
       exact(found).replaceAll('$numberLong', '$numberInt'),
@@ -86,29 +103,61 @@ const CHECKS = {
     );
   },
   async distinct(series, plain, make, query) {
-    const key = (query.key = make.pick('word', 'list', 'k'));
+    const key = (query.key = make.pick(
+      'word',
+      'list',
+      'size',
+      'mixed',
+      'mixed',
+      'items',
+      'items.x',
+    ));
     const [found, expected] = await Promise.all(
       [series, plain].map((collection) =>
         collection.distinct(key, query.filter, { collation: query.collation }),
       ),
     );
-    const canonical = (values) => values.map((value) => String(value).toLowerCase()).sort();
+    // Of values that are equal, such as "a" and "A" under a collation, or 0.5 as a double and as a
+    // decimal, either may stand for both. All others must have their exact type.
+    const isCollated = query.collation ?? (await plain.options()).collation;
+    const canonical = (values) =>
+      values
+        .map((value) =>
+          exact(value)
+            .replace(/Decimal(":"\d\.5)/, 'Double$1')
+            .replace(/.*"9007199254740992(\.0)?".*/, '2^53'),
+        )
+        .map((text) => (isCollated ? text.toLowerCase() : text))
+        .sort();
     deepStrictEqual(canonical(found), canonical(expected));
   },
   async page(series, plain, make, query) {
-    const { filter, sort, collation } = Object.assign(query, { sort: make.sort() });
+    const { filter, ...options } = Object.assign(query, {
+      sort: make.sort(),
+      projection: make.pick(undefined, undefined, { n: 1, _id: 0 }, { mixed: 0 }),
+    });
     const limit = make.pick(13, 50, 120);
     const found = [];
     let after;
     do {
-      const { documents, next } = await series.page(filter, { sort, limit, after, collation });
+      const { documents, next } = await series.page(filter, { ...options, limit, after });
       if (next) equal(documents.length, limit);
       found.push(...documents);
       after = next;
     } while (after);
-    await expectSameFind(plain, found, query);
+    await expectSameFind(plain, make, found, query);
   },
 };
+
+/** The server fails some `$or` filters on an index that holds arrays, also when asked directly. */
+async function isServerFault(series, db, { filter, collation }, { message }) {
+  if (!message.includes('multikey paths cannot use an index')) return false;
+  const { collections } = await series.find().explain();
+  const answers = await Promise.allSettled(
+    collections.map(({ name }) => db.collection(name).countDocuments(filter, { collation })),
+  );
+  return answers.some(({ status }) => status === 'rejected');
+}
 
 /** Asks the series and one plain collection the same generated questions. Returns how many had a match. */
 export async function compareQueries(series, plain, make, count) {
@@ -129,7 +178,8 @@ export async function compareQueries(series, plain, make, count) {
       'page',
     );
     const query = { filter: make.filter(), collation: make.collation() };
-    await CHECKS[kind](series, plain, make, query).catch((error) => {
+    await CHECKS[kind](series, plain, make, query).catch(async (error) => {
+      if (await isServerFault(series, plain.db, query, error)) return;
       throw new Error(`${kind} ${inspect(query, { depth: 9 })}\n${error.message.slice(0, 1500)}`);
     });
     if (await plain.findOne(query.filter)) withMatches++;
@@ -149,7 +199,12 @@ export async function scatter(db, make, timeField, options = {}, period = 'month
   const homes = keys.map((key) => `events-${key}`).concat('events');
   const index = timeField === '_id' ? [] : [{ key: { [timeField]: 1 } }];
   for (const name of [...homes, `events-${empty}`, 'plain']) {
-    const collection = await db.createCollection(name, options);
+    // The judge is never clustered or capped, so it shares none of the server's shortcuts for those.
+    const { collation } = options;
+    const collection = await db.createCollection(
+      name,
+      name === 'plain' ? { ...(collation && { collation }) } : options,
+    );
     // With no index, the plain collection is the judge of what the indexes should have said.
     if (name !== 'plain') await collection.createIndexes([...index, { key: { k: 1 } }]);
   }
@@ -159,12 +214,24 @@ export async function scatter(db, make, timeField, options = {}, period = 'month
     const own = time instanceof Date && `events-${time.toISOString().slice(0, 7).replace('-', '')}`;
     return homes.includes(own) && make.random() < 0.9 ? own : make.pick(...homes);
   };
-  const placed = documents.map((document) => [homeOf(document), document]);
+  const taken = new Set();
+  const placed = documents.map((document) => {
+    let home = homeOf(document);
+    while (taken.has(`${home} ${document._id}`)) home = make.pick(...homes);
+    taken.add(`${home} ${document._id}`);
+    return [home, document];
+  });
   for (const name of homes)
     await db
       .collection(name)
       .insertMany(placed.filter(([home]) => home === name).map(([, document]) => document));
-  await db.collection('plain').insertMany(documents);
+  await db
+    .collection('plain')
+    .insertMany(
+      documents.map((document) =>
+        make.recurringIds ? { ...document, _id: document.n } : document,
+      ),
+    );
   await db
     .collection('labels')
     .insertMany([0, 1, 2].map((_id) => ({ _id, label: `label ${_id}` })));

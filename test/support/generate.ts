@@ -3,10 +3,14 @@ import { seededRandom } from '../../scripts/access-events.js';
 
 const DAY = 86_400_000;
 const START = Date.UTC(2026, 0);
+const SELF = 'events';
 const WORDS = ['a', 'A', 'b', 'B', 'é', 'z', '10', '9', ''];
 
 /** Documents and queries that are meant to find the corners, the same for the same seed. */
-export function generator(seed, { timeField = 'time', oddTimes = true } = {}) {
+export function generator(
+  seed,
+  { timeField = 'time', oddTimes = true, recurringIds = false } = {},
+) {
   const random = seededRandom(seed);
   const below = (limit) => Math.floor(random() * limit);
   const pick = (...items) => items[below(items.length)];
@@ -75,6 +79,11 @@ export function generator(seed, { timeField = 'time', oddTimes = true } = {}) {
         ? oddTime()
         : pick(null, undefined, new Date(0), new Date(Date.UTC(2050, 0)));
 
+  // Four documents share each id, as 1 and 1.0 do. Ids like "a3" and "A3" tie under a collation.
+  const recurringId = (n) =>
+    n % 16 < 8 ? pick(n >> 2, new Double(n >> 2)) : `${n % 16 < 12 ? 'a' : 'A'}${n >> 4}`;
+  let previous;
+
   function document(n) {
     const timed =
       timeField === '_id'
@@ -92,7 +101,16 @@ export function generator(seed, { timeField = 'time', oddTimes = true } = {}) {
       fraction: random(),
       mixed: mixed(),
       list: some(3, () => below(5)),
+      items: pick(
+        { x: below(5) },
+        some(3, () => pick({ x: below(5) }, { x: [below(5), below(5)] }, {})),
+      ),
     };
+    if (recurringIds) {
+      all._id = all.id = recurringId(n);
+      if (n % 4 > 0 && random() < 0.5) all.time = previous.time;
+      previous = all;
+    }
     if (all.meta && all.meta.at === undefined) delete all.meta.at;
     return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
   }
@@ -114,7 +132,8 @@ export function generator(seed, { timeField = 'time', oddTimes = true } = {}) {
           { $type: pick('date', 'string', 'array', 'objectId') },
           null,
           moment(),
-          { $gt: new MinKey() },
+          // On a clustered collection, the server itself finds no `_id` above MinKey.
+          { $gt: timeField === '_id' ? new ObjectId('0'.repeat(24)) : new MinKey() },
         ),
     );
   const expression = () =>
@@ -150,6 +169,8 @@ export function generator(seed, { timeField = 'time', oddTimes = true } = {}) {
       { word: direction(), [timeField]: direction() },
       { [timeField]: direction(), k: direction() },
       { _id: direction() },
+      pick({ k: direction(), _id: direction() }, { _id: direction(), word: direction() }),
+      { [pick('list', 'size', 'gone', 'items.x', 'list.1')]: direction() },
     );
   // Each keeps `n`, by which the tests know a document.
   const projection = () =>
@@ -251,8 +272,33 @@ export function generator(seed, { timeField = 'time', oddTimes = true } = {}) {
         { $sort: { twice: -1 } },
         { $limit: 7 },
       ],
+      [
+        { $sort: { n: 1 } },
+        { $limit: 3 },
+        {
+          $lookup: {
+            from: SELF,
+            localField: pick('list', 'items.x', 'k'),
+            foreignField: 'n',
+            as: 'same',
+          },
+        },
+        { $project: { _id: 0, same: { $sortArray: { input: '$same.n', sortBy: 1 } } } },
+      ],
       [{ $sort: { n: -1 } }, { $limit: 9 }, { $project: { word: 1 } }],
     );
 
-  return { random, below, pick, document, filter, sort, projection, window, collation, stages };
+  return {
+    recurringIds,
+    random,
+    below,
+    pick,
+    document,
+    filter,
+    sort,
+    projection,
+    window,
+    collation,
+    stages,
+  };
 }
