@@ -49,6 +49,7 @@ test.each([
       response_size: 0,
       referrer: 'http://x/',
       user_agent: 'a "b" "c" é',
+      extra: '0.003 "extra"',
     },
   ],
   [

@@ -99,6 +99,15 @@ test.each([...TOPOLOGIES, ['a capped collection', STANDALONE]])(
   },
 );
 
+test('two fields that would share a column are an error', async () => {
+  const db = freshDatabase();
+  await db.collection('events').insertOne({ 'a.b': 1, a: { b: 2 } });
+  expect(await cli(db, ['find', '--format', 'csv'])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('"a.b"'),
+  });
+});
+
 test('filters, sorts and pipelines keep what was typed', async () => {
   const db = freshDatabase();
   await insertRaw(db, 'events', [bytesOf(1)]);

@@ -64,6 +64,12 @@ function rowsOf(documents: Document[], columns: string[]): Cell[][] {
           'A document with a new field came in while the CSV was being written. Run it again, or use --project.',
         );
       }
+      if (row[position] !== '') {
+        throw new RotateError(
+          'USAGE',
+          `A document has both a nested field and a field with a dot in its name at "${printable(column)}", which one column cannot hold. Use JSON output, or --project.`,
+        );
+      }
       row[position] = cellOf(value);
     });
     return row;

@@ -117,6 +117,9 @@ export function parseAccessLog(line: string, zone: string): ParsedLine {
     setText(document, field, line.slice(position + 2, end));
     position = end + 1;
   }
+  // nginx ends each line with the proxies that the request passed, or "-" for none.
+  const extra = line.slice(position).trim();
+  if (extra !== '' && extra !== '-' && extra !== '"-"') document.extra = extra;
   return { document, identity: upToStatus(line, afterRequest) };
 }
 
