@@ -1,6 +1,6 @@
-import { Timestamp, type Db, type Document, type MongoServerError } from 'mongodb';
+import type { Db, Document, MongoServerError } from 'mongodb';
 import { RotateError } from '../errors.js';
-import { rawFields, rawId } from './raw.js';
+import { rawFields, rawId, RawValue } from './raw.js';
 import { hasCode } from './server-errors.js';
 
 /*
@@ -51,6 +51,6 @@ export function timestampRepair(document: Uint8Array): Document | undefined {
       `The field "${unreachable}" holds Timestamp(0, 0), which this server would replace in a copy. Rename the field, or upgrade MongoDB to the latest patch release.`,
     );
   }
-  const $set = Object.fromEntries(names.map((name) => [name, new Timestamp(0n)]));
+  const $set = Object.fromEntries(names.map((name) => [name, new RawValue(EMPTY, TIMESTAMP_TYPE)]));
   return { q: { _id: { $eq: rawId(document) } }, u: { $set }, multi: true };
 }

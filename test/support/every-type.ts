@@ -123,7 +123,7 @@ export async function rawDefinition(db, name) {
   const validator = at(info, 'options', 'validator');
   const indexes = await db.collection(name).listIndexes({ raw: true }).toArray();
   return {
-    validator: asHex([at(validator, '$and', '0') ?? validator]),
+    validator: validator && asHex([at(validator, '$and', '0') ?? validator]),
     indexes: asHex(
       indexes.flatMap((index) => [at(index, 'key'), at(index, 'partialFilterExpression') ?? []]),
     ),
