@@ -34,6 +34,17 @@ test('a clustered series is counted', async () => {
   });
 });
 
+test('a clustered series is read backwards by _id', async () => {
+  const db = freshDatabase();
+  const live = await db.createCollection('events', CLUSTERED);
+  await live.insertMany([1, 2, 3, 4, 5].map((_id) => ({ _id })));
+  const events = rotatingCollection(db, 'events');
+  const ids = async (filter, options) =>
+    (await events.page(filter, { sort: { _id: -1 }, ...options })).documents.map(({ _id }) => _id);
+  expect(await ids({ _id: { $gte: 2, $lt: 5 } }, {})).toEqual([4, 3, 2]);
+  expect(await ids({}, { limit: 2, collation: { locale: 'en' } })).toEqual([5, 4]);
+});
+
 test('a count has the least and the greatest id', async () => {
   const { events } = await threeMonths();
   await events.insertMany([{ _id: new MinKey() }, { _id: new MaxKey() }, { _id: null }]);
@@ -92,6 +103,22 @@ test('a sort with a find-only projection tells apart documents with the same id 
   const options = { sort: { n: 1 }, limit: 2, projection: { list: { $slice: 1 } } };
   const found = await rotatingCollection(db, 'events').find({}, options).toArray();
   expect(found.map(({ list }) => list)).toEqual([[0], [1]]);
+});
+
+test('a cursor in time order that starts again tells apart documents with the same id and time', async () => {
+  const time = utc('2026-08-15');
+  const names = ['events-202607', 'events-202608', 'events'];
+  for (const withArray of names) {
+    const db = freshDatabase();
+    for (const [n, name] of names.entries()) {
+      await db.collection(name).createIndex({ time: 1 });
+      await db.collection(name).insertOne({ _id: 1, time, n });
+    }
+    // The merge hands over to the server when it comes to this one.
+    await db.collection(withArray).insertOne({ time: [utc('2026-08-16')], n: 3 });
+    const found = await rotatingCollection(db, 'events').find().sort({ time: 1 }).toArray();
+    expect(found.map(({ n }) => n).sort()).toEqual([0, 1, 2, 3]);
+  }
 });
 
 /** Eight months with two documents each, and one plain collection with the same. */

@@ -18,7 +18,7 @@ async function recurring(fields, client = {}) {
   return { db, events: rotatingCollection(db, 'events') };
 }
 
-async function allPages(events, options, between = async (_documents) => {}) {
+async function allPages(events, options, between = undefined) {
   const all = [];
   let after;
   do {
@@ -26,7 +26,7 @@ async function allPages(events, options, between = async (_documents) => {}) {
     if (next) expect(documents).toHaveLength(options.limit);
     all.push(...documents);
     expect(all.length).toBeLessThan(50);
-    await between(documents);
+    await between?.(documents);
     after = next;
   } while (after);
   return all;

@@ -1,4 +1,3 @@
-import type { Document } from 'mongodb';
 import { types } from 'node:util';
 
 /** These are not sent as BSON. */
@@ -9,7 +8,7 @@ function copy(value: unknown, ancestors: unknown[]): unknown {
   if (typeof value !== 'object' || value === null || ancestors.includes(value)) return value;
   if ('_bsontype' in value || types.isRegExp(value)) return value;
   const path = [...ancestors, value];
-  const { toBSON } = value as Document;
+  const { toBSON } = value as { toBSON?: () => unknown };
   if (typeof toBSON === 'function') return copy(toBSON.call(value), path);
   if (types.isDate(value)) return new Date(value.getTime());
   if (types.isUint8Array(value)) return Buffer.from(value);

@@ -1,4 +1,4 @@
-import { BSON, type Document } from 'mongodb';
+import { BSON, type Binary, type Document } from 'mongodb';
 import { createHash } from 'node:crypto';
 import { rawFields, type RawValue } from '../catalog/raw.js';
 import { RotateError } from '../errors.js';
@@ -73,7 +73,8 @@ export function exactValues(document: Uint8Array): RawValue[] {
 export function readPosition(query: Document, token: string, length: number): Position {
   const values = readToken(query, token, length);
   const body = Buffer.from(token, 'base64url').subarray(CHECK_BYTES);
-  const all = Buffer.from(BSON.deserialize(body, { bsonRegExp: true }).returned?.value() ?? []);
+  const stored: Binary | undefined = BSON.deserialize(body, { bsonRegExp: true }).returned;
+  const all = Buffer.from(stored?.value() ?? []);
   const returned = Array.from({ length: all.length / FINGERPRINT_BYTES }, (_, position) =>
     all.subarray(position * FINGERPRINT_BYTES, (position + 1) * FINGERPRINT_BYTES),
   );

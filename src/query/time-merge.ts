@@ -1,5 +1,6 @@
 import type { Document } from 'mongodb';
 import { isWorthBundling, readUnion, type Bundle } from './bundles.js';
+import { safeSort } from './clustered-sort.js';
 import { mapAtWidth, WIDTH } from './fan-out.js';
 import type { Feed } from './feed.js';
 import { mostNeeded, STREAM_BATCH, type FindSpec } from './find-spec.js';
@@ -184,7 +185,7 @@ export class TimeMerge {
     const find = {
       find: member.name,
       filter,
-      sort: this.spec.sort,
+      sort: safeSort(this.read, [member], this.spec.sort, filter),
       projection: this.keys.projection,
       limit: this.#limit,
       batchSize: member.fence ? batchSize : share,
@@ -194,7 +195,9 @@ export class TimeMerge {
 
   #bundleFeed({ bundle }: Stream): StreamFeed {
     const { projection } = this.keys;
-    const top = [{ $sort: this.spec.sort }, { $limit: this.#limit }];
+    const members = bundle.map(({ member }) => member);
+    const $sort = safeSort(this.read, members, this.spec.sort, this.spec.filter);
+    const top = [{ $sort }, { $limit: this.#limit }];
     const together = [...top, ...(projection ? [{ $project: projection }] : [])];
     return wholeFeed(readUnion(this.read, bundle, top, together));
   }

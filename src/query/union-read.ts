@@ -2,6 +2,7 @@ import { BSON, type Document } from 'mongodb';
 import { BATCH_BYTES } from '../catalog/bulk.js';
 import type { Member } from '../catalog/members.js';
 import { union, type Branch } from '../catalog/union.js';
+import { safeSort } from './clustered-sort.js';
 import type { Feed } from './feed.js';
 import { STREAM_BATCH } from './find-spec.js';
 import { unsupported } from './options.js';
@@ -68,10 +69,14 @@ function openUnion(
       : [];
   // The server moves a filter into the branches by itself, but not a limit or a text search.
   const fits = text.length * targets.length < BATCH_BYTES;
+  const members = targets.map(({ member }) => member);
+  const top = topOfEach(rest).map((stage) =>
+    stage.$sort ? { $sort: safeSort(read, members, stage.$sort, { filter, each }) } : stage,
+  );
   const branches: Branch[] = targets.map(({ member, filter: own }) => ({
     name: member.name,
     stages: [
-      ...(fits ? [{ $match: own }, ...scoring, ...each, ...topOfEach(rest)] : []),
+      ...(fits ? [{ $match: own }, ...scoring, ...each, ...top] : []),
       ...(label ? [{ $set: { [label]: member.id } }] : []),
     ],
   }));
@@ -91,7 +96,7 @@ function openUnion(
     ],
     cursor: { batchSize },
   };
-  const [first, ...others] = targets.map(({ member }) => member);
+  const [first, ...others] = members;
   return {
     feed: read.feed(first, aggregate, { batchSize }),
     unguarded: references.found ? layout.members : others,
