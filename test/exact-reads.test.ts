@@ -115,8 +115,8 @@ test('a cursor in time order that starts again tells apart documents with the sa
       await db.collection(name).insertOne({ _id: 1, time, n });
     }
     // The merge hands over to the server when it comes to this one.
-    await db.collection(withArray).insertOne({ time: [utc('2026-08-16')], n: 3 });
-    const found = await rotatingCollection(db, 'events').find().sort({ time: 1 }).toArray();
+    await db.collection(withArray).insertOne({ time: [utc('2026-08-14')], n: 3 });
+    const found = await rotatingCollection(db, 'events').find().sort({ time: -1 }).toArray();
     expect(found.map(({ n }) => n).sort()).toEqual([0, 1, 2, 3]);
   }
 });
