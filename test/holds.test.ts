@@ -114,6 +114,7 @@ test('a hold suspends a TTL, live or archived, wherever its documents go', async
   await insertTimes(db, 'events', '2026-11-02');
   await expire();
   expect(await counts(db)).toEqual({ events: 0, 'events-202608': 1, 'events-202610': 1 });
+  expect((await db.collection('events-202608').indexes())[1].expireAfterSeconds).toBeUndefined();
   expect(actions(await later.release('2026-10'))).toEqual(['release', 'resume-ttl']);
   await expire();
   expect(await counts(db)).toEqual({ events: 0, 'events-202608': 1, 'events-202610': 0 });

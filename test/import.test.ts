@@ -4,8 +4,8 @@ import { appendFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { createRotator, rotatingCollection } from '../src/index.js';
 import {
-  allDocuments as everyDocument,
-  counts as everyCount,
+  allDocuments,
+  counts,
   definitionOf,
   expireLeases,
   freshDatabase,
@@ -21,12 +21,6 @@ const importing = async (db, ...args) => {
   const { code, stdout, stderr } = await cli(db, ['import', '--json', ...args]);
   return { code, stderr, ...JSON.parse(stdout) };
 };
-
-const counts = async (db) => {
-  const { 'mongo_rotate.imports': _records, ...others } = await everyCount(db);
-  return others;
-};
-const allDocuments = async (db) => (await everyDocument(db)).filter(({ _id }) => !_id.firstLine);
 
 const SAMPLES = {
   'an access log': [

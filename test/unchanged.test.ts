@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { Timestamp } from 'mongodb';
+import { BSON, Timestamp } from 'mongodb';
 import { execFileSync } from 'node:child_process';
 import { findTool } from '../scripts/mongodb.js';
 import {
@@ -14,7 +14,7 @@ import {
   TOPOLOGIES,
   utc,
 } from './support/database.js';
-import { createAwkward, rawContents, rawDefinition } from './support/every-type.js';
+import { asHex, createAwkward, rawContents, rawDefinition } from './support/every-type.js';
 import { cli, writeScratchFile } from './support/processes.js';
 
 const NOW = '2026-11-01';
@@ -160,4 +160,19 @@ test('a client with autoEncryption is refused before any command', async () => {
   for (const method of ['export', 'restore', 'hold'])
     await expect(rotator[method]('2026-03')).rejects.toMatchObject(refusal);
   expect(commands).toEqual([]);
+});
+
+test('a configured index keeps its key order, from a file or from a Map', async () => {
+  const [fromFile, fromMap] = [freshDatabase(), freshDatabase()];
+  const text = 'collections: {events: {indexes: [{key: {host: 1, "404": 1}}]}}';
+  await cli(fromFile, ['run', '--once', '--config', writeScratchFile('config.yaml', text)]);
+  const key = new Map([
+    ['host', 1],
+    ['404', 1],
+  ]);
+  await rotatorAt(fromMap, NOW, { indexes: [{ key }] }).runOnce();
+  for (const db of [fromFile, fromMap]) {
+    expect(await db.collection('events').indexExists('host_1_404_1')).toBe(true);
+    expect((await rawDefinition(db, 'events')).indexes).toContain(asHex([BSON.serialize(key)])[0]);
+  }
 });

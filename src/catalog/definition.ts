@@ -25,6 +25,10 @@ export function collationOf(options: Document): Document {
   return portableCollation(options.collation ?? SIMPLE_COLLATION);
 }
 
+export async function listIndexes(db: Db, name: string): Promise<Index[]> {
+  return (await readExact(db.collection(name).listIndexes({ raw: true }))) as Index[];
+}
+
 export async function readDefinition(
   db: Db,
   server: Server,
@@ -32,7 +36,7 @@ export async function readDefinition(
 ): Promise<Definition> {
   const options = { ...withoutFence(collection.options) };
   if (options.collation) options.collation = collationOf(options);
-  const listed = await readExact(db.collection(collection.name).listIndexes({ raw: true }));
+  const listed = await listIndexes(db, collection.name);
   const indexes = listed
     .filter(({ name, clustered }) => name !== '_id_' && !clustered)
     // An index listed with no collation has the simple one, not its collection's.

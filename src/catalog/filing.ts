@@ -1,5 +1,5 @@
 import { freeName, UNFILED } from '../calendar/names.js';
-import { contains, type Calendar, type Period, type Range } from '../calendar/period.js';
+import { contains, overlaps, type Calendar, type Period, type Range } from '../calendar/period.js';
 import { readBlueprint } from './blueprint.js';
 import {
   acceptingAll,
@@ -9,11 +9,13 @@ import {
   uncapped,
   type Definition,
 } from './definition.js';
+import { heldPeriods } from './holds.js';
 import { listMembers, type ListedCollection, type Member, type Members } from './members.js';
 import { isRotating, type AnySeries } from './series.js';
 import { tolerate } from './server-errors.js';
 import { readState, type SeriesState } from './state.js';
 import { hasDocuments } from './stats.js';
+import { withoutTtl } from './ttl.js';
 import { refreshView } from './view.js';
 
 /** The times that belong in the live collection. Before it periods are closed; after it is the future. */
@@ -45,7 +47,9 @@ export class Filing {
         !archive.options.capped &&
         (!archive.fence || contains(archive.fence, period)),
     );
-    return this.#provide(existing, this.#freeName(period.key), uncapped);
+    return this.#provide(existing, this.#freeName(period.key), async (blueprint) =>
+      (await this.#isHeld(period)) ? withoutTtl(uncapped(blueprint)) : uncapped(blueprint),
+    );
   }
 
   /** A new archive part that rejects nothing. */
@@ -64,6 +68,12 @@ export class Filing {
     );
   }
 
+  async #isHeld(period: Period): Promise<boolean> {
+    const { db, name, calendar } = this.series;
+    const [state, now] = await Promise.all([readState(db, name), this.series.now()]);
+    return heldPeriods(calendar, state, now).some((held) => overlaps(held, period));
+  }
+
   #freeName(key: string): string {
     return freeName(this.series.name, key, this.members.taken);
   }
@@ -71,7 +81,7 @@ export class Filing {
   async #provide(
     existing: Member | undefined,
     name: string,
-    adapt: (blueprint: Definition) => Definition,
+    adapt: (blueprint: Definition) => Definition | Promise<Definition>,
   ): Promise<ListedCollection> {
     const { series } = this;
     const { db } = series;
@@ -83,7 +93,7 @@ export class Filing {
     this.#blueprint ??= isRotating(series)
       ? (await readBlueprint(series, this.members, await readState(db, series.name))).blueprint
       : BARE;
-    const definition = adapt(this.#blueprint);
+    const definition = await adapt(this.#blueprint);
     const collection = existing ?? (await createWithOptions(db, name, definition.options));
     await completeCollection(db, collection, definition).catch(
       tolerate('IndexOptionsConflict', 'IndexKeySpecsConflict', 'AlreadyInitialized'),

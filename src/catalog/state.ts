@@ -91,7 +91,7 @@ export interface SeriesState {
   version?: number;
   /** When the collections, or the documents' places in them, last changed. The view checks it. */
   changedAt?: Date;
-  /** Goes up whenever the view must be built again. */
+  /** The random version that the view was built for. Absent during a change. */
   layoutVersion?: number;
   /** Goes up before and after this tool changes documents in archives. */
   edits?: number;

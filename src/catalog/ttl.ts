@@ -1,5 +1,6 @@
 import type { Db, Document } from 'mongodb';
 import { modifyCollection, type CollectionRef } from './database.js';
+import { listIndexes } from './definition.js';
 import type { Index } from './indexes.js';
 import type { ListedCollection } from './members.js';
 
@@ -32,8 +33,7 @@ export function ttlIndexesOf(options: Document, indexes: Index[]): TtlIndex[] {
 }
 
 export async function readTtlIndexes(db: Db, collection: ListedCollection): Promise<TtlIndex[]> {
-  const indexes = (await db.collection(collection.name).listIndexes().toArray()) as Index[];
-  return ttlIndexesOf(collection.options, indexes);
+  return ttlIndexesOf(collection.options, await listIndexes(db, collection.name));
 }
 
 export function setTtl(

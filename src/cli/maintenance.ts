@@ -19,6 +19,7 @@ import { stopSignal, type Invocation } from './invocation.js';
 import { EXIT, print, printJson, warn } from './output.js';
 import { ProgressDisplay } from './progress.js';
 import { reportLines } from './report-text.js';
+import { warnOfUnknownNames } from './unknown-names.js';
 
 export function configuredSeries({ input, hasFile, collection }: Invocation): SeriesConfig[] {
   return chooseSeries(parseConfig(input, hasFile).series, collection);
@@ -75,6 +76,9 @@ export async function maintain(
   const { dryRun = false, changeCalendar, json } = invocation.args;
   const series = configuredSeries(invocation);
   await invocation.db.client.connect();
+  // Only these two are meant to make a series. A hold on a mistyped one would protect nothing.
+  if (!['run', 'rotate'].includes(invocation.args.command))
+    await warnOfUnknownNames(invocation, Promise.resolve());
   const signal = stopSignal();
   const progress = new ProgressDisplay();
   const rotator = new Rotator(invocation.db, series, { signal, onProgress: progress.show });

@@ -40,16 +40,10 @@ async function seriesToRead({
   }
   const { parseConfig } = await import('../config/schema.js');
   const config = chooseOne(parseConfig(input).series, collection);
-  const { name, timeField, timezone } = config;
-  return [
-    name,
-    {
-      timeField,
-      timezone,
-      ...(config.policy === 'rotate' && { period: config.period, appendOnly: config.appendOnly }),
-    },
-    config.policy,
-  ];
+  // What the file leaves out is as recorded.
+  const { settings, timezone: topLevel } = config.stated;
+  const { timeField, period, timezone = topLevel, appendOnly = false } = settings;
+  return [config.name, { timeField, period, timezone, appendOnly }, config.policy];
 }
 
 function rangeFilter({ from, to }: Arguments, time: TimeField, zone: string): Document {

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { EXPIRING, parseName } from '../calendar/names.js';
 import type { Period } from '../calendar/period.js';
-import { MOVE_NOTICE_MS, withClaim, type Claim } from '../catalog/claims.js';
+import { MOVE_NOTICE_MS, type Claim } from '../catalog/claims.js';
 import { renameCollection, type CollectionRef } from '../catalog/database.js';
 import { listMembers } from '../catalog/members.js';
 import type { Series } from '../catalog/series.js';
 import { ttlIndexesOf } from '../catalog/ttl.js';
-import { refreshView } from '../catalog/view.js';
+import { changeLayout } from '../catalog/view.js';
 import { RotateError } from '../errors.js';
 import { plural } from '../text.js';
 import { tracked } from './contents.js';
@@ -86,7 +86,7 @@ export async function restore(
     }
     await hold();
     // Readers wait while this claim stands, and so see all the parts or none.
-    await withClaim(series, 'publish', async (turn) => {
+    await changeLayout(series, 'publish', async (turn) => {
       await Promise.all([turn.update({ $inc: { version: 1 } }), sleep(MOVE_NOTICE_MS)]);
       for (const { slot, collection, documents } of parts) {
         const { name: _id, location } = slot;
@@ -105,7 +105,6 @@ export async function restore(
   } finally {
     await discardLoading(series, claim);
   }
-  await refreshView(series);
   const total = parts.reduce((sum, { documents }) => sum + documents, 0);
   const notes = [...ttlIndexes].map((name) => `index ${name} has no TTL, which would delete them`);
   return [plural(total, 'document'), 'the period is held', ...notes].join('; ');

@@ -58,9 +58,10 @@ async function readConfigFile(path: string): Promise<Document> {
     refuse(
       `is not valid YAML or JSON at line ${lineCounter.linePos(fault.pos[0]).line}: ${fault.code.toLowerCase().replaceAll('_', ' ')}`,
     );
+  const { mapsToDocuments } = await import('../catalog/exact.js');
   let value: unknown;
   try {
-    value = parsed.toJS();
+    value = mapsToDocuments(parsed.toJS({ mapAsMap: true }));
   } catch {
     refuse('has an alias that is unknown, or that expands too far');
   }

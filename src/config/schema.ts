@@ -5,6 +5,7 @@ import { resolve } from 'node:path';
 import * as z from 'zod';
 import { parseName } from '../calendar/names.js';
 import { Calendar, isZone, UNITS } from '../calendar/period.js';
+import { mapsToDocuments } from '../catalog/exact.js';
 import { RotateError } from '../errors.js';
 
 const SIZE_HELP = 'write a size like 500MB or 50GB (B, KB, MB, GB, TB)';
@@ -46,13 +47,23 @@ const collectionName = z
     'names that begin with system. or mongo_rotate. are reserved',
   );
 
-const document = z.record(z.string(), z.unknown());
-const keyPattern = <const T extends string | number>(
-  kinds: T[],
-): z.ZodType<Record<string, T>, Record<string, T>> =>
-  z
-    .record(z.string(), z.literal(kinds))
-    .refine((key) => Object.keys(key).length > 0, 'name at least one field');
+/** Unlike z.record, it keeps a key like "404" in its place. A program gives such keys in a Map. */
+function fields<T>(
+  value: z.ZodType<T>,
+): z.ZodType<Record<string, T>, Record<string, T> | Map<string, T>> {
+  const record = z.record(z.string(), value);
+  return z.custom<Record<string, T> | Map<string, T>>().transform((input, context) => {
+    const ordered = mapsToDocuments(input) as Document;
+    const { error } = record.safeParse(ordered);
+    for (const { message, path } of error?.issues ?? [])
+      context.addIssue({ code: 'custom', message, path });
+    return error ? z.NEVER : ordered;
+  });
+}
+
+const document = fields(z.unknown());
+const keyPattern = <const T extends string | number>(kinds: T[]): ReturnType<typeof fields<T>> =>
+  fields(z.literal(kinds)).refine((key) => Object.keys(key).length > 0, 'name at least one field');
 
 const index = z.strictObject({
   key: keyPattern([1, -1, 'text', 'hashed', '2d', '2dsphere']),

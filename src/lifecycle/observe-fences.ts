@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
-import { withTimeIndex, type Index } from '../catalog/indexes.js';
+import { listIndexes } from '../catalog/definition.js';
+import { withTimeIndex } from '../catalog/indexes.js';
 import type { Archive } from '../catalog/members.js';
 import type { Series } from '../catalog/series.js';
 import type { SeriesState } from '../catalog/state.js';
@@ -29,7 +30,7 @@ export async function observeFences(
   memo: Memo,
 ): Promise<FenceFacts> {
   async function hasTimeIndex({ name }: Archive): Promise<boolean> {
-    const indexes = (await db.collection(name).listIndexes().toArray()) as Index[];
+    const indexes = await listIndexes(db, name);
     return withTimeIndex(indexes, time.path).length === indexes.length;
   }
   async function stampOf(archive: Archive): Promise<string | undefined> {

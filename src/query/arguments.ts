@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { orderedDocument } from '../catalog/exact.js';
 
 /** These are not sent as BSON. */
 const KEPT_OPTIONS = ['signal', 'readPreference', 'readConcern'];
@@ -14,7 +15,7 @@ function copy(value: unknown, ancestors: unknown[]): unknown {
   if (types.isUint8Array(value)) return Buffer.from(value);
   if (Array.isArray(value)) return value.map((element) => copy(element, path));
   if (types.isMap(value)) return new Map([...value].map(([key, item]) => [key, copy(item, path)]));
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, copy(item, path)]));
+  return orderedDocument(Object.entries(value).map(([key, item]) => [key, copy(item, path)]));
 }
 
 /**

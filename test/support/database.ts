@@ -79,7 +79,8 @@ export async function names(db) {
   return all
     .map(({ name }) => name)
     .filter(
-      (name) => !/^system\.|^mongo_rotate\.(state|history|exports|partials|manifests)$/.test(name),
+      (name) =>
+        !/^system\.|^mongo_rotate\.(state|history|exports|imports|partials|manifests)$/.test(name),
     )
     .sort();
 }

@@ -9,7 +9,6 @@ import { forgetPartials } from '../../catalog/partials.js';
 import type { Series } from '../../catalog/series.js';
 import { editStamp, type SeriesState } from '../../catalog/state.js';
 import { hasDocuments } from '../../catalog/stats.js';
-import { refreshView } from '../../catalog/view.js';
 import { exportArchive, type Export } from '../../cold/export.js';
 import { openStore, type Store } from '../../cold/store.js';
 import { RotateError } from '../../errors.js';
@@ -28,7 +27,6 @@ async function rename(series: Series, archive: Archive, expiring: boolean): Prom
     await turn.update({ $inc: { version: 1 } });
     await renameCollection(series.db, archive, name);
   });
-  await refreshView(series);
   return { ...archive, name, expiring };
 }
 
@@ -79,7 +77,7 @@ async function dropExpiring(
     const exported =
       store && (await exportArchive(series, store, archive, claim, { provisional: true }));
     if (await dropIfSafe(exported)) {
-      await Promise.all([forgetPartials(db, archive), refreshView(series)]);
+      await forgetPartials(db, archive);
       return exported && `exported to ${exported.location}`;
     }
     await claim.renew();
