@@ -1,7 +1,7 @@
 import type { Document } from 'mongodb';
 import pLimit from 'p-limit';
 import { parseName } from '../calendar/names.js';
-import { NAMEABLE, type Range } from '../calendar/period.js';
+import { NAMEABLE } from '../calendar/period.js';
 import { ALL_TIME } from '../calendar/time-field.js';
 import { hasFence } from '../catalog/fence.js';
 import { openRange } from '../catalog/filing.js';
