@@ -3,10 +3,9 @@ import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RotateError } from '../errors.js';
-import { endAbandonedTransactions } from './abandoned.js';
+import { endBlockingMove } from './abandoned.js';
 import {
   checkedState,
-  readState,
   STATE_FORMAT,
   states,
   type ClaimEntry,
@@ -78,8 +77,7 @@ export class Claim {
 
   /** A write to the state that hangs may be waiting for the transaction of a dead process. */
   async keepAlive(): Promise<void> {
-    if (this.#writing > 0)
-      await endAbandonedTransactions(this.db, await readState(this.db, this.series));
+    if (this.#writing > 0) await endBlockingMove(this.db, this.series);
     else await this.renew();
   }
 

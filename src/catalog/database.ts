@@ -36,18 +36,18 @@ export function helperName(purpose: 'standby' | 'loading'): string {
 }
 
 // The driver's own rename and drop helpers leave out collectionUUID.
-export async function renameCollection(
-  db: Db,
-  from: CollectionRef,
-  to: string,
-  extra: Document = {},
-): Promise<void> {
-  await ownDatabase(db, 'admin').command({
+export function renameCommand(db: Db, from: { name: string; uuid?: UUID }, to: string): Document {
+  return {
     renameCollection: `${db.databaseName}.${from.name}`,
     to: `${db.databaseName}.${to}`,
-    collectionUUID: from.uuid,
+    ...(from.uuid && { collectionUUID: from.uuid }),
+  };
+}
+
+export async function renameCollection(db: Db, from: CollectionRef, to: string): Promise<void> {
+  await ownDatabase(db, 'admin').command({
+    ...renameCommand(db, from, to),
     writeConcern: MAJORITY,
-    ...extra,
   });
 }
 
@@ -61,7 +61,7 @@ export async function modifyCollection(
   changes: Document,
 ): Promise<void> {
   await db.command(
-    { collMod: name, collectionUUID: uuid, ...changes, writeConcern: MAJORITY },
+    { collMod: name, collectionUUID: uuid, writeConcern: MAJORITY, ...changes },
     PLAIN_BSON,
   );
 }

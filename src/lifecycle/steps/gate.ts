@@ -1,7 +1,7 @@
 import type { ClientSession, Db, Document } from 'mongodb';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ownDatabase, renameCollection, type CollectionRef } from '../../catalog/database.js';
+import { ownDatabase, renameCommand, type CollectionRef } from '../../catalog/database.js';
 import { tolerate } from '../../catalog/server-errors.js';
 
 /*
@@ -29,7 +29,9 @@ class Rename {
   constructor(db: Db, from: CollectionRef, to: string) {
     // The state change that follows waits for the majority, and so for this write too.
     const options = { comment: this.comment, maxTimeMS: RENAME_LIMIT_MS, writeConcern: { w: 1 } };
-    this.result = renameCollection(db, from, to, options)
+    this.result = ownDatabase(db, 'admin')
+      .command({ ...renameCommand(db, from, to), ...options })
+      .then(() => undefined)
       .catch((error: unknown) => error)
       .finally(() => (this.ended = true));
   }

@@ -1,6 +1,6 @@
-import { type ClientSession, type Db, type UUID } from 'mongodb';
+import type { ClientSession, Db } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { endAbandonedTransactions } from '../../catalog/abandoned.js';
+import { endAbandonedSession, startRecordedSession } from '../../catalog/abandoned.js';
 import { commandSized, insertCommand, readByIds, runWrite } from '../../catalog/bulk.js';
 import { MOVE_NOTICE_MS, type Claim } from '../../catalog/claims.js';
 import { MAJORITY, type CollectionRef } from '../../catalog/database.js';
@@ -74,7 +74,7 @@ async function moveDocuments(
 export function withMoveTurn<T>(series: AnySeries, work: (turn: Claim) => Promise<T>): Promise<T> {
   return changeLayout(series, 'move', async (turn) => {
     if (turn.state.mover) {
-      await endAbandonedTransactions(series.db, turn.state);
+      await endAbandonedSession(series.db, turn.state.mover);
       await turn.update({ $unset: { mover: true } });
     }
     await finishRecordedMove(series.db, turn);
@@ -86,14 +86,14 @@ export function withMoveTurn<T>(series: AnySeries, work: (turn: Claim) => Promis
 export type Move = (from: CollectionRef, to: CollectionRef, ids: RawValue[]) => Promise<Moved>;
 
 export function withMover(series: AnySeries, work: (move: Move) => Promise<void>): Promise<void> {
-  return withMoveTurn(series, (turn) =>
-    series.db.client.withSession({ causalConsistency: false }, async (session) => {
-      await Promise.all([
-        turn.update({ $set: { mover: session.id!.id as UUID } }),
-        sleep(MOVE_NOTICE_MS),
-      ]);
+  return withMoveTurn(series, async (turn) => {
+    const { session, id } = startRecordedSession(series.db);
+    try {
+      await Promise.all([turn.update({ $set: { mover: id } }), sleep(MOVE_NOTICE_MS)]);
       await work((from, to, ids) => moveDocuments(series, turn, session, from, to, ids));
       await turn.update({ $unset: { mover: true } });
-    }),
-  );
+    } finally {
+      await session.endSession();
+    }
+  });
 }

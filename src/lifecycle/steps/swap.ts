@@ -1,6 +1,5 @@
-import type { UUID } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { endAbandonedTransactions } from '../../catalog/abandoned.js';
+import { endAbandonedSession, startRecordedSession } from '../../catalog/abandoned.js';
 import type { Claim } from '../../catalog/claims.js';
 import { renameCollection } from '../../catalog/database.js';
 import { createIndexes, readDefinition } from '../../catalog/definition.js';
@@ -29,11 +28,11 @@ async function renameLive(series: Series, claim: Claim, renames: Renames): Promi
     return 1;
   }
   const gated = server.topology === 'replica set';
-  const session = db.client.startSession({ causalConsistency: false });
+  const { session, id } = startRecordedSession(db);
   try {
     if (gated) {
-      await endAbandonedTransactions(db, claim.state);
-      await claim.update({ $set: { gate: session.id!.id as UUID } });
+      await endAbandonedSession(db, claim.state.gate);
+      await claim.update({ $set: { gate: id } });
     }
     // Opening connections while the gate is held would keep writers waiting.
     await Promise.all([1, 2, 3].map(() => db.command({ ping: 1 })));
