@@ -2,6 +2,8 @@ import type { Document, MongoServerError } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RotateError } from '../errors.js';
 import { modifyCollection, type CollectionRef } from './database.js';
+import { createIndexes } from './definition.js';
+import type { Index } from './indexes.js';
 import type { AnySeries } from './series.js';
 import { hasCode, isOutage, SERVER_CODES } from './server-errors.js';
 
@@ -17,7 +19,7 @@ const TRIES: [restMs: number, limitMs: number][] = [
   [3000, 3000],
 ];
 
-type Subject = Pick<AnySeries, 'db' | 'server' | 'signal'>;
+export type Subject = Pick<AnySeries, 'db' | 'server' | 'signal'>;
 
 /** Through mongos, one shard's error hides another's. */
 function hasTimedOut(error: unknown): boolean {
@@ -75,6 +77,16 @@ export function whenUnlocked(series: Subject, collection: CollectionRef): Promis
   return withLockLimit(series, collection.name, (limitMs) =>
     probeLock(series, collection, limitMs),
   );
+}
+
+export async function buildIndexes(
+  series: Subject,
+  collection: CollectionRef,
+  indexes: Index[],
+): Promise<void> {
+  if (indexes.length === 0) return;
+  await whenUnlocked(series, collection);
+  await createIndexes(series.db, collection, indexes, series.server);
 }
 
 /** A collMod that is done as soon as it has its lock. A cluster finishes one whatever its time limit. */

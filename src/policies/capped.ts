@@ -1,9 +1,10 @@
 import { Binary, BSON, type Document } from 'mongodb';
 import type { Claim } from '../catalog/claims.js';
-import { MAJORITY, modifyCollection } from '../catalog/database.js';
+import { MAJORITY } from '../catalog/database.js';
 import { createCollection, type Definition } from '../catalog/definition.js';
 import { decodeExact } from '../catalog/exact.js';
 import { namedIndexes } from '../catalog/indexes.js';
+import { modifyPromptly, whenUnlocked } from '../catalog/lock-wait.js';
 import type { Series } from '../catalog/series.js';
 import { requirePrivileges } from '../catalog/server.js';
 import type { Settings } from '../catalog/state.js';
@@ -122,10 +123,11 @@ function planCapped(
 
 /** The conversion keeps only the `_id` index, so the definition is put in the state first. */
 async function convert(
-  { db, name, config, server }: Series<CappedConfig>,
+  series: Series<CappedConfig>,
   target: Mendable,
   claim: Claim,
 ): Promise<void> {
+  const { db, name, config, server } = series;
   requirePrivileges(
     server,
     db.databaseName,
@@ -133,6 +135,7 @@ async function convert(
   );
   const converting = new Binary(BSON.serialize(target.definition, { ignoreUndefined: true }));
   await claim.update({ $set: { converting } });
+  await whenUnlocked(series, target);
   await db.command({ convertToCapped: name, size: config.size, writeConcern: MAJORITY });
 }
 
@@ -154,7 +157,7 @@ export function cappedLane(series: Series<CappedConfig>, settings: Settings): La
           return convert(series, step.target, claim);
         case 'resize':
           requirePrivileges(server, db.databaseName, ['collMod']);
-          await modifyCollection(db, step.target, { cappedSize: size, cappedMax: max ?? 0 });
+          await modifyPromptly(series, step.target, { cappedSize: size, cappedMax: max ?? 0 });
           return 'MongoDB removes any excess at the next insert';
         case 'mend':
           return mend(series, step, claim);

@@ -1,76 +1,82 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { endAbandonedSession, startRecordedSession } from '../../catalog/abandoned.js';
 import type { Claim } from '../../catalog/claims.js';
-import { renameCollection } from '../../catalog/database.js';
+import { renameCollection, type CollectionRef } from '../../catalog/database.js';
 import { createIndexes, readDefinition } from '../../catalog/definition.js';
 import { permissive } from '../../catalog/indexes.js';
+import { probeLock, withLockLimit } from '../../catalog/lock-wait.js';
 import { findCollection, requireCollection } from '../../catalog/members.js';
 import type { Series } from '../../catalog/series.js';
 import { hasCode, tolerate } from '../../catalog/server-errors.js';
 import { changeLayout } from '../../catalog/view.js';
-import { messageOf, RotateError } from '../../errors.js';
 import type { SwapStep } from '../plan-live.js';
-import { renameBehindGate, renameInOpen, type Renames } from './gate.js';
+import { prepareLink, renameBehindGate, renameInOpen, type Renames } from './gate.js';
 import { withMoveTurn } from './move.js';
 import { promote, readyStandby } from './standby.js';
 
-const GATED_TRIES = 25;
-/** Each of these has held writers up for a quarter of a second. */
-const MOST_TIMEOUTS = 4;
+/** A decoy takes one more write ticket, which a busy server may not have. */
+const TRIES_WITH_DECOY = 2;
+const GATED_TRIES = 20;
 const INDEX_BUILD_PATIENCE_MS = 20_000;
 
-/** Tries until the live collection has its archive name. Returns the number of tries. */
-async function renameLive(series: Series, claim: Claim, renames: Renames): Promise<number> {
-  const { db, server } = series;
-  if (server.topology === 'sharded') {
-    // A cluster finishes a rename whatever its time limit, and runs one at a time.
-    await renameCollection(db, renames.live, renames.archive);
-    return 1;
-  }
-  const gated = server.topology === 'replica set';
+/** Tries the gate until the renames line up, or else goes without it. */
+async function renameOnReplicaSet(
+  { db }: Series,
+  claim: Claim,
+  renames: Renames,
+  limitMs: number,
+): Promise<void> {
+  const { hasRoom, isFast } = await prepareLink(db);
+  if (!hasRoom) return renameInOpen(db, renames, limitMs);
   const { session, id } = startRecordedSession(db);
   try {
-    if (gated) {
-      await endAbandonedSession(db, claim.state.gate);
-      await claim.update({ $set: { gate: id } });
-    }
-    // Opening connections while the gate is held would keep writers waiting.
-    await Promise.all([1, 2, 3].map(() => db.command({ ping: 1 })));
-    const patience = performance.now() + INDEX_BUILD_PATIENCE_MS;
-    for (let tries = 1, timeouts = 0; ; tries++) {
-      const error =
-        gated && tries <= GATED_TRIES
-          ? await renameBehindGate(db, session, renames, 25 + 5 * tries).catch(
-              (cause: unknown) => cause,
-            )
-          : await renameInOpen(db, renames);
-      // A rename that timed out or lost its connection may have happened all the same.
-      if (!error || (await findCollection(db, renames.archive))?.uuid.equals(renames.live.uuid))
-        return tries;
-
-      if (hasCode(error, 'IndexBuildInProgress') && performance.now() < patience) {
-        tries--;
-        await sleep(500, undefined, { signal: series.signal });
-      } else if (hasCode(error, 'MaxTimeMSExpired')) {
-        if (++timeouts === MOST_TIMEOUTS) throw lockedError(series.name, error);
-        await sleep(500);
-      } else if (hasCode(error, 'Interrupted', 'LockTimeout') && tries <= GATED_TRIES) {
-        await sleep(20);
-      } else {
-        throw error as Error;
-      }
+    await claim.update({ $set: { gate: id } });
+    for (let tries = 0; tries < GATED_TRIES; tries++) {
+      const options = { limitMs, isWatched: isFast, hasDecoy: isFast && tries < TRIES_WITH_DECOY };
+      if (await renameBehindGate(db, session, renames, options).catch(tolerate('LockTimeout')))
+        return;
+      await sleep(20);
     }
   } finally {
     await session.endSession();
   }
+  return renameInOpen(db, renames, limitMs);
 }
 
-function lockedError(name: string, cause: unknown): RotateError {
-  return new RotateError(
-    'BUSY',
-    `"${name}" could not be renamed (${messageOf(cause)}), probably as a transaction is open on it. Try again when that has ended.`,
-    { cause },
-  );
+async function rename(
+  series: Series,
+  claim: Claim,
+  renames: Renames,
+  limitMs: number,
+): Promise<void> {
+  const { db, server } = series;
+  if (server.topology === 'replica set') return renameOnReplicaSet(series, claim, renames, limitMs);
+  if (server.topology === 'standalone') {
+    await prepareLink(db);
+    return renameInOpen(db, renames, limitMs);
+  }
+  // A cluster finishes a rename whatever its time limit, so none is begun that would have to wait.
+  await probeLock(series, renames.live, limitMs);
+  await renameCollection(db, renames.live, renames.archive);
+}
+
+/** One try, which holds writers up for at most `limitMs`. Returns the new live collection. */
+function trySwap(
+  series: Series,
+  claim: Claim,
+  renames: Renames,
+  limitMs: number,
+): Promise<CollectionRef> {
+  const { db, name, server } = series;
+  return changeLayout(series, 'swap', async () => {
+    await rename(series, claim, renames, limitMs).catch(async (error: unknown) => {
+      // A rename that timed out or lost its connection may have happened all the same.
+      if (!(await findCollection(db, renames.archive))?.uuid.equals(renames.live.uuid)) throw error;
+    });
+    if (server.topology === 'sharded' || !(await findCollection(db, name)))
+      await promote(series, renames.standby);
+    return requireCollection(db, name);
+  });
 }
 
 export async function swap(
@@ -78,17 +84,27 @@ export async function swap(
   step: SwapStep,
   claim: Claim,
 ): Promise<string | undefined> {
-  const { db, name, server } = series;
+  const { db, name } = series;
   // A recorded move knows its source by name.
   if (claim.state.batch?.from === name) await withMoveTurn(series, () => Promise.resolve());
-  const standby = await readyStandby(series, claim);
-  const renames = { live: { name, uuid: step.uuid }, archive: step.to, standby };
-  const { tries, fresh } = await changeLayout(series, 'swap', async () => {
-    const tries = await renameLive(series, claim, renames);
-    if (server.topology === 'sharded' || !(await findCollection(db, name)))
-      await promote(series, standby);
-    return { tries, fresh: await requireCollection(db, name) };
-  });
+  await endAbandonedSession(db, claim.state.gate);
+  const patience = performance.now() + INDEX_BUILD_PATIENCE_MS;
+  let tries = 0;
+
+  // The standby is looked at before each try, as the application may have changed an index meanwhile.
+  async function attempt(limitMs: number): Promise<Record<'standby' | 'fresh', CollectionRef>> {
+    const standby = await readyStandby(series, claim);
+    const renames = { live: { name, uuid: step.uuid }, archive: step.to, standby };
+    tries++;
+    try {
+      return { standby, fresh: await trySwap(series, claim, renames, limitMs) };
+    } catch (error) {
+      if (!hasCode(error, 'IndexBuildInProgress') || performance.now() > patience) throw error;
+      await sleep(500, undefined, { signal: series.signal });
+      return attempt(limitMs);
+    }
+  }
+  const { standby, fresh } = await withLockLimit(series, name, attempt);
 
   const isStandby = fresh.uuid.equals(standby.uuid);
   await claim.update({
