@@ -28,6 +28,8 @@ spec:
         prometheus.io/port: '9464'
     spec:
       automountServiceAccountToken: false
+      # Else a Service named mongo-rotate-http would set MONGO_ROTATE_HTTP_PORT.
+      enableServiceLinks: false
       terminationGracePeriodSeconds: 60
       containers:
         - name: mongo-rotate

@@ -1,6 +1,6 @@
 // Real MongoDB servers and tools for the demo, the tests and the benchmark.
-import { execFileSync } from 'node:child_process';
-import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { execFileSync, spawnSync } from 'node:child_process';
+import { existsSync, mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { homedir, tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import which from 'which';
@@ -37,9 +37,24 @@ function serverSource() {
     : { version: `${version}.x`.split('.', 3).join('.'), downloadDir: CACHE };
 }
 
-/** mongodump, mongorestore or mongoimport, or undefined if it cannot be had. */
+/** Debian's promtool, unpacked and not installed. conda-forge's prometheus does not include it. */
+function promtoolFromDebian() {
+  const prefix = join(CACHE, 'promtool');
+  const path = join(prefix, 'usr', 'bin', 'promtool');
+  if (!existsSync(path) && onPath('apt-get')) {
+    mkdirSync(prefix, { recursive: true });
+    const download = 'apt-get -qq download promtool || apt-get -qq download prometheus';
+    spawnSync('sh', ['-c', `(${download}) && dpkg-deb -x *.deb .; rm -f *.deb`], { cwd: prefix });
+  }
+  return existsSync(path) ? path : undefined;
+}
+
+/** promtool, or a MongoDB tool such as mongodump, or undefined if it cannot be had. CI skips no test, so there it throws. */
 export function findTool(name) {
-  return onPath(name) ?? fromConda('mongo-tools', name);
+  const path =
+    onPath(name) ?? (name === 'promtool' ? promtoolFromDebian() : fromConda('mongo-tools', name));
+  if (!path && process.env.CI) throw new Error(`CI needs ${name}; see CONTRIBUTING.md.`);
+  return path;
 }
 
 /** Starts a private deployment on loopback. `topology` is standalone, replset or sharded. */

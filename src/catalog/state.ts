@@ -101,6 +101,8 @@ export interface SeriesState {
   historyLength?: number;
   /** Goes up whenever the state is backed up. */
   revision?: number;
+  /** When a daemon last served the series. Absent after a clean stop. */
+  daemonSeenAt?: Date;
   /** The last error of each lane, until it next succeeds. */
   failures?: Record<string, string>;
 }

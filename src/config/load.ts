@@ -78,9 +78,11 @@ async function readConfigFile(path: string): Promise<Document> {
 function fromEnvironment(environment: NodeJS.ProcessEnv): Overrides {
   const variable = (name: string): string =>
     `MONGO_ROTATE_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
-  return Object.fromEntries(
+  const given: Overrides = Object.fromEntries(
     SETTINGS.map((name) => [name, environment[variable(name)] || undefined]),
   );
+  // Kubernetes sets this variable to the address of a Service named mongo-rotate-http.
+  return given.httpPort?.startsWith('tcp://') ? { ...given, httpPort: undefined } : given;
 }
 
 /** Text that is not a number is left for the schema to refuse. */

@@ -2,20 +2,28 @@ import type { Db } from 'mongodb';
 import { schedule, type ScheduledTask } from 'node-cron';
 import type { Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { ownDatabase } from '../catalog/database.js';
 import type { Config, SeriesConfig } from '../config/schema.js';
 import { isSetupError } from '../errors.js';
+import { clearHeartbeats, recordHeartbeat } from '../lifecycle/heartbeat.js';
 import { Keeper, type RotatorOptions, type SeriesReport } from '../lifecycle/keeper.js';
+import type { Request } from '../lifecycle/lane.js';
 import type { Logger } from '../lifecycle/pass.js';
 import { PassError } from '../lifecycle/rotator.js';
 import { serveHttp } from './http.js';
 import { Metrics } from './metrics.js';
 import { LaneRunner } from './schedule.js';
+import { Slots } from './slots.js';
 
 type DaemonOptions = Pick<RotatorOptions, 'clock'> & { logger: Logger };
 
 export class Daemon {
   readonly #metrics = new Metrics();
   readonly #stopping = new AbortController();
+  // A swap takes six connections, and the driver's pool has 100.
+  readonly #liveSlots = new Slots({ short: 4, long: 8 });
+  readonly #archivesSlots = new Slots({ short: 4, long: 12 });
+  readonly #served = new Set<string>();
   readonly #runners: LaneRunner[] = [];
   /** One a series. Each sets its series' other lane going. */
   readonly #leading: LaneRunner[];
@@ -37,9 +45,13 @@ export class Daemon {
     const { logger } = this.options;
     const keepers = series.map((config) => new Keeper(this.db, config, {}));
     if (http) this.#server = await serveHttp(http, this.db, this.#metrics.registry);
-    const checks = await Promise.all(keepers.map((keeper) => keeper.pass({}, () => [])));
-    if (checks.every(({ error }) => error && isSetupError(error.code)))
-      throw new PassError({ series: checks });
+    const refused: SeriesReport[] = [];
+    for (const keeper of keepers) {
+      const report = await keeper.pass({}, () => []);
+      if (!report.error || !isSetupError(report.error.code)) break;
+      refused.push(report);
+    }
+    if (refused.length === keepers.length) throw new PassError({ series: refused });
     if (this.#stopping.signal.aborted) return;
 
     const port = (this.#server?.address() as AddressInfo | undefined)?.port;
@@ -65,23 +77,45 @@ export class Daemon {
     this.#stopping.abort();
     await this.#ticker?.destroy();
     await Promise.all(this.#runners.map((runner) => runner.stop()));
+    if (this.#served.size > 0) await clearHeartbeats(ownDatabase(this.db), [...this.#served]);
     this.#server?.close().closeAllConnections();
   }
 
   #runnersFor(config: SeriesConfig): LaneRunner {
-    const keeper = new Keeper(this.db, config, { ...this.options, signal: this.#stopping.signal });
-    const archives = new LaneRunner(keeper, { refile: true, prune: true }, (report) =>
-      this.#note('archives', report),
+    const { signal } = this.#stopping;
+    const keeper = new Keeper(this.db, config, { ...this.options, signal });
+    const pass = (slots: Slots, request: Request): Promise<SeriesReport | undefined> =>
+      slots.run(async () => (signal.aborted ? undefined : keeper.pass(request)));
+    const archives = new LaneRunner(
+      async () => {
+        await this.#liveSlots.started();
+        return pass(this.#archivesSlots, { refile: true, prune: true });
+      },
+      async (report) => {
+        this.#note('archives', report);
+        if (config.policy !== 'rotate') await this.#beat(report);
+      },
     );
     this.#runners.push(archives);
     if (config.policy !== 'rotate') return archives;
-    const live = new LaneRunner(keeper, { rotate: true }, (report) => {
-      this.#note('live', report);
-      // With an error and no plan, the series could not even be opened.
-      if (report.now || !report.error) void archives.look();
-    });
+    const live = new LaneRunner(
+      () => pass(this.#liveSlots, { rotate: true }),
+      async (report) => {
+        this.#note('live', report);
+        // With an error and no plan, the series could not even be opened.
+        if (report.now || !report.error) void archives.look();
+        await this.#beat(report);
+      },
+    );
     this.#runners.push(live);
     return live;
+  }
+
+  /** A pass that could not even plan leaves no failure for `status` to find, so it counts as silence. */
+  async #beat({ name, now }: SeriesReport): Promise<void> {
+    if (!now) return;
+    this.#served.add(name);
+    await recordHeartbeat(ownDatabase(this.db), name);
   }
 
   /** Logs what has changed since the lane's last pass, so that a lasting state is said once. */
@@ -98,7 +132,7 @@ export class Daemon {
         : { ...report, attention: before.attention, notes: before.notes },
     );
     this.#latest.set(series, lanes);
-    this.#metrics.record(report, [...lanes.values()]);
+    this.#metrics.record(this.db.databaseName, report, [...lanes.values()]);
 
     const said = [
       ...(before?.attention.map(({ message }) => message) ?? []),

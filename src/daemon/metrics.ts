@@ -3,12 +3,15 @@ import type { SeriesReport } from '../lifecycle/keeper.js';
 import type { Attention } from '../lifecycle/lane.js';
 
 const PREFIX = 'mongo_rotate_';
+const LABELS = ['db', 'series'];
 
 export class Metrics {
   readonly registry = new Registry();
-  readonly #attention: Record<Attention['kind'], Gauge> = {
+  readonly #attention: Record<Exclude<Attention['kind'], 'absent'>, Gauge> = {
     overdue: this.#gauge('rotation_overdue', '1 if a rotation is more than a minute late.'),
     paused: this.#gauge('retention_paused', '1 if deleting waits for a person.'),
+    unexpired: this.#gauge('retention_overdue', '1 if documents are overdue for deletion.'),
+    undated: this.#gauge('undated_growing', '1 if documents with no time keep arriving.'),
     drift: this.#gauge('drift', '1 if the live collection lacks an index or an option.'),
   };
   readonly #failing = this.#gauge('failing', '1 if the last pass ended with an error.');
@@ -20,15 +23,12 @@ export class Metrics {
     'last_success_timestamp_seconds',
     'When a pass last ended with no lane failing.',
   );
-  readonly #steps = this.#counter('steps_total', 'Steps done.', ['series', 'action']);
-  readonly #errors = this.#counter('errors_total', 'Passes that ended with an error.', [
-    'series',
-    'code',
-  ]);
+  readonly #steps = this.#counter('steps_total', 'Steps done.', ['action']);
+  readonly #errors = this.#counter('errors_total', 'Passes that ended with an error.', ['code']);
 
   /** `latest` is the last report of each of the series' lanes, `report` among them. */
-  record(report: SeriesReport, latest: SeriesReport[]): void {
-    const series = { series: report.name };
+  record(db: string, report: SeriesReport, latest: SeriesReport[]): void {
+    const series = { db, series: report.name };
     const isFailing = latest.some(({ error }) => error);
     const kinds = new Set(latest.flatMap(({ attention }) => attention.map(({ kind }) => kind)));
     for (const [kind, gauge] of Object.entries(this.#attention))
@@ -44,12 +44,17 @@ export class Metrics {
     return new Gauge({
       name: PREFIX + name,
       help,
-      labelNames: ['series'],
+      labelNames: LABELS,
       registers: [this.registry],
     });
   }
 
   #counter(name: string, help: string, labelNames: string[]): Counter {
-    return new Counter({ name: PREFIX + name, help, labelNames, registers: [this.registry] });
+    return new Counter({
+      name: PREFIX + name,
+      help,
+      labelNames: [...LABELS, ...labelNames],
+      registers: [this.registry],
+    });
   }
 }

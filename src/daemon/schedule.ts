@@ -1,5 +1,4 @@
-import type { Keeper, SeriesReport } from '../lifecycle/keeper.js';
-import type { Request } from '../lifecycle/lane.js';
+import type { SeriesReport } from '../lifecycle/keeper.js';
 
 /** A boundary nearer than this gets a timer of its own; the minute's tick sees to the rest. */
 const HORIZON_MS = 90_000;
@@ -17,9 +16,9 @@ export class LaneRunner {
   #isStopped = false;
 
   constructor(
-    private readonly keeper: Keeper,
-    private readonly request: Request,
-    private readonly onReport: (report: SeriesReport) => void,
+    /** Gives no report if the daemon was stopped before its turn came. */
+    private readonly pass: () => Promise<SeriesReport | undefined>,
+    private readonly onReport: (report: SeriesReport) => void | Promise<void>,
   ) {}
 
   /** Resolves when a pass that began after this call has ended. */
@@ -38,9 +37,10 @@ export class LaneRunner {
   async #run(): Promise<void> {
     while (this.#again && !this.#isStopped) {
       this.#again = false;
-      const report = await this.keeper.pass(this.request);
+      const report = await this.pass();
+      if (!report) break;
       this.#plan(report);
-      this.onReport(report);
+      await this.onReport(report);
     }
     this.#running = undefined;
   }

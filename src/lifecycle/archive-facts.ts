@@ -1,10 +1,11 @@
-import type { Range } from '../calendar/period.js';
-import type { Archive, ListedCollection, Member } from '../catalog/members.js';
+import type { Period, Range } from '../calendar/period.js';
+import type { Archive, Member } from '../catalog/members.js';
 import type { SeriesState, Settings } from '../catalog/state.js';
 import type { PeriodTally } from '../catalog/stats.js';
 import type { AuditedExport, ExpiringCopy } from '../cold/audit.js';
 import type { TtlPlan, TtlStep } from './held-ttl.js';
 import type { Plan, RecordStep, Step } from './lane.js';
+import type { UnfenceStep } from './plan-unfence.js';
 
 export interface Survey {
   /** Documents that belong elsewhere. Those of a period that is still live do not, yet. */
@@ -13,6 +14,8 @@ export interface Survey {
   expired: number;
   /** About how large the misplaced are. */
   bytes?: number;
+  /** The periods whose documents would go to the unfiled collection, as strays. */
+  scattered: Period[];
   /** A range that covers the period and the documents that stay. */
   bounds: Range;
 }
@@ -24,6 +27,8 @@ export type ArchiveFacts = Archive & {
   survey?: Survey;
   /** Documents to move out before it could be dropped. */
   toKeep?: number;
+  /** How many documents are of its own period. Known only if it is to be dropped. */
+  ownDocuments?: number;
   /** Its unheld documents of other closed periods, as far as retention could reach them. */
   strays?: PeriodTally[];
   /** It has a document outside its fence. */
@@ -62,13 +67,14 @@ export interface ArchivesFacts {
 export type ArchivesStep =
   | RecordStep
   | TtlStep
+  | UnfenceStep
   | (Step & { action: 'recover' | 'view' })
   | (Step & { action: 'remove-ttl'; copy: ExpiringCopy })
   | (Step & { action: 'write-off'; names: string[] })
-  | (Step & { action: 'unfence' | 'reprieve'; archive: Archive })
+  | (Step & { action: 'reprieve'; archive: Archive })
   | (Step & { action: 'fence'; archive: Archive; range: Range })
-  | (Step & { action: 'refile'; archive: Archive; open: Range; total: number })
-  | (Step & { action: 'offer' | 'sweep'; source: ListedCollection; range: Range; held: Range[] })
+  | (Step & { action: 'refile'; archive: Archive; open: Range; total: number; scattered: Period[] })
+  | (Step & { action: 'offer' | 'sweep'; source: Member; range: Range; held: Range[] })
   | (Step & { action: 'drop'; archive: Archive; cutoff: number; open: Range });
 
 export type ArchivesPlan = Plan<ArchivesStep>;

@@ -8,6 +8,7 @@ import { isSuspended, ttlIndexesOf } from '../catalog/ttl.js';
 import { exportDatabase } from '../cold/database-store.js';
 import { checkDirectory } from '../cold/directory-store.js';
 import { formatDuration } from '../text.js';
+import { findQuietDaemon } from './heartbeat.js';
 import type { Keeper, Opened, SeriesReport } from './keeper.js';
 import { FULL_PASS } from './lane.js';
 import { unresolved } from './pass.js';
@@ -33,7 +34,7 @@ function* judgeDefinition(
   const start = windowStart(series, now);
   const longestKept = start === undefined ? Infinity : calendar.at(now).end - start;
   for (const index of ttlIndexesOf(options, indexes)) {
- const { name, expireAfterSeconds: seconds } = index;
+    const { name, expireAfterSeconds: seconds } = index;
     if (!isSuspended(index) && seconds * 1000 < longestKept) {
       const message = `TTL index ${name} stays with each archive, and deletes unheld documents after ${formatDuration(seconds * 1000)}, whatever retention says. Drop it to let retention decide.`;
       yield { level: 'problem', message };
@@ -75,8 +76,9 @@ async function* checkRotation(series: Series): AsyncGenerator<Finding> {
 }
 
 async function* checkPlans(keeper: Keeper, opened: Opened): AsyncGenerator<Finding> {
-  const { calendar } = opened.series;
-  for (const { message } of opened.attention) yield { level: 'problem', message };
+  const { db, name, calendar } = opened.series;
+  for (const { message } of [...opened.attention, ...(await findQuietDaemon(db, name))])
+    yield { level: 'problem', message };
   for (const lane of keeper.lanes(opened, FULL_PASS)) {
     const plan = await lane.plan(FULL_PASS);
     // What the next pass will put right needs nobody.

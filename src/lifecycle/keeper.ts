@@ -16,12 +16,14 @@ import { keepLastLane } from '../policies/keep-last.js';
 import { ttlLane } from '../policies/ttl.js';
 import { Clock } from './clock.js';
 import { reviewConfiguredTtl } from './configured-ttl.js';
+import { forgetQuietDaemon } from './heartbeat.js';
 import type { Attention, Lane, Request, Step } from './lane.js';
 import { Memo } from './memo.js';
 import { runLane, unresolved, type LaneResult, type Logger, type StepReport } from './pass.js';
 import { checkExpressions } from './preflight.js';
 import { archivesLane, liveLane } from './rotation-lanes.js';
 import { calendarFor, refuseUnsafeChanges, settingsFor } from './settings.js';
+import { reportingUnenforced } from './unenforced.js';
 
 export interface RotatorOptions {
   /** Replaces the database server's clock. */
@@ -125,14 +127,16 @@ export class Keeper {
       const { rotate, refile, prune, yes } = request;
       // A TTL index that has just been confirmed is made at once.
       const live = rotate || (yes && settings.ttlIndexes);
+      const archives = archivesLane(series, settings, this.#memo, this.#clock);
       return [
         ...(live ? [liveLane(series, settings)] : []),
-        ...(refile || prune ? [archivesLane(series, settings, this.#memo, this.#clock)] : []),
+        ...(refile || prune ? [reportingUnenforced(series, archives)] : []),
       ];
     }
     const { config } = series;
     if (!request.prune) return [];
-    if (config.policy === 'ttl') return [ttlLane({ ...series, config }, settings)];
+    if (config.policy === 'ttl')
+      return [reportingUnenforced(series, ttlLane({ ...series, config }, settings))];
     if (config.policy === 'capped') return [cappedLane({ ...series, config }, settings)];
     return config.policy === 'keepLast'
       ? [keepLastLane({ ...series, config }, settings, this.#memo)]
@@ -149,6 +153,8 @@ export class Keeper {
     try {
       const opened = await this.open({ ...request, writes: !request.dryRun });
       if (request.prune) waiting = opened.attention;
+      if (request.rotate && request.prune && !request.dryRun)
+        await forgetQuietDaemon(this.#db, this.config.name);
       const assumed: Step[] = [];
       for (const lane of choose(opened)) {
         if (request.dryRun) {

@@ -25,7 +25,7 @@ export const FULL_PASS: Request = { rotate: true, refile: true, prune: true };
 
 /** Something that needs a person. */
 export interface Attention {
-  kind: 'overdue' | 'paused' | 'drift';
+  kind: 'overdue' | 'paused' | 'drift' | 'unexpired' | 'undated' | 'absent';
   message: string;
 }
 

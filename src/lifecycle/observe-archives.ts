@@ -27,6 +27,7 @@ import type { Memo } from './memo.js';
 import { observeFences } from './observe-fences.js';
 import type { SwapStep } from './plan-live.js';
 import { chooseExpiries, expiredFilter, keptFilter, windowStart } from './retention.js';
+import { readScattered } from './strays.js';
 
 /** An archive with no document this near its period may be somebody else's collection. */
 const NEAR_MS = 31 * 86_400_000;
@@ -102,7 +103,12 @@ export async function observeArchives(
     ];
     // An ObjectId's time is a whole second.
     const bounds = { start: Math.min(period.start, first), end: Math.max(period.end, last + 1000) };
-    return { misplaced, expired, bounds };
+    const source = { ...archive, name: nameNow(archive) };
+    const scattered =
+      misplaced > 0
+        ? await readScattered(series, source, time.outside(period, open), open.start)
+        : [];
+    return { misplaced, expired, bounds, scattered };
   }
 
   const tally = (member: Member, filter: Document): Promise<PeriodTally[]> =>
@@ -184,6 +190,11 @@ export async function observeArchives(
       archive.strays = await remembered(archive, 'strays', filter, () => tally(archive, filter));
     }),
   );
+
+  for (const { archive } of expiries) {
+    const others = (archive.strays ?? []).reduce((sum, { documents }) => sum + documents, 0);
+    archive.ownDocuments = (await sizeOf(archive)).documents - others;
+  }
 
   const cutoffs = [request.prune ? windowStart(series, now) : undefined, expiries.at(-1)?.cutoff];
   const expired = {

@@ -42,6 +42,7 @@ export async function observeLive(
     blueprint,
     archives: members.archives,
     taken: members.taken,
+    member: members.live,
     former: formerLive(members, state),
     ancestor: ancestor?.name,
     canModify: series.server.can('collMod'),

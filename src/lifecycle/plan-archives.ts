@@ -12,13 +12,16 @@ import { planExports } from './plan-exports.js';
 import type { Policy } from './plan-live.js';
 import { planRefiling } from './plan-refiling.js';
 import { planRetention } from './plan-retention.js';
+import { planUnfencing } from './plan-unfence.js';
 import { recordSettings } from './settings.js';
 
 /** What to do with the closed collections: refile, fence and drop them. */
 export function planArchives(facts: ArchivesFacts, policy: Policy, request: Request): ArchivesPlan {
   const { now, state } = facts;
   const { config } = policy;
+  const unfencing = planUnfencing(facts.unfiled, facts.canModify);
   const first: ArchivesStep[] = [
+    ...unfencing.steps,
     ...recordSettings(config, facts.settings, state, request),
     ...facts.ttl.suspend,
   ];
@@ -36,7 +39,7 @@ export function planArchives(facts: ArchivesFacts, policy: Policy, request: Requ
       ? 'a document has got past its fence'
       : hasFence(archive.options) && !archive.fence && 'its fence cannot be trusted';
     if (facts.canModify && fault)
-      first.push({ action: 'unfence', ...about(archive, fault), archive });
+      first.push({ action: 'unfence', ...about(archive, fault), member: archive });
   }
   const { scanned } = facts;
   if (scanned && !isDeepStrictEqual(scanned, state.scanned ?? []))
@@ -76,6 +79,8 @@ export function planArchives(facts: ArchivesFacts, policy: Policy, request: Requ
       })),
       ...exports.attention,
       ...retention.attention,
+      ...refiling.attention,
+      ...unfencing.attention,
     ],
     notes: [...refiling.notes, ...retention.notes],
   };

@@ -2,13 +2,14 @@ import type { UUID } from 'mongodb';
 import { freeName } from '../calendar/names.js';
 import type { Calendar, Period } from '../calendar/period.js';
 import type { Definition } from '../catalog/definition.js';
-import type { Archive } from '../catalog/members.js';
+import type { Archive, Member } from '../catalog/members.js';
 import type { SeriesState, Settings } from '../catalog/state.js';
 import type { RotateConfig } from '../config/schema.js';
 import { formatSize } from '../text.js';
 import { findGaps } from './gaps.js';
 import { emptyPlan, type Plan, type RecordStep, type Request, type Step } from './lane.js';
 import { planCompletion, planIndexes, type Mendable, type MendStep } from './plan-mend.js';
+import { planUnfencing, type UnfenceStep } from './plan-unfence.js';
 import { calendarDiffers, recordSettings } from './settings.js';
 
 export interface Policy {
@@ -30,6 +31,8 @@ export interface LiveFacts {
   state: SeriesState;
   settings: Settings;
   live?: LiveCollection;
+  /** The live collection as it is listed. */
+  member?: Member;
   blueprint: Definition;
   archives: Archive[];
   taken: ReadonlySet<string>;
@@ -48,7 +51,11 @@ export interface SwapStep extends Step {
 }
 
 export type LiveStep =
-  RecordStep | SwapStep | MendStep | (Step & { action: 'create' | 'standby' | 'discard' });
+  | RecordStep
+  | SwapStep
+  | MendStep
+  | UnfenceStep
+  | (Step & { action: 'create' | 'standby' | 'discard' });
 
 /** How far another clock, or another script's schedule, may be from ours. */
 const SKEW_MS = 3_600_000;
@@ -165,7 +172,10 @@ export function planLive(facts: LiveFacts, policy: Policy, request: Request): Pl
   const { now, state, live, ancestor } = facts;
   const { config, calendar } = policy;
   const collection = config.name;
-  const plan = emptyPlan<LiveStep>(now);
+  const plan: Plan<LiveStep> = {
+    ...emptyPlan(now),
+    ...planUnfencing(facts.member ? [facts.member] : [], facts.canModify),
+  };
   const { steps } = plan;
   steps.push(...recordSettings(config, facts.settings, state, request));
 

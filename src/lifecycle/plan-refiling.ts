@@ -49,7 +49,11 @@ export function planRefiling(
           archive,
           open,
           total: misplaced,
+          scattered: survey.scattered,
         });
+      } else if (request.prune && survey.expired > 0 && misplaced > config.refileLimit) {
+        const message = `${archive.name} has ${plural(survey.expired, 'document')} past retention, which refileLimit keeps from being deleted. Run "mongo-rotate refile".`;
+        plan.attention.push({ kind: 'unexpired', message });
       }
     } else if (
       facts.canModify &&

@@ -12,7 +12,14 @@ import { unconfirmedChange } from './confirmed-policy.js';
 import { emptyPlan, type Request } from './lane.js';
 import { lostExports } from './plan-exports.js';
 import type { Policy } from './plan-live.js';
-import { chooseExpiries, reasonToPause, windowStart, type Expiry } from './retention.js';
+import {
+  chooseExpiries,
+  DELETION_GRACE_MS,
+  reasonToPause,
+  windowStart,
+  type Expiry,
+} from './retention.js';
+import { scatteredPeriods, withoutLoneStrays } from './strays.js';
 
 /** All that one pass would delete. */
 interface Deletions {
@@ -38,32 +45,59 @@ function afterMoves(
   request: Request,
 ): ArchiveFacts[] {
   const left = facts.archives.filter((one) => !dropped.includes(one)).map((one) => ({ ...one }));
-  const arrivals = facts.unfiled.flatMap(({ expiredPeriods }) =>
-    expiredPeriods.map(({ period }) => ({ period, bytes: 0 })),
-  );
+  const arrivals: (PeriodTally & { bytes?: number })[] = [];
+  const unfiled = new Map<string, PeriodTally>();
+  function addUnfiled({ period, documents }: PeriodTally): void {
+    const before = unfiled.get(period.key)?.documents ?? 0;
+    unfiled.set(period.key, { period, documents: before + documents });
+  }
+  facts.unfiled.flatMap(({ expiredPeriods }) => expiredPeriods).forEach(addUnfiled);
+  const start = windowStart(policy, facts.now) ?? -Infinity;
   for (const source of left.filter((archive) => willRefile(archive, policy, request))) {
     const average = source.documents && source.bytes / source.documents;
-    for (const { period, documents } of source.strays ?? []) {
-      arrivals.push({ period, bytes: documents * average });
-      source.bytes -= documents * average;
+    const scattered = new Set(source.survey!.scattered.map(({ key }) => key));
+    for (const tally of source.strays ?? []) {
+      const bytes = tally.documents * average;
+      if (scattered.has(tally.period.key) && tally.period.end <= start) addUnfiled(tally);
+      else arrivals.push({ ...tally, bytes });
+      source.bytes -= bytes;
     }
     source.strays = [];
   }
+  // A sweep puts strays in one archive, named for the newest.
+  const gathered = scatteredPeriods(
+    [...unfiled.values()].filter(({ period }) => period.end <= start),
+  );
+  const passengers = gathered.slice(0, -1).map(({ key }) => unfiled.get(key)!);
+  for (const { period } of passengers) unfiled.delete(period.key);
+  arrivals.push(...unfiled.values());
+
   const byKey = new Map([...dropped, ...left].map((archive) => [archive.period.key, archive]));
-  for (const { period, bytes } of arrivals) {
+  for (const { period, documents, bytes = 0 } of arrivals) {
     const home = byKey.get(period.key);
     if (home && !dropped.includes(home)) home.bytes += bytes;
     if (home) continue;
     const name = freeName(policy.config.name, period.key, facts.taken);
-    left.push({ name, id: name, period, bytes } as ArchiveFacts);
+    left.push({ name, id: name, period, bytes, ownDocuments: documents } as ArchiveFacts);
     byKey.set(period.key, left.at(-1)!);
+  }
+  const carrier = gathered.at(-1);
+  if (carrier) {
+    const home = byKey.get(carrier.key)!;
+    if (left.includes(home)) home.strays = [...passengers, ...(home.strays ?? [])];
+    else {
+      const name = freeName(policy.config.name, carrier.key, facts.taken);
+      left.push({ name, id: name, period: carrier, bytes: 0, strays: passengers } as ArchiveFacts);
+    }
   }
   return left.sort((a, b) => a.period.start - b.period.start);
 }
 
 function findDeletions(facts: ArchivesFacts, policy: Policy, request: Request): Deletions {
   // An archive's size says little until it has been refiled.
-  const isSettled = !facts.archives.some((archive) => archive.strays?.length && willRefile(archive, policy, request));
+  const isSettled = !facts.archives.some(
+    (archive) => archive.strays?.length && willRefile(archive, policy, request),
+  );
   const now = chooseExpiries(policy, facts).filter(({ bySize }) => isSettled || !bySize);
   const archives = afterMoves(
     facts,
@@ -116,8 +150,15 @@ function planPause(
   const { state, archives } = facts;
   const collection = policy.config.name;
   const drops = [...deletions.now, ...deletions.later];
-  const periods = new Set(drops.map(({ archive }) => archive.period.key));
-  const takesNewest = drops.some(({ archive, bySize }) => bySize && archive.id === archives.at(-1)?.id);
+  const real = withoutLoneStrays(
+    drops.map(({ archive }) => archive),
+    archives,
+  );
+  // Strays alone count as one period, so that pauseAbove: 0 and a wrong clock still stop them.
+  const periods = new Set(real.map(({ period }) => period.key)).size || Math.min(1, drops.length);
+  const takesNewest = drops.some(
+    ({ archive, bySize }) => bySize && archive.id === archives.at(-1)?.id,
+  );
   const suspicion = reasonToPause(policy, facts, periods, takesNewest);
   const change = unconfirmedChange(policy, state.settings);
   const changeWaits =
@@ -202,6 +243,14 @@ export function planRetention(
     const { archive, cutoff } = expiry;
     const step = about(archive, dropReason(expiry, policy));
     plan.steps.push({ action: 'drop', ...step, archive, cutoff, open, isForecast: true });
+  }
+  const overdueBefore = windowStart(policy, now - DELETION_GRACE_MS) ?? -Infinity;
+  const overdue = plan.steps.find(
+    (step) => step.action === 'drop' && step.archive.period.end <= overdueBefore,
+  );
+  if (overdue) {
+    const message = `"${collection}" has documents that are overdue for deletion. Start the daemon, or run "mongo-rotate run --once".`;
+    overdue.pending = { kind: 'unexpired', message };
   }
   const { key } = calendar.at(now);
   if (state.retainedIn !== key || state.paused) {

@@ -17,6 +17,9 @@ export interface Expiry<A> {
   bySize: boolean;
 }
 
+/** How long a deletion may be due before it counts as overdue. */
+export const DELETION_GRACE_MS = 3_600_000;
+
 export function windowStart({ config, calendar }: Policy, now: number): number | undefined {
   const periods = config.retention?.periods;
   if (periods === undefined) return undefined;
@@ -60,17 +63,17 @@ export function chooseExpiries<A extends Sized>(
   });
 }
 
-/** Why dropping these periods looks more like an accident than like routine, if it does. */
+/** Why dropping this many periods looks more like an accident than like routine, if it does. */
 export function reasonToPause(
   { config, calendar }: Policy,
   { now, state }: { now: number; state: SeriesState },
-  periods: ReadonlySet<string>,
+  periods: number,
   takesNewest: boolean,
 ): string | undefined {
   const limit = config.retention?.pauseAbove ?? false;
-  if (limit === false || periods.size === 0) return undefined;
-  if (periods.size > limit)
-    return `one run would drop ${plural(periods.size, 'period')}, and pauseAbove is ${limit}`;
+  if (limit === false || periods === 0) return undefined;
+  if (periods > limit)
+    return `one run would drop ${plural(periods, 'period')}, and pauseAbove is ${limit}`;
   const last = state.retainedIn === undefined ? undefined : calendar.parse(state.retainedIn);
   if (last && calendar.shift(last, limit).end <= now) {
     return `more than ${plural(limit, 'period')} have passed since its last run in ${last.key}, so the clock may be wrong`;

@@ -15,7 +15,7 @@ import { observeArchives } from './observe-archives.js';
 import { observeLive } from './observe-live.js';
 import { planArchives } from './plan-archives.js';
 import { planLive, type LiveStep, type SwapStep } from './plan-live.js';
-import { expiredFilter } from './retention.js';
+import { expiredFilter, windowStart } from './retention.js';
 import { drop, reprieve } from './steps/drop.js';
 import { fence, unfence } from './steps/fence.js';
 import { fileAway, type Filed } from './steps/file-away.js';
@@ -23,6 +23,7 @@ import { mend } from './steps/mend.js';
 import { withMoveTurn } from './steps/move.js';
 import { createLive, discardStandby, readyStandby } from './steps/standby.js';
 import { swap } from './steps/swap.js';
+import { readScattered } from './strays.js';
 
 /** An archive is fenced soon after its rotation, and known by that from then on. */
 const ROTATIONS_KEPT = 20;
@@ -47,6 +48,8 @@ export function liveLane(series: Series, settings: Settings): Lane<LiveStep> {
             $push: { rotated: { $each: [step.uuid], $slice: -ROTATIONS_KEPT } },
           });
           return swap(series, step, claim);
+        case 'unfence':
+          return unfence(series, step.member, claim);
         case 'mend':
           return mend(series, step, claim);
         case 'create':
@@ -88,24 +91,29 @@ export function archivesLane(
       if (step.subject) memo.forget(step.subject);
       switch (step.action) {
         case 'refile': {
-          const { archive, open, total } = step;
-          const rules = { closedUntil: open.start, rate, total };
-          return describeFiled(
-            await fileAway(series, archive, time.outside(archive.period, open), rules),
-          );
+          const { archive, open, total, scattered } = step;
+          const filter = time.outside(archive.period, open);
+          const rules = { closedUntil: open.start, rate, total, scattered };
+          return describeFiled(await fileAway(series, archive, filter, rules));
         }
         case 'offer':
         case 'sweep': {
+          const { source, range, held } = step;
+          const filter = expiredFilter(time, range, held);
           // Swept documents become an archive, to be exported and dropped like any other.
-          const rules = { closedUntil: step.range.end, rate, lenient: step.action === 'sweep' };
-          return describeFiled(
-            await fileAway(series, step.source, expiredFilter(time, step.range, step.held), rules),
-          );
+          const lenient = step.action === 'sweep';
+          // Only retention by age is sure to drop an archive of strays whole.
+          const until = lenient
+            ? (windowStart(series, await series.now()) ?? -Infinity)
+            : range.end;
+          const scattered = await readScattered(series, source, filter, until);
+          const rules = { closedUntil: range.end, rate, lenient, scattered };
+          return describeFiled(await fileAway(series, source, filter, rules));
         }
         case 'fence':
           return fence(series, step.archive, step.range, claim);
         case 'unfence':
-          return unfence(series, step.archive, claim);
+          return unfence(series, step.member, claim);
         case 'drop':
           return drop(series, step, claim);
         case 'reprieve':

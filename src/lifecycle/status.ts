@@ -12,6 +12,7 @@ import { auditExports } from '../cold/audit.js';
 import type { SeriesConfig } from '../config/schema.js';
 import { countSurplus, type Surplus } from '../policies/keep-last.js';
 import { ttlStatus, type TtlStatus } from '../policies/ttl.js';
+import { findQuietDaemon } from './heartbeat.js';
 import type { Keeper, SeriesReport } from './keeper.js';
 import { FULL_PASS } from './lane.js';
 import { unresolved } from './pass.js';
@@ -156,6 +157,7 @@ export async function readStatus(keeper: Keeper): Promise<SeriesStatus> {
       if (plan.cutoff !== undefined) status.cutoff = new Date(plan.cutoff);
     }
     const state = await readRepairedState(series.db, series.name);
+    status.attention.push(...(await findQuietDaemon(series.db, series.name)));
     status.failures = Object.values(state.failures ?? {});
     return {
       ...status,

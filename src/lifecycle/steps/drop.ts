@@ -13,6 +13,7 @@ import { exportArchive, type Export } from '../../cold/export.js';
 import { openStore, type Store } from '../../cold/store.js';
 import { RotateError } from '../../errors.js';
 import { keptFilter } from '../retention.js';
+import { readScattered } from '../strays.js';
 import { fileAway } from './file-away.js';
 import { withMoveTurn } from './move.js';
 
@@ -72,7 +73,9 @@ async function dropExpiring(
   for (let tries = 0; tries < MOST_TRIES; tries++) {
     if (isHeld(claim.state)) return 'called off, as the period has been held meanwhile';
     if (await hasDocuments(db, archive.name, toKeep(claim.state))) {
-      await fileAway(series, archive, toKeep(claim.state), { closedUntil: open.start });
+      const filter = toKeep(claim.state);
+      const scattered = await readScattered(series, archive, filter, open.start);
+      await fileAway(series, archive, filter, { closedUntil: open.start, scattered });
     }
     const exported =
       store && (await exportArchive(series, store, archive, claim, { provisional: true }));

@@ -2,16 +2,18 @@ import type { Range } from '../../calendar/period.js';
 import type { Claim } from '../../catalog/claims.js';
 import { modifyCollection } from '../../catalog/database.js';
 import { fenceValidator, withoutFence } from '../../catalog/fence.js';
+import { modifyPromptly } from '../../catalog/lock-wait.js';
 import type { ListedCollection } from '../../catalog/members.js';
 import type { Series } from '../../catalog/series.js';
 import { hasDocuments } from '../../catalog/stats.js';
 
 export async function unfence(
-  { db }: Series,
-  archive: ListedCollection,
+  series: Series,
+  collection: ListedCollection,
   claim: Claim,
 ): Promise<void> {
-  await modifyCollection(db, archive, { validator: withoutFence(archive.options).validator ?? {} });
+  const { validator = {} } = withoutFence(collection.options);
+  await modifyPromptly(series, collection, { validator });
   await claim.update({ $inc: { version: 1 } });
 }
 

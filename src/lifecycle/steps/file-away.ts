@@ -22,6 +22,8 @@ export interface FilingRules {
   closedUntil: number;
   /** File into new parts that reject nothing. */
   lenient?: boolean;
+  /** Periods of strays, oldest first. They share one lenient part, or else go unfiled where they have no archive. */
+  scattered?: Period[];
   rate?: number;
   total?: number;
 }
@@ -43,6 +45,7 @@ async function* batchesByPeriod(
   source: CollectionRef,
   filter: Document,
   { closedUntil, rate }: FilingRules,
+  redirected: Map<string, Period | undefined>,
 ): AsyncGenerator<Batch> {
   const limit = Math.max(1, Math.min(BATCH_DOCUMENTS, Math.floor((rate ?? Infinity) / 4)));
   const field = `$${time.path}`;
@@ -61,8 +64,9 @@ async function* batchesByPeriod(
         validation: { utf8: false },
       });
       const instant = time.instantOf(value) ?? NaN;
-      const period =
+      const own =
         instant >= NAMEABLE.start && instant < closedUntil ? calendar.at(instant) : undefined;
+      const period = own && redirected.has(own.key) ? redirected.get(own.key) : own;
       const batch = waiting.get(period) ?? { period, ids: [], bytes: 0 };
       waiting.set(period, batch);
       const id = rawId(row);
@@ -94,10 +98,19 @@ export async function fileAway(
   const filed: Filed = { archived: 0, unfiled: 0 };
   const filing = await Filing.open(series);
   const fromUnfiled = filing.members.unfiled.some(({ name }) => name === source.name);
+  const { lenient, scattered = [] } = rules;
+  const archived = new Set(
+    filing.members.archives.flatMap(({ period, expiring }) => (expiring ? [] : period.key)),
+  );
+  const redirected = new Map(
+    scattered
+      .filter(({ key }) => lenient || !archived.has(key))
+      .map(({ key }) => [key, lenient ? scattered.at(-1) : undefined]),
+  );
   const lenientParts = new Map<Period, CollectionRef>();
 
   async function archiveFor(period: Period): Promise<CollectionRef> {
-    if (!rules.lenient) return filing.archive(period);
+    if (!lenient) return filing.archive(period);
     if (!lenientParts.has(period)) lenientParts.set(period, await filing.lenientPart(period));
     return lenientParts.get(period)!;
   }
@@ -120,7 +133,7 @@ export async function fileAway(
   let done = 0;
   const aheadOfRate = (): number =>
     began + (done * 1000) / (rules.rate ?? Infinity) - performance.now();
-  const batches = batchesByPeriod(series, source, filter, rules);
+  const batches = batchesByPeriod(series, source, filter, rules, redirected);
   try {
     let next = await batches.next();
     while (!next.done) {
