@@ -2,6 +2,7 @@ import { MongoServerError, type ClientSession, type Db, type Document } from 'mo
 import type { CollectionRef } from './database.js';
 import { canBypassReplacement, hasEmptyTimestamp, timestampRepair } from './empty-timestamps.js';
 import { RawValue } from './raw.js';
+import { MALFORMED } from './server-errors.js';
 
 /** One command may carry 16 MB; this leaves room for what goes around its documents. */
 export const BATCH_BYTES = 8 * 2 ** 20;
@@ -44,7 +45,15 @@ async function sendWrite(
   command: Document,
   { expected = [], ...options }: WriteOptions,
 ): Promise<WriteReply> {
-  const { n, nModified, writeErrors = [] } = await db.command(command, options);
+  const {
+    n,
+    nModified,
+    writeErrors = [],
+  } = await db.command(command, {
+    ...options,
+    // A refusal quotes the document.
+    enableUtf8Validation: false,
+  });
   const failure = (writeErrors as WriteError[]).find(({ code }) => !expected.includes(code));
   if (failure) throw new MongoServerError(failure);
   return { n, nModified, writeErrors };
@@ -76,19 +85,36 @@ async function insertKeepingTimestamps(
   return reply;
 }
 
+/** One malformed document fails a whole insert before any is stored. Halving finds it. */
+async function insertHalves(db: Db, command: Document, options: WriteOptions): Promise<WriteReply> {
+  const documents = command.documents as RawValue[];
+  const half = documents.length >> 1;
+  const first = await runWrite(db, { ...command, documents: documents.slice(0, half) }, options);
+  const second = await runWrite(db, { ...command, documents: documents.slice(half) }, options);
+  const later = second.writeErrors.map((error) => ({ ...error, index: error.index + half }));
+  return { n: first.n + second.n, writeErrors: [...first.writeErrors, ...later] };
+}
+
 /**
  * A write command reports failures in a reply that says ok. This throws all but `expected`.
  * The documents of an `insertCommand` are stored exactly as they are.
  */
-export function runWrite(
+export async function runWrite(
   db: Db,
   command: Document,
   options: WriteOptions = {},
 ): Promise<WriteReply> {
   const documents = ((command.documents ?? []) as RawValue[]).map(({ bytes }) => bytes);
-  return documents.some(hasEmptyTimestamp)
-    ? insertKeepingTimestamps(db, command, documents, options)
-    : sendWrite(db, command, options);
+  try {
+    return await (documents.some(hasEmptyTimestamp)
+      ? insertKeepingTimestamps(db, command, documents, options)
+      : sendWrite(db, command, options));
+  } catch (error) {
+    const { code, errmsg } = error as WriteError;
+    if (!MALFORMED.includes(code) || !options.expected?.includes(code)) throw error;
+    if (documents.length > 1) return insertHalves(db, command, options);
+    return { n: 0, writeErrors: [{ index: 0, code, errmsg }] };
+  }
 }
 
 export function insertCommand({ name, uuid }: CollectionRef, documents: Uint8Array[]): Document {

@@ -2,7 +2,7 @@ import type { Db, Document } from 'mongodb';
 import { MAJORITY, PLAIN_BSON, type CollectionRef } from './database.js';
 import { readExact } from './exact.js';
 import { withoutFence } from './fence.js';
-import { permissive, SIMPLE_COLLATION, type Index } from './indexes.js';
+import { permissive, SIMPLE_COLLATION, standIn, type Index } from './indexes.js';
 import { requireCollection, type ListedCollection } from './members.js';
 import type { Server } from './server.js';
 import { readSharding, shardCollection, type Sharding } from './sharding.js';
@@ -110,8 +110,12 @@ export function uncapped(definition: Definition): Definition {
   return { ...definition, options };
 }
 
-/** For a collection that must take any document, and keep it. */
-export function acceptingAll({ options, indexes }: Definition): Definition {
+/** For a collection that must take duplicates and invalid documents, and keep them. */
+export function acceptingAll({ options, indexes }: Definition, unindexable = false): Definition {
   const { collation, storageEngine } = options;
-  return { options: { collation, storageEngine }, indexes: indexes.map(permissive) };
+  const lenient = indexes.map(permissive);
+  return {
+    options: { collation, storageEngine },
+    indexes: unindexable ? lenient.map(standIn) : lenient,
+  };
 }

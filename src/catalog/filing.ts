@@ -1,15 +1,18 @@
 import { freeName, UNFILED } from '../calendar/names.js';
 import { contains, overlaps, type Calendar, type Period, type Range } from '../calendar/period.js';
+import { RotateError } from '../errors.js';
 import { readBlueprint } from './blueprint.js';
 import {
   acceptingAll,
   BARE,
   completeCollection,
   createWithOptions,
+  listIndexes,
   uncapped,
   type Definition,
 } from './definition.js';
 import { heldPeriods } from './holds.js';
+import { takesAnyValue } from './indexes.js';
 import { listMembers, type ListedCollection, type Member, type Members } from './members.js';
 import { isRotating, type AnySeries } from './series.js';
 import { tolerate } from './server-errors.js';
@@ -52,19 +55,39 @@ export class Filing {
     );
   }
 
-  /** A new archive part that rejects nothing. */
-  async lenientPart(period: Period): Promise<ListedCollection> {
-    return this.#provide(undefined, this.#freeName(period.key), acceptingAll);
+  /** A new archive part with no rules. With `unindexable`, its indexes take any value too. */
+  async lenientPart(period: Period, unindexable = true): Promise<ListedCollection> {
+    return this.#provide(undefined, this.#freeName(period.key), (blueprint) =>
+      acceptingAll(blueprint, unindexable),
+    );
   }
 
-  /** Later parts take the documents whose `_id` the earlier ones already have. */
-  async unfiled(position = 0): Promise<ListedCollection> {
-    return this.#provide(this.members.unfiled[position], this.#freeName(UNFILED), acceptingAll);
+  /**
+   * Later parts take what the earlier ones refuse. A part has the series' indexes, so that reads
+   * work alike there, unless it is made for a document that one of those cannot take.
+   */
+  async unfiled(position = 0, unindexable = position > 0): Promise<ListedCollection> {
+    const { unfiled } = this.members;
+    if (position > 0 && !unfiled[position]) await this.#requireReason(unfiled[position - 1]!);
+    return this.#provide(unfiled[position], this.#freeName(UNFILED), (blueprint) =>
+      acceptingAll(blueprint, unindexable),
+    );
   }
 
   async live(): Promise<ListedCollection> {
     return (
       this.members.live ?? this.#provide(undefined, this.series.name, (definition) => definition)
+    );
+  }
+
+  /** If a part had no reason of its own to refuse a document, parts would be made without end. */
+  async #requireReason({ name, options }: Member): Promise<void> {
+    const { db } = this.series;
+    if (options.validator || (await hasDocuments(db, name))) return;
+    if (!(await listIndexes(db, name)).every(takesAnyValue)) return;
+    throw new RotateError(
+      'FAILED',
+      `"${this.series.name}" has a document that this server will not store again, even in the empty "${name}". Find it with the validate command, and correct or delete it.`,
     );
   }
 

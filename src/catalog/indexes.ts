@@ -55,7 +55,12 @@ export function findIndex(indexes: Index[], asked: Index): Index | undefined {
 export function mergeIndexes(base: Index[], extra: Index[]): Index[] {
   const merged = [...base];
   for (const asked of extra) {
-    const stored = findIndex(merged, asked);
+    // To the server, two of `extra` that differ in being unique or sparse are two indexes.
+    const rivals = merged.filter(
+      ({ unique, sparse }, position) =>
+        position < base.length || (!unique === !asked.unique && !sparse === !asked.sparse),
+    );
+    const stored = findIndex(rivals, asked);
     if (!stored) merged.push(asked);
     else if (!indexSatisfies(stored, asked)) {
       const { prepareUnique, ...kept } = stored;
@@ -72,17 +77,62 @@ export function namedIndexes(indexes: (Document & { key: Document; name?: string
   return indexes.map((index) => ({ ...index, name: index.name ?? defaultIndexName(index.key) }));
 }
 
-export function withTimeIndex(indexes: Index[], path: string): Index[] {
-  const asked = { key: { [path]: 1 }, name: `${path}_1` };
-  const servesRanges = ({ key, partialFilterExpression, sparse, hidden }: Index): boolean =>
-    Object.keys(key)[0] === path &&
-    typeof key[path] === 'number' &&
-    !(partialFilterExpression || sparse || hidden);
-  if (path === '_id' || indexes.some(servesRanges) || findIndex(indexes, asked)) return indexes;
-  return [...indexes, asked];
+/**
+ * An index for the tool's own use, to stand beside `others`. If one of those has its name or its
+ * key, it gets 2 for 1: the server takes that as another key, in the same order.
+ */
+export function indexBeside(others: Index[], key: Record<string, number>): Index {
+  const index = { key, name: defaultIndexName(key) };
+  if (!findIndex(others, index)) return index;
+  const doubled = Object.entries(key).map(([path, way]): [string, number] => [path, way * 2]);
+  return indexBeside(
+    others.filter((other) => other !== findIndex(others, index)),
+    Object.fromEntries(doubled),
+  );
 }
 
-/** The same index, made so that it neither rejects nor deletes a document. */
+/** `indexes`, and one on `key` unless one of them can do its work. */
+export function withIndexOn(indexes: Index[], key: Record<string, number>): Index[] {
+  const serves = ({ key: stored, partialFilterExpression, sparse }: Index): boolean =>
+    !(partialFilterExpression || sparse) &&
+    [1, -1].some((sign) =>
+      Object.entries(key).every(
+        ([path, way], position) =>
+          Object.keys(stored)[position] === path && Math.sign(stored[path]) === sign * way,
+      ),
+    );
+  // A hidden one counts: whoever hid it wants to do without.
+  if (indexes.some(serves)) return indexes;
+  return [...indexes, indexBeside(indexes, key)];
+}
+
+export function withTimeIndex(indexes: Index[], path: string): Index[] {
+  return path === '_id' ? indexes : withIndexOn(indexes, { [path]: 1 });
+}
+
+/** The same index, made so that it neither rejects a duplicate nor deletes a document. */
 export function permissive({ unique, prepareUnique, expireAfterSeconds, ...index }: Index): Index {
   return index;
+}
+
+const NO_LANGUAGE = 'mongo_rotate_language';
+
+/** Only a plain index on one field, with no array position in its path, has keys for any value. */
+export function takesAnyValue(index: Index): boolean {
+  if (isText(index)) return index.language_override === NO_LANGUAGE;
+  const [[path, kind], ...others] = Object.entries(index.key) as [[string, unknown]];
+  return others.length === 0 && typeof kind === 'number' && !/\.\d+(\.|$)/.test(path);
+}
+
+/**
+ * What takes the place of an index that could refuse a document. A text index still serves
+ * `$text`, in its default language. Any other keeps only its name, so that it can be hinted.
+ */
+export function standIn(index: Index, position: number): Index {
+  if (takesAnyValue(index)) return index;
+  if (!isText(index)) return { key: { [`mongo_rotate_${position}`]: 1 }, name: index.name };
+  const key = Object.entries(index.key).filter(
+    ([path, kind]) => kind === 'text' || path === '_ftsx',
+  );
+  return { ...index, key: Object.fromEntries(key), language_override: NO_LANGUAGE };
 }

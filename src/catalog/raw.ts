@@ -55,6 +55,15 @@ export function rawId(document: Uint8Array): RawValue {
   return rawFields(document).get('_id')!;
 }
 
+export function withoutId(document: Uint8Array): RawValue {
+  const { bytes } = rawId(document);
+  const at = bytes.byteOffset - document.byteOffset;
+  // The value follows its type and "_id\0".
+  const rest = Buffer.concat([document.subarray(0, at - 5), document.subarray(at + bytes.length)]);
+  rest.writeInt32LE(rest.length);
+  return new RawValue(rest);
+}
+
 /** The whole documents at the start of `bytes`, and the unfinished one after them. */
 export function splitDocuments(bytes: Buffer): { documents: Buffer[]; rest: Buffer } {
   const documents: Buffer[] = [];

@@ -19,6 +19,7 @@ export const SERVER_CODES = {
   IndexKeySpecsConflict: 86,
   ConflictingOperationInProgress: 117,
   DocumentValidationFailure: 121,
+  ReadConcernMajorityNotEnabled: 148,
   QueryPlanKilled: 175,
   SnapshotTooOld: 239,
   SnapshotUnavailable: 246,
@@ -33,8 +34,32 @@ export const SERVER_CODES = {
   UnknownField: 40415,
 } as const;
 
-/** The ways in which a collection refuses a sound document. */
-export const REJECTIONS = [SERVER_CODES.DuplicateKey, SERVER_CODES.DocumentValidationFailure];
+/** A collection's own rules: a unique index, and its validator. */
+export const BROKEN_RULES: number[] = [
+  SERVER_CODES.DuplicateKey,
+  SERVER_CODES.DocumentValidationFailure,
+];
+
+/** Overflow, InvalidBSON and NonConformantBSON, for which a server may not even read the command. */
+export const MALFORMED = [15, 22, 378];
+
+/** Every way in which an insert refuses one document, and would take others. */
+export const REJECTIONS = [
+  BROKEN_RULES,
+  MALFORMED,
+  // BadValue, a $ field, an invalid _id, too large, an _id too large for a clustered collection.
+  [2, 52, 53, 10334, 5894900],
+  // An array as a shard key, parallel arrays, no keys to be had, an ambiguous path, a hashed array.
+  [61, 171, 201, 16746, 16766],
+  // Coordinates that a 2d or 2dsphere index cannot take.
+  [13026, 13027, 13067, 13068, 13654, 16433, 16754, 16755, 16756, 16804],
+  // A language that a text index does not know.
+  [17261, 17262],
+].flat();
+
+export function isRejection(error: unknown): boolean {
+  return REJECTIONS.includes(Number((error as Partial<MongoServerError>).code));
+}
 
 // What a member answers while it shuts down, steps down or cannot reach another.
 const FAILOVER_CODES = new Set([6, 7, 89, 91, 133, 189, 9001, 10107, 11600, 11602, 13435, 13436]);

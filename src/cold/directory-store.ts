@@ -24,6 +24,7 @@ import { splitDocuments } from '../catalog/raw.js';
 import type { Series } from '../catalog/series.js';
 import { messageOf, RotateError } from '../errors.js';
 import type { Batches } from './contents.js';
+import { readLedger } from './ledger.js';
 import { readManifest, sha256, writeManifest, type Manifest } from './manifest.js';
 import type { Slot, Store } from './store.js';
 
@@ -33,6 +34,17 @@ const MANIFEST = '.manifest.json';
 /** In the order in which they are moved into place. */
 const FILES = [DATA, METADATA, MANIFEST];
 const STAGED = '.partial';
+
+/** With the longest ending, this makes the 255 bytes that a file name may have. */
+const LONGEST_STEM = 238;
+const SHORTENED = /^.{208}%24[\w-]{27}$/;
+
+/** A long name is cut as mongodump cuts it, so mongorestore takes the real one from the metadata. */
+function stemOf(name: string): string {
+  const stem = encodeURIComponent(name);
+  if (stem.length <= LONGEST_STEM) return stem;
+  return `${stem.slice(0, 208)}%24${createHash('sha1').update(name).digest('base64url')}`;
+}
 
 const compress = promisify(gzip);
 const CHUNK_BYTES = 2 ** 20;
@@ -69,7 +81,7 @@ class DirectorySlot implements Slot {
     private readonly folder: string,
     readonly name: string,
   ) {
-    this.#stem = encodeURIComponent(name);
+    this.#stem = stemOf(name);
     this.location = this.#path(DATA);
   }
 
@@ -132,7 +144,7 @@ class DirectorySlot implements Slot {
       await this.#stage(MANIFEST, [Buffer.from(writeManifest({ ...describe(), sha256: sums }))]);
       await claim.renew();
       if (await this.isTaken()) throw new Error('another export has appeared there');
-      for (const file of FILES) await rename(this.#path(file + STAGED), this.#path(file));
+      for (const file of FILES) await rename(this.#stagedPath(file), this.#path(file));
       await Promise.all([this.folder, dirname(this.folder)].map(syncFolder));
     } catch (error) {
       // After a lost lease, the staged files may be its next holder's.
@@ -147,7 +159,7 @@ class DirectorySlot implements Slot {
   }
 
   async #removeStaged(): Promise<void> {
-    for (const file of FILES) await rm(this.#path(file + STAGED), { force: true });
+    for (const file of FILES) await rm(this.#stagedPath(file), { force: true });
   }
 
   /** Writes and syncs a file under a name that mongorestore passes over. Returns its SHA-256. */
@@ -167,7 +179,7 @@ class DirectorySlot implements Slot {
     }
     await pipeline(
       hashed,
-      createWriteStream(this.#path(file + STAGED), { flags: 'wx', mode: 0o600, flush: true }),
+      createWriteStream(this.#stagedPath(file), { flags: 'wx', mode: 0o600, flush: true }),
     );
     return hash.digest('hex');
   }
@@ -176,6 +188,11 @@ class DirectorySlot implements Slot {
     if (manifest.sha256?.[this.#stem + file] !== sum) {
       throw new Error(`the SHA-256 of ${this.#stem + file} is not the one in its manifest`);
     }
+  }
+
+  #stagedPath(file: string): string {
+    const fits = this.#stem.length + STAGED.length <= LONGEST_STEM;
+    return join(this.folder, (fits ? this.#stem : sha256(this.name)) + file + STAGED);
   }
 
   #path(file: string): string {
@@ -195,7 +212,18 @@ export async function checkDirectory(directory: string, writable: boolean): Prom
   }
 }
 
-export async function openDirectoryStore({ db }: Series, directory: string): Promise<Store> {
+async function nameOf(folder: string, stem: string): Promise<string> {
+  if (!SHORTENED.test(stem)) return unescape(stem);
+  // A damaged export of another series must not stand in the way of this one.
+  return readFile(join(folder, stem + MANIFEST), 'utf8')
+    .then((text) => readManifest(text).collection)
+    .catch(() => stem);
+}
+
+export async function openDirectoryStore(
+  { db, name: series }: Series,
+  directory: string,
+): Promise<Store> {
   await checkDirectory(directory, false);
   const folder = resolve(directory, db.databaseName);
   return {
@@ -205,7 +233,12 @@ export async function openDirectoryStore({ db }: Series, directory: string): Pro
       const stems = files.flatMap((name) =>
         FILES.filter((file) => name.endsWith(file)).map((file) => name.slice(0, -file.length)),
       );
-      return [...new Set(stems)].map((stem) => unescape(stem));
+      const recorded = (await readLedger(db, series)).map(({ _id }) => _id);
+      const known = new Map(recorded.map((name) => [stemOf(name), name]));
+      const names = [];
+      for (const stem of new Set(stems))
+        names.push(known.get(stem) ?? (await nameOf(folder, stem)));
+      return names;
     },
   };
 }

@@ -10,7 +10,7 @@ import { Filing, openRange } from '../catalog/filing.js';
 import type { Member } from '../catalog/members.js';
 import { rawId, type RawValue } from '../catalog/raw.js';
 import { isRotating, type AnySeries } from '../catalog/series.js';
-import { SERVER_CODES } from '../catalog/server-errors.js';
+import { REJECTIONS } from '../catalog/server-errors.js';
 import { readState, type SeriesState } from '../catalog/state.js';
 import { hasDocuments } from '../catalog/stats.js';
 import type { Entry } from './entries.js';
@@ -28,22 +28,6 @@ const ID_TIME = new TimeField('_id');
 const VARYING_TYPES = [0x01, 0x03, 0x12];
 const INSERT_DOCUMENTS = 5000;
 const INSERTS_AT_ONCE = 2;
-/** What the server says of a document, rather than of itself: BadValue, InvalidIdField and the like. */
-const DOCUMENT_FAULTS = [
-  2,
-  15,
-  52,
-  53,
-  61,
-  171,
-  16755,
-  16766,
-  17261,
-  17262,
-  10334,
-  SERVER_CODES.DuplicateKey,
-  SERVER_CODES.DocumentValidationFailure,
-];
 
 function spanOf(entries: Entry[]): Range {
   const span = { start: Infinity, end: -Infinity };
@@ -55,7 +39,8 @@ function spanOf(entries: Entry[]): Range {
   return span;
 }
 
-const decoded = (bytes: Uint8Array): Document => BSON.deserialize(bytes, { bsonRegExp: true });
+const decoded = (bytes: Uint8Array): Document =>
+  BSON.deserialize(bytes, { bsonRegExp: true, validation: { utf8: false } });
 
 /** 20 is the same as 20.0 here, and key order is ignored: release 0.1.0 stored lines without either. */
 function isSameDocument(stored: Buffer, line: Uint8Array): boolean {
@@ -197,7 +182,7 @@ export class Sink {
       ordered: false,
       ...(w !== undefined && { writeConcern: { w } }),
     };
-    const { writeErrors } = await runWrite(this.series.db, command, { expected: DOCUMENT_FAULTS });
+    const { writeErrors } = await runWrite(this.series.db, command, { expected: REJECTIONS });
     this.tally.added(target.name, entries.length - writeErrors.length, period);
     const reasons = new Map(writeErrors.map(({ index, errmsg }) => [entries[index]!, errmsg]));
     // Another import of the same file may have got there first.

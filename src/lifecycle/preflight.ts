@@ -1,52 +1,88 @@
 import type { Db, Document } from 'mongodb';
-import { isObjectId } from '../calendar/time-field.js';
 import { listMembers, type SeriesShape } from '../catalog/members.js';
 import type { AnySeries } from '../catalog/series.js';
 import { STATE } from '../catalog/state.js';
 import { RotateError } from '../errors.js';
 
 const SAMPLE_SIZE = 100;
+const MOST_PATHS = 100;
+const DEEPEST_PATH = 5;
 
-function* datePaths(document: Document, prefix = ''): Generator<string> {
-  for (const [name, value] of Object.entries(document)) {
-    if (value instanceof Date) yield prefix + name;
-    else if (value?.constructor === Object) yield* datePaths(value, `${prefix}${name}.`);
-  }
+type Sampled = SeriesShape & { db: Db; config?: { policy: string } };
+
+const hasType = (value: string, type: string): Document => ({ $eq: [{ $type: value }, type] });
+
+/** An expression for the paths of the dates in `document`. */
+function datePaths(document: string, prefix: string[] = [], depth = 1): Document {
+  const [name, value] = [`$$field${depth}.k`, `$$field${depth}.v`];
+  const within = depth < DEEPEST_PATH ? datePaths(value, [...prefix, name, '.'], depth + 1) : [];
+  const branches = [
+    { case: hasType(value, 'date'), then: [{ $concat: [...prefix, name] }] },
+    { case: hasType(value, 'object'), then: within },
+  ];
+  const paths = { $switch: { branches, default: [] } };
+  const input = { $map: { input: { $objectToArray: document }, as: `field${depth}`, in: paths } };
+  return { $reduce: { input, initialValue: [], in: { $concatArrays: ['$$value', '$$this'] } } };
 }
 
-/** Throws if most documents lack the time field. Returns whether there were any to look at. */
-export async function sampleTimeField(series: SeriesShape & { db: Db }): Promise<boolean> {
+/** The value of `expression` for each of some documents, which stay on the server. */
+async function sample<T>(db: Db, sources: string[], expression: Document): Promise<T[]> {
+  const pipeline = [
+    { $sample: { size: SAMPLE_SIZE } },
+    { $project: { _id: 0, value: expression } },
+  ];
+  const samples = await Promise.all(
+    sources.map((source) =>
+      db.collection(source).aggregate(pipeline, { enableUtf8Validation: false }).toArray(),
+    ),
+  );
+  return samples.flat().map(({ value }) => value as T);
+}
+
+async function adviseField(db: Db, sources: string[]): Promise<string> {
+  const documents = await sample<string[]>(db, sources, {
+    $concatArrays: [
+      { $slice: [datePaths('$$ROOT'), MOST_PATHS] },
+      { $cond: [hasType('$_id', 'objectId'), ['_id'], []] },
+    ],
+  });
+  const counts = new Map<string, number>();
+  for (const path of documents.flat()) counts.set(path, (counts.get(path) ?? 0) + 1);
+  const usable = [...counts]
+    .filter(([, count]) => count * 2 >= documents.length)
+    .map(([path]) => `"${path}"`);
+  return usable.length > 0
+    ? `Set timeField (or --time-field) to ${usable.join(' or ')}.`
+    : 'No field would do: store the time as a BSON Date, or use an ObjectId as _id.';
+}
+
+/** A TTL may be on a field that few documents have, or on an array of dates. */
+async function checkTtlField({ db, name, time }: Sampled, types: string[]): Promise<boolean> {
+  if (types.includes('date')) return true;
+  const collection = db.collection(name);
+  const has = async (condition: Document): Promise<boolean> =>
+    (await collection.countDocuments({ [time.path]: condition }, { limit: 1 })) > 0;
+  if (types.every((type) => type === 'missing' || type === 'null')) return false;
+  if (await has({ $type: 'date' })) return true;
+  if (!(await has({ $nin: [null, []] }))) return false;
+  throw new RotateError(
+    'CONFIG',
+    `timeField "${time.path}" is never a Date in "${name}", so nothing would expire. Store it as a BSON Date, or correct timeField.`,
+  );
+}
+
+/** Throws if most documents lack the time field. Returns whether any bore it out. */
+export async function sampleTimeField(series: Sampled): Promise<boolean> {
   const { db, name, time } = series;
   const { live, archives } = await listMembers(db, series);
   const sources = [live, archives.at(-1)].flatMap((member) => member?.name ?? []);
-  const samples = await Promise.all(
-    sources.map((source) =>
-      db
-        .collection(source)
-        .aggregate([{ $sample: { size: SAMPLE_SIZE } }])
-        .toArray(),
-    ),
-  );
-  const sample = samples.flat();
-  const most = (documents: Document[]): boolean => documents.length * 2 >= sample.length;
-  const dated = sample.filter((document) => time.instantOf(time.valueIn(document)) !== undefined);
-  if (most(dated)) return sample.length > 0;
-
-  const paths = sample.flatMap((document) => [
-    ...datePaths(document),
-    ...(isObjectId(document._id) ? ['_id'] : []),
-  ]);
-  const counts = new Map<string, number>();
-  for (const path of paths) counts.set(path, (counts.get(path) ?? 0) + 1);
-  const usable = [...counts]
-    .filter(([, count]) => count * 2 >= sample.length)
-    .map(([path]) => `"${path}"`);
+  const types = await sample<string>(db, sources, { $type: `$${time.path}` });
+  if (series.config?.policy === 'ttl') return checkTtlField(series, types);
+  const dated = types.filter((type) => type === (time.isId ? 'objectId' : 'date')).length;
+  if (dated * 2 >= types.length) return types.length > 0;
   throw new RotateError(
     'CONFIG',
-    `timeField "${time.path}" is ${time.isId ? 'an ObjectId' : 'a Date'} in only ${dated.length} of ${sample.length} sampled documents of "${name}". ` +
-      (usable.length > 0
-        ? `Set timeField (or --time-field) to ${usable.join(' or ')}.`
-        : 'No field would do: store the time as a BSON Date, or use an ObjectId as _id.'),
+    `timeField "${time.path}" is ${time.isId ? 'an ObjectId' : 'a Date'} in only ${dated} of ${types.length} sampled documents of "${name}". ${await adviseField(db, sources)}`,
   );
 }
 

@@ -46,7 +46,7 @@ export class KeepLastCollection<T extends Document = Document> {
     if (!this.#isIndexed) {
       await this.#collection
         .createIndexes([keepLastIndex(rule)])
-        .catch(tolerate('IndexOptionsConflict'));
+        .catch(tolerate('IndexOptionsConflict', 'IndexKeySpecsConflict'));
       this.#isIndexed = true;
     }
     const result = await this.#collection.insertOne(document, options);

@@ -1,6 +1,7 @@
 import type { AggregationCursor, Document } from 'mongodb';
 import { createCollection } from '../catalog/definition.js';
-import { mergeIndexes, namedIndexes, type Index } from '../catalog/indexes.js';
+import { namedIndexes, withIndexOn, type Index } from '../catalog/indexes.js';
+import { rawId } from '../catalog/raw.js';
 import type { Series } from '../catalog/series.js';
 import type { Settings } from '../catalog/state.js';
 import type { KeepLastConfig } from '../config/schema.js';
@@ -34,11 +35,16 @@ function ruleOf({ config, time }: KeepLastSeries): KeepLastRule {
   return { by: config.by, keep: config.keep, timeField: time.path };
 }
 
-function indexesOf(series: KeepLastSeries): Index[] {
-  return mergeIndexes(namedIndexes(series.config.indexes), [keepLastIndex(ruleOf(series))]);
+function indexesOf(series: KeepLastSeries, present: Index[] = []): Index[] {
+  const wanted = [...present, ...namedIndexes(series.config.indexes)];
+  return withIndexOn(wanted, keepLastIndex(ruleOf(series)).key).slice(present.length);
 }
 
-function crowdedKeys(series: KeepLastSeries, then: Document[] = []): AggregationCursor<Document> {
+function crowdedKeys(
+  series: KeepLastSeries,
+  then: Document[] = [],
+  raw = false,
+): AggregationCursor<Document> {
   const { by, keep } = series.config;
   return series.db
     .collection(series.name)
@@ -49,7 +55,7 @@ function crowdedKeys(series: KeepLastSeries, then: Document[] = []): Aggregation
         { $match: { count: { $gt: keep } } },
         ...then,
       ],
-      { allowDiskUse: true },
+      { allowDiskUse: true, raw },
     );
 }
 
@@ -64,7 +70,8 @@ export async function countSurplus(series: KeepLastSeries): Promise<Surplus> {
 async function trim(series: KeepLastSeries): Promise<string> {
   const collection = series.db.collection(series.name);
   let done = 0;
-  for await (const { _id: key } of crowdedKeys(series)) {
+  for await (const row of crowdedKeys(series, [], true)) {
+    const key = rawId(row as Buffer);
     for (let deleted = 1; deleted > 0; done += deleted) {
       series.signal?.throwIfAborted();
       deleted = await trimBatch(collection, ruleOf(series), key);
@@ -109,7 +116,7 @@ function planKeepLast(
   }
   const { steps, attention } = planIndexes(
     facts.collection,
-    indexesOf(series),
+    indexesOf(series, facts.collection.definition.indexes),
     state.refusedIndexes,
   );
   plan.steps.push(...steps);

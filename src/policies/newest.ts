@@ -1,5 +1,7 @@
 import type { Collection, Document } from 'mongodb';
+import { commandSized } from '../catalog/bulk.js';
 import { defaultIndexName, type Index } from '../catalog/indexes.js';
+import { rawId } from '../catalog/raw.js';
 
 export interface KeepLastRule {
   by: string;
@@ -43,13 +45,13 @@ export async function trimBatch(
       limit: TRIM_BATCH,
       projection: { _id: 1 },
       readPreference: 'primary',
+      // Decoding would alter some ids, such as a string that is not UTF-8.
+      raw: true,
     })
     .toArray();
-  if (surplus.length === 0) return 0;
-  const ids = surplus.map(({ _id }) => _id);
-  const { deletedCount } = await collection.deleteMany({
-    _id: { $in: ids },
-    ...ofKey,
-  });
-  return deletedCount;
+  const ids = surplus.map((row) => rawId(row as unknown as Buffer));
+  let deleted = 0;
+  for (const group of commandSized(ids, ({ bytes }) => bytes.length))
+    deleted += (await collection.deleteMany({ _id: { $in: group }, ...ofKey })).deletedCount;
+  return deleted;
 }

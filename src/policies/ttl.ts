@@ -1,11 +1,10 @@
 import { ALL_TIME } from '../calendar/time-field.js';
 import type { CollectionRef } from '../catalog/database.js';
 import { createCollection, createIndexes } from '../catalog/definition.js';
-import { namedIndexes, type Index } from '../catalog/indexes.js';
+import { indexBeside, namedIndexes, type Index } from '../catalog/indexes.js';
 import type { Series } from '../catalog/series.js';
 import { requirePrivileges } from '../catalog/server.js';
 import type { Settings } from '../catalog/state.js';
-import { edgeTime } from '../catalog/stats.js';
 import { setTtl } from '../catalog/ttl.js';
 import type { TtlConfig } from '../config/schema.js';
 import {
@@ -27,11 +26,7 @@ type TtlStep =
   | RecordStep
   | MendStep
   | (Step & { action: 'create' })
-  | (Step & { action: 'expire'; target: CollectionRef; existing?: string });
-
-function ttlIndex({ timeField, expireAfter }: TtlConfig): Index {
-  return { key: { [timeField]: 1 }, name: `${timeField}_1`, expireAfterSeconds: expireAfter };
-}
+  | (Step & { action: 'expire'; target: CollectionRef; index: Index; exists: boolean });
 
 /** The index that does the expiring, or one that could be made to. */
 function findTimeIndex(
@@ -56,9 +51,9 @@ async function countDoomed(
   if (!facts.collection || present <= config.expireAfter) return 0;
   const ago = (seconds: number): Date =>
     new Date(Math.max(ALL_TIME.start, facts.now - seconds * 1000));
-  return db
-    .collection(name)
-    .countDocuments({ [config.timeField]: { $gte: ago(present), $lt: ago(config.expireAfter) } });
+  return db.collection(name).countDocuments({
+    [config.timeField]: { $lt: ago(config.expireAfter), $not: { $lt: ago(present) } },
+  });
 }
 
 function planTtl(
@@ -77,6 +72,7 @@ function planTtl(
     return plan;
   }
   const index = findTimeIndex(config, facts);
+  const others = [...facts.collection.definition.indexes, ...namedIndexes(config.indexes)];
   if (index?.expireAfterSeconds !== expireAfter) {
     if (doomed > 0 && !request.yes)
       plan.attention.push(awaitingConfirmation(collection, `An ${expiry}`, doomed));
@@ -86,7 +82,8 @@ function planTtl(
         collection,
         reason: `set an ${expiry}`,
         target: facts.collection,
-        existing: index?.name,
+        index: index ?? indexBeside(others, { [config.timeField]: 1 }),
+        exists: Boolean(index),
       });
   }
   const mending = planIndexes(
@@ -118,9 +115,12 @@ export function ttlLane(series: Series<TtlConfig>, settings: Settings): Lane<Ttl
             indexes: namedIndexes(config.indexes),
           }));
         case 'expire':
-          if (!step.existing) return createIndexes(db, step.target, [ttlIndex(config)], server);
+          if (!step.exists) {
+            const index = { ...step.index, expireAfterSeconds: config.expireAfter };
+            return createIndexes(db, step.target, [index], server);
+          }
           requirePrivileges(server, db.databaseName, ['collMod']);
-          return setTtl(db, step.target, step.existing, config.expireAfter);
+          return setTtl(db, step.target, step.index.name, config.expireAfter);
         case 'mend':
           return mend(series, step, claim);
         default:
@@ -143,10 +143,19 @@ export async function ttlStatus(
   now: number,
 ): Promise<TtlStatus> {
   const cutoff = now - config.expireAfter * 1000;
-  const [oldest = cutoff, undated] = await Promise.all([
-    edgeTime(db, name, time, { start: ALL_TIME.start, end: cutoff }, 1),
-    db.collection(name).countDocuments({ [time.path]: { $not: { $type: 'date' } } }),
+  const collection = db.collection(name);
+  const [due, undated] = await Promise.all([
+    collection.findOne(time.between({ start: ALL_TIME.start, end: cutoff }), {
+      sort: { [time.path]: 1 },
+      projection: { _id: 0, dates: [`$${time.path}`] },
+      enableUtf8Validation: false,
+    }),
+    collection.countDocuments({ [time.path]: { $not: { $type: 'date' } } }),
   ]);
+  // Of an array of dates, MongoDB goes by the earliest.
+  const oldest = ((due?.dates ?? []) as unknown[])
+    .flat(Infinity)
+    .reduce<number>((least, date) => Math.min(least, time.instantOf(date) ?? least), cutoff);
   return {
     expireAfterSeconds: config.expireAfter,
     lagSeconds: Math.round((cutoff - oldest) / 1000),

@@ -6,7 +6,7 @@ import { MOVE_NOTICE_MS, type Claim } from '../../catalog/claims.js';
 import { MAJORITY, type CollectionRef } from '../../catalog/database.js';
 import { RawValue } from '../../catalog/raw.js';
 import type { AnySeries } from '../../catalog/series.js';
-import { hasCode } from '../../catalog/server-errors.js';
+import { hasCode, isRejection } from '../../catalog/server-errors.js';
 import { changeLayout } from '../../catalog/view.js';
 import { finishRecordedMove, moveRecorded, type Moved } from './recorded-move.js';
 
@@ -57,12 +57,14 @@ async function moveDocuments(
       return await moveInTransaction(db, turn, session, from, to, ids);
     } catch (error) {
       // One rejected document undoes a whole transaction; the recorded move sorts them out at once.
-      const needsSorting = hasCode(error, 'DuplicateKey', 'DocumentValidationFailure');
+      const needsSorting = isRejection(error);
       const unfit = hasCode(
         error,
         'OperationNotSupportedInTransaction',
         'IllegalOperation',
         'TransactionTooLargeForCache',
+        // A shard with an arbiter cannot take part in a transaction across shards.
+        'ReadConcernMajorityNotEnabled',
       );
       if (!(needsSorting || unfit || error instanceof AmbiguousIds)) throw error;
     }
@@ -90,7 +92,16 @@ export function withMover(series: AnySeries, work: (move: Move) => Promise<void>
     const { session, id } = startRecordedSession(series.db);
     try {
       await Promise.all([turn.update({ $set: { mover: id } }), sleep(MOVE_NOTICE_MS)]);
-      await work((from, to, ids) => moveDocuments(series, turn, session, from, to, ids));
+      await work(async (from, to, ids) => {
+        const all: Moved = { count: 0, rejected: [] };
+        for (const group of commandSized(ids, ({ bytes }) => bytes.length)) {
+          const moved = await moveDocuments(series, turn, session, from, to, group);
+          all.count += moved.count;
+          all.rejected.push(...moved.rejected);
+          all.unindexable ||= moved.unindexable;
+        }
+        return all;
+      });
       await turn.update({ $unset: { mover: true } });
     } finally {
       await session.endSession();

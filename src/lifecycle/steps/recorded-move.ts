@@ -4,23 +4,28 @@ import { type Claim } from '../../catalog/claims.js';
 import { MAJORITY, type CollectionRef } from '../../catalog/database.js';
 import { hasEmptyTimestamp, timestampRepair } from '../../catalog/empty-timestamps.js';
 import { findCollection } from '../../catalog/members.js';
-import { rawFields, rawId, RawValue } from '../../catalog/raw.js';
-import { REJECTIONS } from '../../catalog/server-errors.js';
+import { rawFields, rawId, withoutId, type RawValue } from '../../catalog/raw.js';
+import { BROKEN_RULES, REJECTIONS } from '../../catalog/server-errors.js';
 
 export interface Moved {
   count: number;
   /** The ids that the target would not take. Their documents are still in the source. */
   rejected: RawValue[];
+  /** Some were refused for what they hold, such as a value that an index cannot take. */
+  unindexable?: boolean;
 }
 
 /** Deletes each document only if it still is what was read. Returns how many were. */
 async function deleteUnchanged(db: Db, from: CollectionRef, documents: Buffer[]): Promise<number> {
   let deleted = 0;
-  for (const group of commandSized(documents, ({ length }) => length * 2)) {
+  for (const group of commandSized(documents, ({ length }) => length + 128)) {
     const deletes = group.map((bytes) => ({
       q: {
         _id: { $eq: rawId(bytes) },
-        $expr: { $eq: ['$$ROOT', { $literal: new RawValue(bytes) }] },
+        // The largest documents leave no room in a command to give their _id twice.
+        $expr: {
+          $eq: [{ $unsetField: { field: '_id', input: '$$ROOT' } }, { $literal: withoutId(bytes) }],
+        },
       },
       limit: 0,
     }));
@@ -70,6 +75,7 @@ export async function moveRecorded(
       );
     }
     moved.count += deleted;
+    moved.unindexable ||= writeErrors.some(({ code }) => !BROKEN_RULES.includes(code));
     moved.rejected.push(...[...failed].map(rawId));
   }
   await turn.update({ $unset: { batch: true }, $inc: { version: 1 } });
