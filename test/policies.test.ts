@@ -89,8 +89,12 @@ test('a conversion to capped gets its indexes back, even after a failure in betw
   const before = await definitionOf(db, 'c');
   const rotator = rotatorOf(db, { policy: 'capped', size: '50KB', max: 70 });
   expect(await rotator.runOnce()).toMatchObject(waitsFor(51));
-  await failCommands(db, { times: 1 }, { failCommands: ['createIndexes'], errorCode: 8 });
+  const stopFailing = await failCommands(db, 'alwaysOn', {
+    failCommands: ['createIndexes'],
+    errorCode: 8,
+  });
   await expect(rotator.prune({ yes: true })).rejects.toThrow();
+  await stopFailing();
   await rotator.runOnce();
   expect(await definitionOf(db, 'c')).toEqual({
     ...before,
