@@ -43,6 +43,15 @@ export const MOVE_NOTICE_MS = 30;
 
 export const OWNER = `${hostname()}:${process.pid}`;
 
+export interface ClaimOptions {
+  /** In place of a majority, for a holder that notices a failover by itself. */
+  writeConcern?: { w: 1 };
+  /** How long to wait for the turn, if that is less than usual. */
+  patienceMs?: number;
+}
+
+type Claimant = { db: Db; name: string; signal?: AbortSignal };
+
 export class Claim {
   readonly #token = randomUUID();
   #writing = 0;
@@ -53,6 +62,7 @@ export class Claim {
     private readonly db: Db,
     private readonly series: string,
     private readonly kind: ClaimKind,
+    private readonly options: ClaimOptions = {},
   ) {}
 
   /** Changes the state, unless the claim has been lost. */
@@ -99,9 +109,10 @@ export class Claim {
 
   async waitForTurn(signal?: AbortSignal): Promise<void> {
     const began = performance.now();
+    const patienceMs = Math.min(PATIENCE_MS, this.options.patienceMs ?? Infinity);
     for (let blocker = this.#blocker; blocker; blocker = this.#blocker) {
       const waited = performance.now() - began;
-      if (waited > PATIENCE_MS) {
+      if (waited > patienceMs) {
         throw new RotateError(
           'BUSY',
           `${blocker.owner} is still working on "${this.series}". Try again when it has finished.`,
@@ -129,9 +140,14 @@ export class Claim {
   }
 
   #set(filter: Document, fields: Document, upsert: boolean): Promise<SeriesState | null> {
+    const { writeConcern } = this.options;
     this.#writing++;
     return states(this.db)
-      .findOneAndUpdate(filter, [{ $set: fields }], { upsert, returnDocument: 'after' })
+      .findOneAndUpdate(filter, [{ $set: fields }], {
+        upsert,
+        returnDocument: 'after',
+        ...(writeConcern && { writeConcern }),
+      })
       .finally(() => this.#writing--);
   }
 
@@ -171,11 +187,12 @@ export class Claim {
 }
 
 export async function withClaim<T>(
-  { db, name, signal }: { db: Db; name: string; signal?: AbortSignal },
+  { db, name, signal }: Claimant,
   kind: ClaimKind,
   work: (claim: Claim) => Promise<T>,
+  options?: ClaimOptions,
 ): Promise<T> {
-  const claim = new Claim(db, name, kind);
+  const claim = new Claim(db, name, kind, options);
   // A failed renewal shows at the next update, and a failed release is cured by the expiry.
   const heartbeat = setInterval(() => void claim.keepAlive().catch(() => {}), RENEWAL_MS).unref();
   try {
@@ -190,13 +207,19 @@ export async function withClaim<T>(
 
 /** Runs `work` while no document changes its collection and no rotation takes place. */
 export async function withStillLayout<T>(
-  series: { db: Db; name: string; signal?: AbortSignal },
+  series: Claimant,
   work: (claim: Claim) => Promise<T>,
+  options?: ClaimOptions,
 ): Promise<T> {
-  return withClaim(series, 'edit', (claim) => {
-    if (claim.state.batch) throw halfMovedError(series.name);
-    return work(claim);
-  });
+  return withClaim(
+    series,
+    'edit',
+    (claim) => {
+      if (claim.state.batch) throw halfMovedError(series.name);
+      return work(claim);
+    },
+    options,
+  );
 }
 
 export function halfMovedError(series: string): RotateError {

@@ -4,6 +4,7 @@ import type { TimeField } from '../calendar/time-field.js';
 import { PLAIN_BSON } from './database.js';
 import type { SeriesShape } from './members.js';
 import { tolerate } from './server-errors.js';
+import { union } from './union.js';
 
 export interface Stats {
   documents: number;
@@ -41,13 +42,34 @@ export function readStats(db: Db, name: string): Promise<Stats> {
   return sumStats(db.runCursorCommand(statsCommand(name), PLAIN_BSON));
 }
 
-/** The same totals at a tenth of the cost, but with orphans: enough to notice a change. */
-export async function readSize(db: Db, name: string): Promise<Pick<Stats, 'documents' | 'bytes'>> {
-  const { numObjects, size } = await db.command({
-    dataSize: `${db.databaseName}.${name}`,
-    estimate: true,
-  });
-  return { documents: numObjects, bytes: size };
+type Size = Pick<Stats, 'documents' | 'bytes'>;
+
+/** The totals of several collections in one command, with orphans: enough to notice a change. */
+export async function readSizes(db: Db, names: string[]): Promise<Size[]> {
+  const { name, stages } = union(
+    names.map((name, position) => ({
+      name,
+      stages: [
+        { $collStats: { storageStats: {} } },
+        { $replaceWith: { position, count: '$storageStats.count', size: '$storageStats.size' } },
+      ],
+    })),
+  );
+  const sizes = names.map(() => ({ documents: 0, bytes: 0 }));
+  const rows = await db
+    .collection(name)
+    .aggregate(stages)
+    .toArray()
+    .catch(tolerate('NamespaceNotFound'));
+  for (const { position, count = 0, size = 0 } of rows ?? []) {
+    sizes[position]!.documents += count;
+    sizes[position]!.bytes += size;
+  }
+  return sizes;
+}
+
+export async function readSize(db: Db, name: string): Promise<Size> {
+  return (await readSizes(db, [name]))[0]!;
 }
 
 /** Looks for a document, as the running totals can be wrong after a crash. */

@@ -118,8 +118,9 @@ export class RotatingCollection<T extends Document = Document> {
     options: Pick<ReadOptions, 'comment' | 'maxTimeMS' | 'readPreference' | 'signal'> = {},
   ): Promise<number> {
     return this.#run(
-      options,
-      ['comment', 'maxTimeMS', 'readPreference', 'signal'],
+      // The running totals are always the latest, whatever the client's read concern.
+      { ...options, readConcern: 'local' },
+      ['comment', 'maxTimeMS', 'readConcern', 'readPreference', 'signal'],
       estimatedDocumentCount,
     );
   }

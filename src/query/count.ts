@@ -64,8 +64,8 @@ export async function estimatedDocumentCount(query: Query): Promise<number> {
   query.allowsSnapshot = false;
   const { db } = query.source;
   const counts = await askEachByName(query, {}, async (read, { member }, session) => {
-    const options = { ...PLAIN_BSON, readPreference: query.driverOptions.readPreference, session };
-    const command = (fields: Document): Document => read.command(member, fields, 'local');
+    const options = { ...PLAIN_BSON, readPreference: read.readPreference, session };
+    const command = (fields: Document): Document => read.command(member, fields);
     // The statistics are ten times slower than a count, but tell a shard's documents from its orphans.
     return read.layout.isSharded
       ? (await sumStats(db.runCursorCommand(command(statsCommand(member.name)), options))).documents
@@ -89,6 +89,7 @@ export async function distinct(query: Query, key: string, filter: Document): Pro
     const reply = await query.db.command(command, {
       ...query.driverOptions,
       ...EXACT_BSON,
+      readPreference: read.readPreference,
       session,
     });
     return (reply.values as unknown[]).map(sendable);

@@ -1,7 +1,13 @@
-import { WriteConcern, type Db, type Document, type UpdateOptions } from 'mongodb';
-import { runWrite } from '../catalog/bulk.js';
-import { withStillLayout } from '../catalog/claims.js';
+import {
+  MongoServerError,
+  WriteConcern,
+  type Db,
+  type Document,
+  type UpdateOptions,
+} from 'mongodb';
+import { withStillLayout, type Claim } from '../catalog/claims.js';
 import { hasCode } from '../catalog/server-errors.js';
+import { STATE } from '../catalog/state.js';
 import { pathsOverlap } from '../documents.js';
 import { RotateError } from '../errors.js';
 import { respectHolds } from './held.js';
@@ -9,6 +15,7 @@ import { collationFor, type Layout, type LayoutSource } from './layout.js';
 import { defined, unsupported } from './options.js';
 import { stageName } from './pipeline.js';
 import { targetsOf, type Target } from './targets.js';
+import { TimeLimit } from './time-limit.js';
 
 const SHARED_OPTIONS = [
   'collation',
@@ -32,6 +39,7 @@ export type RotatingDeleteOptions = Pick<UpdateOptions, (typeof SHARED_OPTIONS)[
 export type RotatingUpdateOptions = Pick<UpdateOptions, (typeof UPDATE_OPTIONS)[number]>;
 
 const MOST_RENAMES = 20;
+const ON_PRIMARY = { w: 1 } as const;
 
 /** The paths that an update writes to. An empty path stands for the whole document. */
 function changedPaths(update: Document | Document[]): string[] {
@@ -84,12 +92,25 @@ export async function editAll(
     ignoreUndefined = db.bsonOptions.ignoreUndefined,
   } = options;
   const writeConcern = (w ?? j ?? wtimeout) === undefined ? undefined : defined({ w, j, wtimeout });
-  const began = performance.now();
+  const timeLimit = new TimeLimit({ maxTimeMS });
   const counts = { matched: 0, modified: 0 };
   const done = new Set<string>();
+  // A replica set copies writes in order, so one wait at the end covers them all. Shards do not.
+  let waitsAtEnd = false;
+  let election: string | undefined;
 
-  const timeLeft = (): number | undefined =>
-    maxTimeMS ? Math.max(1, Math.ceil(maxTimeMS - (performance.now() - began))) : undefined;
+  async function write(command: Document): Promise<Document> {
+    timeLimit.signal?.throwIfAborted();
+    const reply = await source.db.command(
+      defined({ ...command, comment, maxTimeMS: timeLimit.left }),
+      { ignoreUndefined },
+    );
+    if (reply.writeErrors?.length) throw new MongoServerError(reply.writeErrors[0]);
+    // A new primary may lack the earlier writes.
+    if (waitsAtEnd && (election ??= String(reply.electionId)) !== String(reply.electionId))
+      throw partlyApplied(source.name, new Error('The primary changed'));
+    return reply;
+  }
 
   async function hasMatch(layout: Layout, { member, filter }: Target): Promise<boolean> {
     const find = {
@@ -102,7 +123,7 @@ export async function editAll(
       projection: { _id: 1 },
       limit: 1,
       singleBatch: true,
-      maxTimeMS: timeLeft(),
+      maxTimeMS: timeLimit.left,
     };
     const { cursor } = await source.db.command(defined(find), { ignoreUndefined });
     return cursor.firstBatch.length > 0;
@@ -140,20 +161,16 @@ export async function editAll(
       const extra = {
         collectionUUID: member.uuid,
         let: options.let,
-        comment,
-        writeConcern,
-        maxTimeMS: timeLeft(),
+        writeConcern: waitsAtEnd ? ON_PRIMARY : writeConcern,
       };
-      const { n, nModified = 0 } = await runWrite(source.db, defined({ ...command, ...extra }), {
-        ignoreUndefined,
-      });
+      const { n, nModified = 0 } = await write({ ...command, ...extra });
       counts.matched += n;
       counts.modified += nModified;
       done.add(member.id);
     }
   }
 
-  await withStillLayout({ db: source.db, name: source.name }, async (claim) => {
+  async function editUnder(claim: Claim): Promise<void> {
     let checked = performance.now();
     const check = async (): Promise<void> => {
       if (performance.now() - checked < 1000) return;
@@ -165,13 +182,25 @@ export async function editAll(
     // This tool's own renames wait for the claim. These tries are for those of another script.
     for (let renames = 0; ; renames++) {
       try {
-        return await editRemaining(check);
+        await editRemaining(check);
+        // A failover may have rolled the claim back.
+        return await check();
       } catch (error) {
         if (update && hasCode(error, 'QueryPlanKilled')) throw partlyApplied(source.name, error);
         if (!hasCode(error, 'CollectionUUIDMismatch', 'QueryPlanKilled')) throw error;
         if (renames === MOST_RENAMES) throw partlyApplied(source.name, error);
       }
     }
+  }
+
+  await timeLimit.count(async () => {
+    waitsAtEnd = w !== 1 && (await source.isReplicaSet());
+    const series = { db: source.db, name: source.name, signal: timeLimit.signal };
+    const patienceMs = (w !== 1 && wtimeout) || undefined;
+    await withStillLayout(series, editUnder, { writeConcern: ON_PRIMARY, patienceMs });
+    // A write that changes nothing waits for all that came before it.
+    const nothing = [{ q: { _id: { $in: [] } }, limit: 0 }];
+    if (waitsAtEnd) await write({ delete: STATE, deletes: nothing, writeConcern });
   });
   return counts;
 }

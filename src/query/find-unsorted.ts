@@ -65,8 +65,9 @@ export function findUnsorted(query: Query, spec: FindSpec): Batches {
   return query.resuming(async function* (read) {
     const { layout } = read;
     const keys = keyedProjection(spec.projection, layout.shape.time);
+    let hasTwins = false;
     const sieveOf = (given: Given): ReturnType<Given['sieve']> => {
-      if (given.isComplete) return given.sieve(keys);
+      if (given.isComplete) return given.sieve(keys, () => (hasTwins = true));
       throw cannotResume(layout.shape.name, 'sorted by time, a cursor of any length can resume');
     };
     // Once documents have moved, any collection may hold some that were given out.
@@ -105,6 +106,12 @@ export function findUnsorted(query: Query, spec: FindSpec): Batches {
         const batch = reply.filter(isNew);
         if (batch.length === 0) continue;
         await read.confirm();
+        // Either may be the one that was given. Hashing contents to tell would slow every stream.
+        if (hasTwins)
+          throw cannotResume(
+            layout.shape.name,
+            'two documents have the same _id and time, which only a sort by time tells apart',
+          );
         version ??= layout.version;
         given.add(batch, keys);
         fromBegun.set(member.id, given);

@@ -36,8 +36,11 @@ export class Given {
     for (const batch of other.#batches) this.#append(batch);
   }
 
-  /** A test that passes over each given document once, and lets all others through. */
-  sieve(keys: KeyedProjection): (document: Document) => boolean {
+  /**
+   * A test that passes over each given document once, and lets all others through.
+   * `onTwin` hears of one that has the `_id` and time of a document that was passed over.
+   */
+  sieve(keys: KeyedProjection, onTwin?: () => void): (document: Document) => boolean {
     const counts = new Map<string, number>();
     for (const batch of this.#batches) {
       for (const identity of batch.toString().split('\n'))
@@ -47,7 +50,8 @@ export class Given {
       if (counts.size === 0) return true;
       const identity = identityOf(document, keys);
       const count = counts.get(identity);
-      if (count === 1) counts.delete(identity);
+      if (count === 0) onTwin!();
+      else if (count === 1 && !onTwin) counts.delete(identity);
       else if (count) counts.set(identity, count - 1);
       return !count;
     };

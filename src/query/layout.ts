@@ -17,6 +17,7 @@ import { TRUSTED_FENCE } from '../catalog/fence.js';
 import { namePattern, toMembers, type Member, type SeriesShape } from '../catalog/members.js';
 import { RawValue } from '../catalog/raw.js';
 import { checkedState, STATE, type SeriesState, type Settings } from '../catalog/state.js';
+import { VisibleNames, type Replica } from './replica.js';
 
 /** Each defaults to what the daemon recorded, and then to the configuration's default. */
 export interface SeriesOptions {
@@ -41,6 +42,8 @@ export interface Layout extends Glance {
   shape: SeriesShape;
   members: Member[];
   isSharded: boolean;
+  /** Where it was read, unless that was the primary's latest data. */
+  replica?: Replica;
   /** The default for every query: that of the live collection. */
   collation: Document;
   appendOnly: boolean;
@@ -63,6 +66,10 @@ const STATE_FIELDS = {
 };
 // A secondary's answer would be late; it is taken only when there is no primary.
 const METADATA = { ...PLAIN_BSON, readPreference: ReadPreference.primaryPreferred };
+
+function optionsFor(replica?: Replica): typeof METADATA {
+  return replica ? { ...METADATA, readPreference: replica.readPreference } : METADATA;
+}
 
 function signature(listing: CollectionInfo[]): string {
   return listing
@@ -96,9 +103,10 @@ export function sameMembers(a: Member[], b: Member[]): boolean {
 /** Finds out a series' layout, and whether one that it found earlier still holds. */
 export class LayoutSource {
   readonly db: Db;
-  /** The last layout that was loaded. */
+  /** The last layout that was loaded from the primary's latest data. */
   latest?: Layout;
-  #isSharded?: boolean;
+  readonly #visibleNames: VisibleNames;
+  #hello?: Document;
   #quiet = { version: -1, until: 0 };
   #shape?: { settings: string; shape: SeriesShape };
 
@@ -108,6 +116,7 @@ export class LayoutSource {
     private readonly options: SeriesOptions,
   ) {
     this.db = ownDatabase(db);
+    this.#visibleNames = new VisibleNames(this.db, name);
   }
 
   /** A server refuses to wait for a time that it has not seen, unless a session brings it along signed. */
@@ -118,26 +127,36 @@ export class LayoutSource {
   }
 
   /** Reads the state as it is now, which is after `time`; or else as it was at `time`. */
-  async glance(time?: ClusterTime, atSnapshot = false): Promise<Glance> {
+  async glance(time?: ClusterTime, atSnapshot = false, replica?: Replica): Promise<Glance> {
     const asked = performance.now();
-    const readConcern = time && readConcernAt(time, atSnapshot);
+    const readConcern = { level: replica?.level, ...(time && readConcernAt(time, atSnapshot)) };
     const find = {
       find: STATE,
       filter: { _id: this.name },
       projection: STATE_FIELDS,
       singleBatch: true,
-      readConcern,
+      readConcern: (time ?? replica?.level) && readConcern,
     };
     const session = this.sessionAt(time);
-    const { cursor } = await this.db
-      .command(find, { ...METADATA, session })
+    const { cursor, operationTime } = await this.db
+      .command(find, { ...optionsFor(replica), session })
       .finally(() => session.endSession());
     const stored: (SeriesState & { now: Date }) | undefined = cursor.firstBatch[0];
     const state = checkedState(this.name, stored);
     const { claims = [], version = 0 } = state;
     const unsettled =
       Boolean(state.batch) ||
-      claims.some(({ kind, until }) => kind === 'publish' && until > stored!.now);
+      claims.some(
+        ({ kind, until }) => kind === 'publish' && until > (replica?.asOf ?? stored!.now),
+      );
+    // A replica that catches up replays a move with no notice. It has heard of later times than its own.
+    if (replica)
+      return {
+        state,
+        version,
+        unsettled,
+        time: { ...session.clusterTime!, clusterTime: operationTime },
+      };
     if (
       !atSnapshot &&
       !unsettled &&
@@ -150,17 +169,20 @@ export class LayoutSource {
 
   /** Whether it is known, without asking, that no document has moved since `layout` was loaded. */
   isQuiet(layout: Layout): boolean {
-    return layout.version === this.#quiet.version && performance.now() < this.#quiet.until;
+    return (
+      !layout.replica &&
+      layout.version === this.#quiet.version &&
+      performance.now() < this.#quiet.until
+    );
   }
 
   /** The state is read first: any move that the listing misses then shows as a later version. */
-  async load(): Promise<Layout> {
+  async load(replica?: Replica): Promise<Layout> {
     const isSharded = await this.isSharded();
-    const glance = await this.glance();
+    const glance = await this.glance(undefined, false, replica);
     const { settings, inherits } = glance.state;
     const shape = this.#shapeFor(settings);
-    const pattern = { name: { $regex: namePattern(this.name) } };
-    const listing = await this.#list(pattern);
+    const listing = await this.#listAll(glance.version, replica);
     const { all, live, archives } = toMembers(shape, listing);
     const fenced = archives.filter(({ fence }) => fence);
     const fencedNames = new Set(fenced.map(({ name }) => name));
@@ -170,16 +192,19 @@ export class LayoutSource {
       archives.find(({ name }) => name === inherits && !live?.options.collation) ??
       live ??
       archives.at(-1);
-    return (this.latest = {
+    const layout = {
       ...glance,
       shape,
       isSharded,
+      replica,
       members: all,
       collation: collationOf(model?.options ?? {}),
       appendOnly: this.options.appendOnly ?? settings?.appendOnly ?? false,
-      recheck: new RawValue(BSON.serialize({ $nor: [known], ...pattern })),
+      recheck: new RawValue(BSON.serialize({ $nor: [known], ...this.#pattern })),
       unfenced: signature(listing.filter(({ name }) => !fencedNames.has(name))),
-    });
+    };
+    if (!replica) this.latest = layout;
+    return layout;
   }
 
   /** As last seen, for choices that affect only how fast an answer comes. */
@@ -188,7 +213,11 @@ export class LayoutSource {
   }
 
   async isSharded(): Promise<boolean> {
-    return (this.#isSharded ??= (await this.db.command({ hello: 1 }, METADATA)).msg === 'isdbgrid');
+    return (await this.#describeServer()).msg === 'isdbgrid';
+  }
+
+  async isReplicaSet(): Promise<boolean> {
+    return 'setName' in (await this.#describeServer());
   }
 
   /** Notices a collection that has been added, or a fence that has been removed, by anyone. */
@@ -202,16 +231,31 @@ export class LayoutSource {
   }
 
   /** Whether these members still have their names, for commands that cannot carry a UUID. */
-  async stillNamed(members: Member[]): Promise<boolean> {
-    const listing = await this.#list({ name: { $in: members.map(({ name }) => name) } });
+  async stillNamed(members: Member[], { version, replica }: Layout): Promise<boolean> {
+    const listing = replica
+      ? await this.#listAll(version, replica)
+      : await this.#list({ name: { $in: members.map(({ name }) => name) } });
     const ids = new Map(listing.map(({ name, info }) => [name, info?.uuid?.toString('hex')]));
     return members.every(({ name, id }) => ids.get(name) === id);
   }
 
-  #list(filter: Document): Promise<CollectionInfo[]> {
-    return this.db.runCursorCommand({ listCollections: 1, filter }, METADATA).toArray() as Promise<
-      CollectionInfo[]
-    >;
+  async #describeServer(): Promise<Document> {
+    return (this.#hello ??= await this.db.command({ hello: 1 }, METADATA));
+  }
+
+  get #pattern(): Document {
+    return { name: { $regex: namePattern(this.name) } };
+  }
+
+  async #listAll(version: number, replica?: Replica): Promise<CollectionInfo[]> {
+    const listing = await this.#list(this.#pattern, replica);
+    return replica ? this.#visibleNames.of(listing, replica, version) : listing;
+  }
+
+  #list(filter: Document, replica?: Replica): Promise<CollectionInfo[]> {
+    return this.db
+      .runCursorCommand({ listCollections: 1, filter }, optionsFor(replica))
+      .toArray() as Promise<CollectionInfo[]>;
   }
 
   /** Kept between loads, as a calendar remembers the periods that it has worked out. */

@@ -233,7 +233,7 @@ export async function page(
   let withTies = returned.length > 0;
   let found = await fetchPage(withTies);
   if (!withTies && found.length > limit) {
-    const { locale } = query.options.collation ?? query.source.latest!.collation;
+    const { locale } = query.options.collation ?? query.layout!.collation;
     withTies = mayTie(rowOf(found[limit - 1]!), rowOf(found[limit]!), locale !== 'simple');
     if (withTies) found = await fetchPage(true);
   }

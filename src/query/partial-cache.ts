@@ -2,12 +2,17 @@ import { BSON } from 'mongodb';
 import { createHash } from 'node:crypto';
 import { readPartials, storePartials, type Partial } from '../catalog/partials.js';
 import { splitDocuments } from '../catalog/raw.js';
-import { editStamp } from '../catalog/state.js';
-import { readSize } from '../catalog/stats.js';
+import { tolerate } from '../catalog/server-errors.js';
+import { editStamp, STATE } from '../catalog/state.js';
+import { readSizes } from '../catalog/stats.js';
 import type { Bundle } from './bundles.js';
 import { mapAtWidth } from './fan-out.js';
 import type { PartialWork } from './partials.js';
 import type { Read } from './read.js';
+import { findOn } from './replica.js';
+
+/** How long a replica gets to catch up, before a query does without stored results. */
+const CATCH_UP_MS = 50;
 
 /** Whatever depends on the time, on chance or on who asks. Stored stages never read another collection. */
 const UNREPEATABLE =
@@ -74,13 +79,28 @@ export class PartialCache {
     const [{ state, version }, stored, sizes] = await Promise.all([
       source.glance(),
       readPartials(source.db, [...this.#keys.values()]),
-      mapAtWidth(bundles.flat(), ({ member }) => readSize(source.db, member.name)),
+      mapAtWidth(bundles, (bundle) =>
+        readSizes(
+          source.db,
+          bundle.map(({ member }) => member.name),
+        ),
+      ),
     ]);
     const edits = editStamp(state);
-    if (edits !== undefined && version === this.read.layout.version) {
-      for (const bundle of bundles)
-        this.#stamps.set(bundle, JSON.stringify([version, edits, sizes.splice(0, bundle.length)]));
+    if (edits !== undefined && version === this.read.layout.version && (await this.#isCaughtUp())) {
+      for (const [position, bundle] of bundles.entries())
+        this.#stamps.set(bundle, JSON.stringify([version, edits, sizes[position]]));
     }
     return stored;
+  }
+
+  /** The stamps describe the primary's data, which a replica may not have yet. */
+  async #isCaughtUp(): Promise<boolean> {
+    const { source } = this.read.query;
+    const { replica } = this.read.layout;
+    if (!replica) return true;
+    const readConcern = { afterClusterTime: (await source.glance()).time!.clusterTime };
+    const find = { find: STATE, readConcern, maxTimeMS: CATCH_UP_MS };
+    return Boolean(await findOn(source.db, replica, find).catch(tolerate('MaxTimeMSExpired')));
   }
 }

@@ -11,9 +11,10 @@ import { halfMovedError } from '../catalog/claims.js';
 import { hasCode, isOutage } from '../catalog/server-errors.js';
 import { unsupportedServer } from '../catalog/server.js';
 import { messageOf, RotateError } from '../errors.js';
-import { sameMembers, type LayoutSource } from './layout.js';
+import { sameMembers, type Layout, type LayoutSource } from './layout.js';
 import { BSON_OPTIONS, unsupported, type ReadOptions } from './options.js';
 import { Read, StaleLayout } from './read.js';
+import { chooseReplica, type Replica } from './replica.js';
 import { TimeLimit } from './time-limit.js';
 
 /** A query gives up when it has had this many tries and this much time without getting further. */
@@ -54,7 +55,11 @@ export class Query {
   readonly timeLimit: TimeLimit;
   /** Turned off by commands that a cluster cannot run at a snapshot. */
   allowsSnapshot = true;
+  /** That of the latest try. */
+  layout?: Layout;
   readonly #readsLatest: boolean;
+  /** Kept from try to try while it serves, so that the query does not go back in time. */
+  #replica?: Replica;
 
   constructor(
     readonly db: Db,
@@ -102,6 +107,7 @@ export class Query {
           throw unsupportedServer();
         if (failures++ === 0) failingSince = performance.now();
         if (!isStale(error) && !(isOutage(error) && failures < OUTAGE_TRIES)) throw error;
+        if (isOutage(error) || this.layout?.unsettled) this.#replica = undefined;
         documentsMoved ||= error instanceof StaleLayout && error.documentsMoved && tries > 0;
         if (failures >= LEAST_TRIES && performance.now() - failingSince > PATIENCE_MS)
           throw this.#givingUp(error);
@@ -126,37 +132,51 @@ export class Query {
 
   /** For a command that reads none of the series' collections, after one that has. */
   detachedRead(): Read {
-    return new Read(this, this.source.latest!);
+    const layout = this.layout!;
+    return new Read(
+      this,
+      layout.replica ? { ...layout, replica: undefined, time: undefined } : layout,
+    );
   }
 
   async #begin(tries: number, documentsMoved: boolean): Promise<Read> {
     const { source } = this;
     const { latest } = source;
     if (tries === 0 && this.#readsLatest && latest && !latest.unsettled) {
-      const read = new Read(this, latest);
+      const read = new Read(this, (this.layout = latest));
       read.recheckLayout();
       return read;
     }
-    const layout = await source.load();
+    if (!this.#readsLatest && !this.#replica && (await source.isReplicaSet())) {
+      const { readPreference } = this.driverOptions;
+      this.#replica = await chooseReplica(
+        source.db,
+        readPreference,
+        this.readConcern,
+        this.timeLimit,
+      );
+    }
+    const replica = this.#replica;
+    const layout = (this.layout = await source.load(replica));
     if (layout.unsettled) throw new StaleLayout(true);
     const isCapped = layout.members.some(({ options }) => options.capped);
     if (documentsMoved && layout.time && this.allowsSnapshot && !isCapped) {
       // A refile leaves no gap long enough for a slow query. Listings on either side of the
       // snapshot show which collections there were at it.
-      const after = await source.load();
-      const then = await source.glance(after.time, true);
+      const after = await source.load(replica);
+      const then = await source.glance(after.time, true, replica);
       if (then.unsettled || !sameMembers(layout.members, after.members))
         throw new StaleLayout(true);
       return new Read(this, { ...after, ...then, time: after.time }, true);
     }
-    if (this.#readsLatest) return new Read(this, layout);
-    // A secondary must have caught up with the listing, not just with the state before it.
+    if (this.#readsLatest || replica) return new Read(this, layout);
+    // mongos picks a secondary for each command, so each must have caught up with the listing.
     return new Read(this, { ...layout, time: (await source.glance()).time });
   }
 
   #givingUp(cause: unknown): RotateError {
-    const { name, latest } = this.source;
-    if (latest?.unsettled) return halfMovedError(name);
+    const { name } = this.source;
+    if (this.layout?.unsettled) return halfMovedError(name);
     return new RotateError(
       'LAYOUT_CHANGED',
       `The collections of "${name}" kept changing during this query. Try again.`,

@@ -1,4 +1,4 @@
-import type { ClientSession, Document } from 'mongodb';
+import type { ClientSession, Document, ReadPreference } from 'mongodb';
 import { isDeepStrictEqual } from 'node:util';
 import type { Member } from '../catalog/members.js';
 import { openReplies, type ReplyOptions } from '../catalog/replies.js';
@@ -30,6 +30,10 @@ export class Read {
     readonly snapshot = false,
   ) {}
 
+  get readPreference(): ReadPreference {
+    return (this.layout.replica ?? this.query.driverOptions).readPreference;
+  }
+
   /** For a layout from an earlier query: checks it while the first commands are under way. */
   recheckLayout(): void {
     const { source } = this.query;
@@ -51,8 +55,8 @@ export class Read {
   }
 
   /** Adds what every command on a member carries. With no member, it runs on the database. */
-  command(member: Member | undefined, fields: Document, level = this.query.readConcern): Document {
-    const { options } = this.query;
+  command(member: Member | undefined, fields: Document): Document {
+    const { options, readConcern: level } = this.query;
     const { time } = this.layout;
     return defined({
       ...fields,
@@ -80,11 +84,12 @@ export class Read {
     if (allowDiskUse !== undefined) command.allowDiskUse = allowDiskUse;
     if (variables) command.let = variables;
     const session = query.source.sessionAt(this.layout.time);
-    const { driverOptions } = query;
-    const isOnPrimary = driverOptions.readPreference.mode === 'primary' && !this.layout.isSharded;
+    const { readPreference } = this;
+    const isOnPrimary = readPreference.mode === 'primary' && !this.layout.isSharded;
     const replies = openReplies<T>(query.db, command, isOnPrimary, {
       session,
-      ...driverOptions,
+      ...query.driverOptions,
+      readPreference,
       ...options,
     });
     const feed: Feed<T> = new Feed<T>(replies, session, (isLast) => {
@@ -97,7 +102,7 @@ export class Read {
 
   /** A command without a UUID, or a branch of a union, may have met another collection or none. */
   async confirmNames(members: Member[]): Promise<void> {
-    if (members.length > 0 && !(await this.query.source.stillNamed(members)))
+    if (members.length > 0 && !(await this.query.source.stillNamed(members, this.layout)))
       throw new StaleLayout();
   }
 
@@ -116,8 +121,8 @@ export class Read {
   }
 
   async #checkState(): Promise<void> {
-    const { version, time, state } = this.layout;
-    const now = await this.query.source.glance(time);
+    const { version, time, state, replica } = this.layout;
+    const now = await this.query.source.glance(time, false, replica);
     if (now.unsettled || now.version !== version) throw new StaleLayout(true);
     if (!isDeepStrictEqual(now.state.settings, state.settings)) throw new StaleLayout();
   }

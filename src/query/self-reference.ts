@@ -5,8 +5,10 @@ import { unsupported } from './options.js';
 import { splitPipeline, stageName } from './pipeline.js';
 
 const FOUND = '__mongoRotateFound';
-/** A pipeline may have only so many stages, so more lookups than this are nested. */
-const MOST_LOOKUPS = 20;
+/** A pipeline may have as few as 50 stages, so more lookups than this are nested. */
+const MOST_LOOKUPS = 40;
+/** The same among the user's own stages: enough for a year of months. */
+const MOST_INLINE = 13;
 
 interface Join {
   localField: string;
@@ -14,8 +16,12 @@ interface Join {
 }
 
 /** Stages that join with each member, and an expression for all that they find, in order. */
-function joinEach(members: Member[], join: Join): { stages: Document[]; found: Document } {
-  const size = Math.ceil(members.length / MOST_LOOKUPS);
+function joinEach(
+  members: Member[],
+  join: Join,
+  most = MOST_LOOKUPS,
+): { stages: Document[]; found: Document } {
+  const size = Math.ceil(members.length / most);
   const lookups = Array.from({ length: Math.ceil(members.length / size) }, (_, position) => {
     const group = members.slice(position * size, (position + 1) * size);
     const as = `${FOUND}.${position}x`;
@@ -100,7 +106,8 @@ export class SelfReferences {
     { localField, foreignField, as, let: variables }: Document,
     pipeline?: Document[],
   ): Document[] {
-    const { stages, found } = joinEach(this.members, { localField, foreignField });
+    const most = this.members.length > MOST_INLINE ? 1 : MOST_INLINE;
+    const { stages, found } = joinEach(this.members, { localField, foreignField }, most);
     const gather = pipeline
       ? {
           $lookup: {
