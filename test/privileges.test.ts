@@ -9,11 +9,11 @@ import {
   scratchFolder,
   utc,
 } from './support/database.js';
-import { startCli, startScript } from './support/processes.js';
+import { startCli, startScript, startServer } from './support/processes.js';
 import { PASSWORD, startSecured } from './support/users.js';
 
 let server;
-beforeAll(async () => (server = await startSecured('replset')));
+beforeAll(async () => (server = await startSecured(startServer, 'replset')));
 afterEach(() => server.db.dropDatabase());
 afterAll(() => server.stop());
 

@@ -114,23 +114,6 @@ describe.each(TOPOLOGIES)('on %s', (_name, server) => {
   });
 });
 
-test('a transaction on the live collection puts the rotation off, with nothing changed', async () => {
-  const db = freshDatabase();
-  await insertTimes(db, 'events', '2026-10-15');
-  await rotatorAt(db, '2026-10-20').runOnce();
-  await db.client.withSession((session) =>
-    session.withTransaction(async () => {
-      await db.collection('events').insertOne({ time: utc('2026-10-31') }, { session });
-      await expect(rotatorAt(db, '2026-11-01').runOnce()).rejects.toMatchObject({
-        code: 'BUSY',
-        retryable: true,
-      });
-    }),
-  );
-  await rotatorAt(db, '2026-11-01').runOnce();
-  expect(await counts(db)).toEqual({ events: 0, 'events-202610': 2 });
-});
-
 test('a missing collection is created with what the configuration adds', async () => {
   const db = freshDatabase();
   await rotatorAt(db, '2026-10-20', {

@@ -1,12 +1,15 @@
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
 import { BSON, Double, Long, MaxKey, MinKey } from 'mongodb';
 import { createRotator, rotatingCollection } from '../src/index.js';
+import { besideTransaction } from './support/application.js';
 import { SEEDED } from './support/arbitraries.js';
 import {
+  actions,
   allDocuments,
   connect,
   counts,
   definitionOf,
+  failCommands,
   insertTimes,
   names,
   rotatorAt,
@@ -17,7 +20,7 @@ import {
 import { compareQueries, scatter } from './support/differential.js';
 import { asHex } from './support/every-type.js';
 import { generator } from './support/generate.js';
-import { cli, startScript, writeScratchFile } from './support/processes.js';
+import { cli, startScript, startServer, writeScratchFile } from './support/processes.js';
 import { startSecured } from './support/users.js';
 import { AGAIN, readViewDuringChanges, suspendedRead } from './support/view.js';
 
@@ -28,7 +31,7 @@ const config = (name) => server.db.client.db('config').collection(name);
 const asDaemon = () => connect(server.uriOf('shardingDaemon'));
 
 beforeAll(async () => {
-  server = await startSecured('sharded', { shards: 2 });
+  server = await startSecured(startServer, 'sharded', { shards: 2 });
   shards = await config('shards').distinct('_id');
   // The tests look at where this tool puts chunks, not at where the balancer moves them later.
   await admin({ balancerStop: 1 });
@@ -220,4 +223,32 @@ test('reads through mongos answer as one collection', async () => {
   expect(
     await compareQueries(rotatingCollection(asDaemon(), 'events'), plain, make, 250),
   ).toBeGreaterThan(125);
+});
+
+test('neither a rename nor a mend is begun while it would wait for a transaction', async () => {
+  const { db } = server;
+  await shardEvents({ _id: 'hashed' });
+  await insertTimes(db, 'events', '2026-10-15');
+  const before = await definitionOf(db, 'events');
+  await rotatorAt(asDaemon(), '2026-10-20').runOnce();
+  const rotation = await besideTransaction(db, () => rotatorAt(asDaemon(), '2026-11-01').rotate());
+  expect(actions(rotation)[0]).toBe('rotate');
+
+  await db.collection('events').rename('events-202611');
+  await db.collection('events').createIndexes(before.indexes.slice(1).map(({ key }) => ({ key })));
+  await insertTimes(db, 'events', '2026-12-01');
+  await besideTransaction(db, () => rotatorAt(asDaemon(), '2026-12-01').rotate());
+  expect(await shardingOf('events')).toEqual({ key: { _id: 'hashed' }, shards: 2 });
+});
+
+test('the shipped role carries on from a refile that was interrupted', async () => {
+  await insertTimes(server.db, 'events-202604', '2026-03-15', '2026-04-15');
+  const recover = await failCommands(server.db, 'alwaysOn', {
+    failCommands: ['delete'],
+    errorCode: 8,
+  });
+  await expect(rotatorAt(asDaemon(), '2026-11-01').refile()).rejects.toThrow();
+  await recover();
+  await rotatorAt(asDaemon(), '2026-11-01', { retention: { periods: 7 } }).runOnce();
+  expect(await counts(server.db)).toEqual({ events: 0, 'events-202604': 1 });
 });

@@ -5,6 +5,7 @@ import {
   definitionOf,
   freshDatabase,
   names,
+  REPLICA_SET,
   TOPOLOGIES,
   until,
 } from './support/database.js';
@@ -46,6 +47,8 @@ test.each(TOPOLOGIES)(
     }
     const result = await writers.stop();
     await expectNothingLost(db, result);
+    // Without the gate, about a quarter of them would.
+    if (server === REPLICA_SET) expect(mended).toBeLessThan(3);
     process.stderr.write(
       `On ${name}, at ${Math.round(result.rate)} inserts a second, ${mended} of 100 rotations needed mending.\n`,
     );

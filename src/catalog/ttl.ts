@@ -1,7 +1,8 @@
 import type { Db, Document } from 'mongodb';
-import { modifyCollection, type CollectionRef } from './database.js';
+import type { CollectionRef } from './database.js';
 import { listIndexes } from './definition.js';
 import type { Index } from './indexes.js';
+import { modifyPromptly, type Subject } from './lock-wait.js';
 import type { ListedCollection } from './members.js';
 
 /** A clustered collection has its TTL as an option. Here it stands as one on this index. */
@@ -37,13 +38,13 @@ export async function readTtlIndexes(db: Db, collection: ListedCollection): Prom
 }
 
 export function setTtl(
-  db: Db,
+  series: Subject,
   collection: CollectionRef,
   name: string,
   expireAfterSeconds: number,
 ): Promise<void> {
-  return modifyCollection(
-    db,
+  return modifyPromptly(
+    series,
     collection,
     name === CLUSTERED_INDEX ? { expireAfterSeconds } : { index: { name, expireAfterSeconds } },
   );

@@ -7,7 +7,14 @@ import { createIndexes, readDefinition } from '../catalog/definition.js';
 import { findCollection, type ListedCollection, type Members } from '../catalog/members.js';
 import type { Series } from '../catalog/series.js';
 import { requirePrivileges } from '../catalog/server.js';
-import { CLUSTERED_INDEX, isSuspended, readTtlIndexes, setTtl, suspendedSeconds, withoutTtl } from '../catalog/ttl.js';
+import {
+  CLUSTERED_INDEX,
+  isSuspended,
+  readTtlIndexes,
+  setTtl,
+  suspendedSeconds,
+  withoutTtl,
+} from '../catalog/ttl.js';
 import { readLedger, type LedgerEntry } from './ledger.js';
 import { openStore } from './store.js';
 
@@ -89,6 +96,6 @@ export async function stopExpiry({ server }: Series, copy: ExpiringCopy): Promis
     requirePrivileges(server, db.databaseName, ['collMod']);
     await (name === CLUSTERED_INDEX
       ? modifyCollection(db, collection, { expireAfterSeconds: 'off' })
-      : setTtl(db, collection, name, suspendedSeconds(name)));
+      : setTtl({ db, server }, collection, name, suspendedSeconds(name)));
   }
 }

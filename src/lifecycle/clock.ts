@@ -1,4 +1,4 @@
-import type { Unit } from '../calendar/period.js';
+import type { SeriesConfig } from '../config/schema.js';
 import { formatDuration } from '../text.js';
 import { DAYS } from './confirmed-policy.js';
 
@@ -17,9 +17,11 @@ export class Clock {
     private readonly replacement?: () => Date,
   ) {}
 
-  /** A caller who brings a clock may step it from one period to the next. */
-  allowSteps(unit: Unit): void {
-    if (this.replacement) this.#toleranceMs = 1.5 * DAYS[unit].most * 86_400_000;
+  /** A caller who brings a clock may step it from one period to the next, or anywhere with pauses turned off. */
+  allowSteps(config: SeriesConfig): void {
+    if (!this.replacement || config.policy !== 'rotate') return;
+    const isFree = config.retention?.pauseAbove === false;
+    this.#toleranceMs = isFree ? Infinity : 1.5 * DAYS[config.period].most * 86_400_000;
   }
 
   async now(): Promise<number> {

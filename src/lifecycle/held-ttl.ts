@@ -104,9 +104,9 @@ export async function planTtl(
   return plan;
 }
 
-export async function applyTtl({ db, server }: Series, step: TtlStep, claim: Claim): Promise<void> {
+export async function applyTtl(series: Series, step: TtlStep, claim: Claim): Promise<void> {
   const { member, index, seconds } = step;
-  if (!server.can('collMod')) {
+  if (!series.server.can('collMod')) {
     throw new RotateError(
       'PRIVILEGE',
       step.action === 'suspend-ttl'
@@ -116,9 +116,9 @@ export async function applyTtl({ db, server }: Series, step: TtlStep, claim: Cla
   }
   if (step.action === 'suspend-ttl') {
     await claim.update({ $push: { suspendedTtl: { collection: member.uuid, index, seconds } } });
-    return setTtl(db, member, index, suspendedSeconds(index));
+    return setTtl(series, member, index, suspendedSeconds(index));
   }
   if (!isDeepStrictEqual(claim.state.holds ?? [], step.holds))
     throw new RotateError('LAYOUT_CHANGED', 'The holds have changed meanwhile. Try again.');
-  return setTtl(db, member, index, seconds);
+  return setTtl(series, member, index, seconds);
 }

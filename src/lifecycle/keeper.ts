@@ -96,7 +96,7 @@ export class Keeper {
         ...WRITE_ACTIONS,
         ...(shards ? SHARD_ACTIONS : []),
       ]);
-    this.#clock.allowSteps(config.policy === 'rotate' ? config.period : 'day');
+    this.#clock.allowSteps(config);
     const series: AnySeries = {
       db,
       name: config.name,

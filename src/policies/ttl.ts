@@ -1,7 +1,8 @@
 import { ALL_TIME } from '../calendar/time-field.js';
 import type { CollectionRef } from '../catalog/database.js';
-import { createCollection, createIndexes } from '../catalog/definition.js';
+import { createCollection } from '../catalog/definition.js';
 import { indexBeside, namedIndexes, type Index } from '../catalog/indexes.js';
+import { buildIndexes } from '../catalog/lock-wait.js';
 import type { Series } from '../catalog/series.js';
 import { requirePrivileges } from '../catalog/server.js';
 import type { Settings } from '../catalog/state.js';
@@ -117,10 +118,10 @@ export function ttlLane(series: Series<TtlConfig>, settings: Settings): Lane<Ttl
         case 'expire':
           if (!step.exists) {
             const index = { ...step.index, expireAfterSeconds: config.expireAfter };
-            return createIndexes(db, step.target, [index], server);
+            return buildIndexes(series, step.target, [index]);
           }
           requirePrivileges(server, db.databaseName, ['collMod']);
-          return setTtl(db, step.target, step.index.name, config.expireAfter);
+          return setTtl(series, step.target, step.index.name, config.expireAfter);
         case 'mend':
           return mend(series, step, claim);
         default:

@@ -3,7 +3,7 @@ import { MongoClient } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DAY } from './clock.js';
 
-const WRITERS = 6;
+const INSERTERS = 5;
 
 /** Majority writers, and readers that hold each answer against what was acknowledged before it. */
 export function startApplication({ uri, clock, windowDays, pick }) {
@@ -13,13 +13,35 @@ export function startApplication({ uri, clock, windowDays, pick }) {
     attempted: [],
     acknowledged: [],
     writeErrors: [],
+    writes: {},
     reads: 0,
     readErrors: [],
     wrong: [],
   };
   let isRunning = true;
 
-  async function write() {
+  const live = client.db().collection('events');
+  const upsert = ({ n, time }) => [{ n }, { $set: { time } }, { upsert: true }];
+  const WRITES = {
+    insert: (document) => live.insertOne(document),
+    upsert: (document) => live.updateOne(...upsert(document)),
+    findOneAndUpdate: (document) => live.findOneAndUpdate(...upsert(document)),
+    transaction: (document) =>
+      client.withSession((session) =>
+        session.withTransaction(async () => {
+          await live.insertOne(document, { session });
+          await sleep(10);
+        }),
+      ),
+  };
+  const failed = (kind) => (error) => tally.writeErrors.push(Object.assign(error, { kind }));
+
+  async function ensureIndex() {
+    for (; isRunning; await sleep(20))
+      await live.createIndex({ time: 1 }).catch(failed('createIndex'));
+  }
+
+  async function write(kind) {
     for (; isRunning; await sleep(60)) {
       // One event in twenty is a day or two late, which gives the refile work.
       const document = {
@@ -27,14 +49,10 @@ export function startApplication({ uri, clock, windowDays, pick }) {
         time: new Date(clock() - pick([...Array(38).fill(0), 1, 2]) * DAY),
       };
       tally.attempted.push(document);
-      await client
-        .db()
-        .collection('events')
-        .insertOne(document)
-        .then(
-          () => tally.acknowledged.push(document),
-          (error) => tally.writeErrors.push(error),
-        );
+      await WRITES[kind](document).then(() => {
+        tally.acknowledged.push(document);
+        tally.writes[kind] = (tally.writes[kind] ?? 0) + 1;
+      }, failed(kind));
     }
   }
 
@@ -75,7 +93,11 @@ export function startApplication({ uri, clock, windowDays, pick }) {
     }
   }
 
-  const loops = [read(), ...Array.from({ length: WRITERS }, write)];
+  const loops = [
+    read(),
+    ensureIndex(),
+    ...[...Array(INSERTERS - 1).fill('insert'), ...Object.keys(WRITES)].map(write),
+  ];
   return async function stop() {
     isRunning = false;
     await Promise.all(loops);

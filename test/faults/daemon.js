@@ -4,10 +4,10 @@ import { parseConfig } from '../../dist/config/schema.js';
 import { Daemon } from '../../dist/daemon/daemon.js';
 import { fastClock } from './clock.js';
 
-const { uri, series, ...time } = JSON.parse(process.argv[2]);
+const { uri, clientOptions, series, ...time } = JSON.parse(process.argv[2]);
 const log = (level) => (message, details) => process.send({ level, message, ...details });
 const logger = { info: log('info'), warn: log('warn'), error: log('error') };
-const db = new MongoClient(uri, { appName: 'daemon' }).db();
+const db = new MongoClient(uri, { appName: 'daemon', ...clientOptions }).db();
 const daemon = new Daemon(db, parseConfig({ collections: { events: series } }), {
   clock: fastClock(time),
   logger,

@@ -19,12 +19,9 @@ const ignore = () => {};
 /** Each fault ends by itself. What the fault's own commands answer does not matter. */
 export function faultsFor({ set, daemons, pick }) {
   const events = set.db.collection('events');
-  return {
+  const anywhere = {
     'kill a daemon': () => pick(daemons).restart(),
     'suspend a daemon': () => pick(daemons).suspend(SUSPENSION_MS),
-    'step down the primary': () =>
-      set.admin.command({ replSetStepDown: 3, secondaryCatchUpPeriodSecs: 2 }).catch(ignore),
-    'kill the primary': () => set.killPrimary(1000),
     async 'fail commands'() {
       const how = pick([
         { closeConnection: true },
@@ -50,6 +47,13 @@ export function faultsFor({ set, daemons, pick }) {
           await session.commitTransaction();
         })
         .catch(ignore),
+  };
+  if (!set.killPrimary) return anywhere;
+  return {
+    ...anywhere,
+    'step down the primary': () =>
+      set.admin.command({ replSetStepDown: 3, secondaryCatchUpPeriodSecs: 2 }).catch(ignore),
+    'kill the primary': () => set.killPrimary(1000),
     async 'build an index'() {
       const hang = (mode) =>
         set.admin.command({ configureFailPoint: 'hangAfterStartingIndexBuildUnlocked', mode });

@@ -1,4 +1,4 @@
-// Two daemons on a three-member replica set, under writers, readers and random faults.
+// Two daemons behind a link of changing speed, on a replica set or a cluster, under writers, readers and random faults.
 import { createRotator } from 'mongo-rotate';
 import { BSON } from 'mongodb';
 import assert from 'node:assert/strict';
@@ -11,16 +11,25 @@ import { parseArgs } from 'node:util';
 import { gunzipSync } from 'node:zlib';
 import { splitDocuments } from '../../dist/catalog/raw.js';
 import { seededRandom } from '../../scripts/access-events.js';
+import { startRelay } from '../../scripts/relay.js';
 import { startApplication } from './application.js';
 import { fastClock } from './clock.js';
+import { startCluster, startReplicaSet } from './deployments.js';
 import { faultsFor } from './faults.js';
-import { startReplicaSet } from './replica-set.js';
 
 const text = (value) => ({ type: 'string', default: value });
 const { values } = parseArgs({
-  options: { seed: text('1'), rotations: text('40'), minutes: text('5') },
+  options: {
+    seed: text('1'),
+    rotations: text('40'),
+    minutes: text('10'),
+    sharded: { type: 'boolean' },
+  },
 });
 const WINDOW_DAYS = 30;
+const SLOW_ROTATION_EVERY = Math.min(40, values.rotations / 4);
+/** What a call other than an insert may get when a rotation comes in its middle. */
+const DOCUMENTED_ERRORS = ['QueryPlanKilled', 'NamespaceNotFound'];
 const random = seededRandom(Number(values.seed));
 const pickWith = (source) => (items) => items[Math.floor(source() * items.length)];
 const count = (counts, key) => (counts[key] = (counts[key] ?? 0) + 1);
@@ -51,6 +60,21 @@ function startDaemon(settings, seen) {
       child.kill('SIGCONT');
     },
   };
+}
+
+/** Now and then, slows the link until a rotation has got across it. Counts those, by round trip. */
+async function varyLink(relay, seen, pick, signal) {
+  const rotations = () => seen.steps.rotate ?? 0;
+  while (!signal.aborted) {
+    const fast = rotations();
+    while (!signal.aborted && rotations() < fast + SLOW_ROTATION_EVERY) await sleep(50);
+    relay.roundTripMs = pick([5, 20, 50, 120, 200]);
+    // The first to end may have been nearly done already.
+    const before = rotations();
+    while (!signal.aborted && rotations() < before + 2) await sleep(50);
+    if (!signal.aborted) count(seen.slowRotations, `${relay.roundTripMs} ms`);
+    relay.roundTripMs = 0;
+  }
 }
 
 /** Every copy of every document, in the database and in the exports. */
@@ -87,12 +111,15 @@ async function judge(db, tally, { cutoff, attention }, directory) {
     'no write is there twice': Object.entries(copies).filter(([, number]) => number > 1),
     'nothing inside the window was dropped': exported.filter(({ time }) => time >= cutoff),
     'no read was silently wrong': tally.wrong,
-    'reads and writes failed only for a failover, or retryably': [
+    'no plain insert was refused, and reads failed only for a failover or retryably': [
       ...tally.readErrors,
-      ...tally.writeErrors,
+      ...tally.writeErrors.filter(({ kind }) => kind === 'insert'),
     ]
       .filter((error) => !isTyped(error))
       .map(({ message }) => message),
+    'other calls failed only for a failover, or as the manual says': tally.writeErrors
+      .filter((error) => !isTyped(error) && !DOCUMENTED_ERRORS.includes(error.codeName))
+      .map(({ kind, codeName, message }) => `${kind} ${codeName}: ${message}`),
     'there is one archive a period, and no helper collection': names.filter(
       (name) => !/^events(-\d{8}|-unfiled)?$/.test(name),
     ),
@@ -105,7 +132,8 @@ async function judge(db, tally, { cutoff, attention }, directory) {
   };
 }
 
-const set = await startReplicaSet();
+const set = await (values.sharded ? startCluster() : startReplicaSet());
+const relay = await startRelay();
 const directory = mkdtempSync(join(tmpdir(), 'mongo-rotate-exports-'));
 const daemons = [];
 try {
@@ -113,22 +141,38 @@ try {
   await set.db
     .collection('events')
     .createIndexes([{ key: { time: 1 } }, { key: { n: 1 }, unique: true }]);
-  const time = { began: Date.now(), dayMs: 700 };
+  if (values.sharded)
+    await set.admin.command({ shardCollection: 'logs.events', key: { n: 'hashed' } });
+  const time = { began: Date.now(), dayMs: values.sharded ? 3000 : 700 };
   const clock = fastClock(time);
   const series = {
     period: 'day',
     retention: { periods: WINDOW_DAYS, pauseAbove: false },
     exportTo: { directory },
   };
-  const seen = { steps: {}, daemonErrors: {}, faults: {} };
-  daemons.push(...[1, 2].map(() => startDaemon({ uri: set.uri, series, ...time }, seen)));
+  const seen = { steps: {}, daemonErrors: {}, faults: {}, slowRotations: {} };
+  daemons.push(
+    ...[1, 2].map(() =>
+      startDaemon(
+        { uri: set.uris.daemon, clientOptions: relay.clientOptions, series, ...time },
+        seen,
+      ),
+    ),
+  );
   const stopApplication = startApplication({
-    uri: set.uri,
+    uri: set.uris.application,
     clock,
     windowDays: WINDOW_DAYS,
     pick: pickWith(seededRandom(Number(values.seed) + 1)),
   });
 
+  const ending = new AbortController();
+  const link = varyLink(
+    relay,
+    seen,
+    pickWith(seededRandom(Number(values.seed) + 2)),
+    ending.signal,
+  );
   const faults = Object.entries(faultsFor({ set, daemons, pick: pickWith(random) }));
   const deadline = Date.now() + values.minutes * 60_000;
   // In rounds, so that even a short run has each kind of fault.
@@ -144,6 +188,8 @@ try {
     count(seen.faults, name);
     await inflict();
   }
+  ending.abort();
+  await link;
   await sleep(3000);
   const tally = await stopApplication();
   for (const daemon of daemons.splice(0)) daemon.kill();
@@ -166,7 +212,11 @@ try {
     seed: values.seed,
     ...seen,
     acknowledged: tally.acknowledged.length,
-    writeErrors: tally.writeErrors.length,
+    writes: tally.writes,
+    writeErrors: tally.writeErrors.reduce(
+      (all, { kind, codeName, name }) => (count(all, `${kind} ${codeName ?? name}`), all),
+      {},
+    ),
     reads: tally.reads,
     readErrors: tally.readErrors.length,
   });
@@ -179,6 +229,7 @@ try {
   process.exitCode = failed.length > 0 ? 1 : 0;
 } finally {
   for (const daemon of daemons) daemon.kill();
+  relay.stop();
   await set.stop();
   rmSync(directory, { recursive: true });
 }

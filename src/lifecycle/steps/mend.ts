@@ -1,7 +1,7 @@
 import type { Document, MongoServerError } from 'mongodb';
 import type { Claim } from '../../catalog/claims.js';
 import { modifyCollection, type CollectionRef } from '../../catalog/database.js';
-import { createIndexes } from '../../catalog/definition.js';
+import { buildIndexes, modifyPromptly, whenUnlocked } from '../../catalog/lock-wait.js';
 import type { AnySeries } from '../../catalog/series.js';
 import { hasCode } from '../../catalog/server-errors.js';
 import { shardCollection, spread } from '../../catalog/sharding.js';
@@ -21,8 +21,9 @@ function laterDuplicates({ errorResponse }: MongoServerError): unknown[] {
 /** Returns how many duplicates had to be moved to the unfiled collection. */
 async function makeUnique(series: AnySeries, live: CollectionRef, name: string): Promise<number> {
   const { db } = series;
-  await modifyCollection(db, live, { index: { name, prepareUnique: true } });
+  await modifyPromptly(series, live, { index: { name, prepareUnique: true } });
   for (let moved = 0; ;) {
+    await whenUnlocked(series, live);
     try {
       await modifyCollection(db, live, { index: { name, unique: true } });
       return moved;
@@ -45,29 +46,29 @@ export async function mend(
   const live = { name: step.collection, uuid: step.uuid };
   const toConvert = [...step.makeUnique];
   const refused: string[] = [];
-  if (Object.keys(step.options).length > 0) await modifyCollection(db, live, step.options);
+  if (Object.keys(step.options).length > 0) await modifyPromptly(series, live, step.options);
 
   // Unique indexes come first: for as long as one is missing, duplicates get in.
   for (const { unique, ...plain } of step.indexes.filter((index) => index.unique)) {
     try {
-      await createIndexes(db, live, [{ ...plain, unique }], server);
+      await buildIndexes(series, live, [{ ...plain, unique }]);
     } catch (error) {
       if (!hasCode(error, 'DuplicateKey')) throw error;
       if (!step.moveDuplicates) refused.push(plain.name);
-      else await createIndexes(db, live, [plain], server);
+      else await buildIndexes(series, live, [plain]);
       if (step.moveDuplicates && server.can('collMod')) toConvert.push(plain.name);
     }
   }
   let moved = 0;
   for (const name of toConvert) moved += await makeUnique(series, live, name);
-  await createIndexes(
-    db,
+  await buildIndexes(
+    series,
     live,
     step.indexes.filter(({ unique }) => !unique),
-    server,
   );
   for (const { name, expireAfterSeconds } of step.expiries)
-    await setTtl(db, live, name, expireAfterSeconds);
+    await setTtl(series, live, name, expireAfterSeconds);
+  if (step.shard ?? step.spread) await whenUnlocked(series, live);
   if (step.shard) await shardCollection(db, live.name, step.shard);
   if (step.spread) await spread(db, live, step.spread);
 

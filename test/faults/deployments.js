@@ -2,6 +2,7 @@ import { MongoClient } from 'mongodb';
 import { spawn } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startMongo, withDatabase } from '../../scripts/mongodb.js';
+import { startSecured } from '../support/users.js';
 
 /** Three members that elect quickly, any of which can be killed and brought back. */
 export async function startReplicaSet() {
@@ -20,7 +21,7 @@ export async function startReplicaSet() {
   const restarted = new Map();
 
   return {
-    uri,
+    uris: { daemon: uri, application: uri },
     db: client.db(),
     admin,
     async killPrimary(downMs) {
@@ -48,5 +49,16 @@ export async function startReplicaSet() {
       for (const child of restarted.values()) child.kill('SIGKILL');
       await server.stop();
     },
+  };
+}
+
+/** Two shards with access control on, where each process has only its documented role. */
+export async function startCluster() {
+  const { db, uriOf, stop } = await startSecured(startMongo, 'sharded', { shards: 2 });
+  return {
+    uris: { daemon: uriOf('shardingDaemon'), application: uriOf('writer') },
+    db,
+    admin: db.client.db('admin'),
+    stop,
   };
 }

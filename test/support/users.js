@@ -4,7 +4,6 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { withDatabase } from '../../scripts/mongodb.js';
-import { startServer } from './processes.js';
 
 export const PASSWORD = 's3cret';
 const USERS = {
@@ -15,7 +14,7 @@ const USERS = {
 };
 
 /** A deployment with access control on, and a user for each documented role on the database `logs`. */
-export async function startSecured(topology, options = {}) {
+export async function startSecured(startServer, topology, options = {}) {
   const folder = await mkdtemp(join(tmpdir(), 'mongo-rotate-key-'));
   const keyFile = join(folder, 'key');
   writeFileSync(keyFile, 'aKeyForThisTestOnly', { mode: 0o600 });
