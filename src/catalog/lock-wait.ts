@@ -1,7 +1,13 @@
-import type { Document, MongoServerError } from 'mongodb';
+import type { Db, Document, MongoServerError } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RotateError } from '../errors.js';
-import { modifyCollection, type CollectionRef } from './database.js';
+import {
+  helperName,
+  modifyCollection,
+  ownDatabase,
+  renameCommand,
+  type CollectionRef,
+} from './database.js';
 import { createIndexes } from './definition.js';
 import type { Index } from './indexes.js';
 import type { AnySeries } from './series.js';
@@ -53,21 +59,25 @@ export async function withLockLimit<T>(
   );
 }
 
-/**
- * Takes the collection's exclusive lock and changes nothing: two indexes cannot share a name, and
- * the server sees that only under the lock. Unlike a rename or a collMod, mongos can cancel it.
- */
+/** A rename that takes the collection's exclusive lock, and then fails for want of a source. */
+export function decoyRename(db: Db, name: string): Document {
+  return renameCommand(db, { name: helperName('standby') }, name);
+}
+
+/** Takes the collection's exclusive lock, within the limit, and changes nothing. */
 export async function probeLock(
-  { db }: Subject,
+  { db, server }: Subject,
   { name, uuid }: CollectionRef,
   limitMs: number,
 ): Promise<void> {
-  const indexes = [1, -1].map((direction) => ({
-    key: { mongo_rotate_probe: direction },
-    name: 'mongo_rotate_probe',
-  }));
-  const probe = { createIndexes: name, collectionUUID: uuid, indexes, maxTimeMS: limitMs };
-  await db.command({ ...probe, writeConcern: { w: 1 } }).catch((error: unknown) => {
+  const limit = { maxTimeMS: limitMs, writeConcern: { w: 1 } };
+  // mongos cannot cancel a rename. It can cancel this, which fails under the lock as the names are the same.
+  const indexes = [1, -1].map((probe) => ({ key: { probe }, name: 'mongo_rotate_probe' }));
+  await (
+    server.topology === 'sharded'
+      ? db.command({ createIndexes: name, collectionUUID: uuid, indexes, ...limit })
+      : ownDatabase(db, 'admin').command({ ...decoyRename(db, name), ...limit })
+  ).catch((error: unknown) => {
     if (hasTimedOut(error) || isOutage(error)) throw error;
   });
 }

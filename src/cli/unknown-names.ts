@@ -1,7 +1,8 @@
 import type { Db } from 'mongodb';
 import { ownDatabase } from '../catalog/database.js';
 import { namePattern } from '../catalog/members.js';
-import { hasCode, tolerate } from '../catalog/server-errors.js';
+import { hasCode, tolerate, toRotateError } from '../catalog/server-errors.js';
+import { RotateError } from '../errors.js';
 import type { Invocation } from './invocation.js';
 import { warn } from './output.js';
 
@@ -32,27 +33,23 @@ async function databaseNames(db: Db): Promise<string[]> {
   return found?.databases.map(({ name }) => name) ?? [];
 }
 
-async function warnOfNames(given: Db, names: string[]): Promise<void> {
+async function describeUnknown(given: Db, names: string[]): Promise<string | undefined> {
   const db = ownDatabase(given);
   const missing: string[] = [];
   for (const name of names)
     if ((await collectionNames(db, namePattern(name))).length === 0) missing.push(`"${name}"`);
-  if (missing.length === 0) return;
+  if (missing.length === 0) return undefined;
 
   const collections = await collectionNames(db);
   if (collections.length > 0) {
     const series = collections
       .filter((name) => !/^(system|mongo_rotate)\./.test(name))
       .map((name) => name.replace(ARCHIVE_SUFFIX, ''));
-    return warn(
-      `mongo-rotate: warning: database "${db.databaseName}" has no collection ${missing.join(' or ')}.${listed('It has', series)}`,
-    );
+    return `database "${db.databaseName}" has no collection ${missing.join(' or ')}.${listed('It has', series)}`;
   }
   const others = (await databaseNames(db)).filter((name) => !/^(admin|config|local)$/.test(name));
-  if (others.includes(db.databaseName)) return;
-  warn(
-    `mongo-rotate: warning: there is no database "${db.databaseName}" that this user can see.${listed('There are', others)}`,
-  );
+  if (others.includes(db.databaseName)) return undefined;
+  return `there is no database "${db.databaseName}" that this user can see.${listed('There are', others)}`;
 }
 
 /**
@@ -67,9 +64,11 @@ export async function warnOfUnknownNames<T>(
 ): Promise<T> {
   const configured = collection === undefined ? Object.keys(input.collections) : [collection];
   const result = await firstRead.catch(async (error: unknown) => {
-    if (hasCode(error, 'Unauthorized')) await warnOfNames(db, configured);
-    throw error;
+    const unknown = hasCode(error, 'Unauthorized') && (await describeUnknown(db, configured));
+    if (!unknown) throw error;
+    throw new RotateError('PRIVILEGE', `${toRotateError(error).message} Note that ${unknown}`);
   });
-  await warnOfNames(db, namesIn?.(result) ?? configured);
+  const unknown = await describeUnknown(db, namesIn?.(result) ?? configured);
+  if (unknown) warn(`mongo-rotate: warning: ${unknown}`);
   return result;
 }

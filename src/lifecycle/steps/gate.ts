@@ -1,12 +1,8 @@
 import type { ClientSession, Db, Document } from 'mongodb';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import {
-  helperName,
-  ownDatabase,
-  renameCommand,
-  type CollectionRef,
-} from '../../catalog/database.js';
+import { ownDatabase, renameCommand, type CollectionRef } from '../../catalog/database.js';
+import { decoyRename } from '../../catalog/lock-wait.js';
 import { hasCode } from '../../catalog/server-errors.js';
 
 /*
@@ -130,7 +126,7 @@ export async function renameBehindGate(
 ): Promise<boolean> {
   const admin = ownDatabase(db, 'admin');
   const commands = [
-    ...(hasDecoy ? [renameCommand(db, { name: helperName('standby') }, live.name)] : []),
+    ...(hasDecoy ? [decoyRename(db, live.name)] : []),
     renameCommand(db, live, archive),
     renameCommand(db, standby, live.name),
   ];
