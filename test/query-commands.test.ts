@@ -12,7 +12,7 @@ import {
   utc,
 } from './support/database.js';
 import { asHex, insertRaw, rawContents } from './support/every-type.js';
-import { cli, configFile, startCli } from './support/processes.js';
+import { cli, configFile, startCli, startServer } from './support/processes.js';
 import { startSecured } from './support/users.js';
 
 const NEVER = '{"$date":{"$numberLong":"9223372036854775807"}}';
@@ -171,7 +171,7 @@ test('a database name with a * is refused wherever it is given', async () => {
 });
 
 test('a mistyped database or collection gets a warning with the real names, also for a reader', async () => {
-  const server = await startSecured('standalone');
+  const server = await startSecured(startServer, 'standalone');
   afterTest(() => server.stop());
   await insertTimes(server.db, 'audit-202601', '2026-01-15');
   const [root, reader] = ['root', 'reader'].map((user) => ({ uri: server.uriOf(user) }));
