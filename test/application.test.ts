@@ -56,7 +56,7 @@ test('an index build that has started is not cut short', async () => {
     sleep(3500).then(() => hang('off')),
   ]);
   expect(actions(report)).toEqual(['mend']);
-  expect(await db.collection('events').indexExists('time_1')).toBe(true);
+  expect(await db.collection('events').indexExists('time_1_mongo_rotate_1')).toBe(true);
 });
 
 test('transactions that overlap delay a rotation, and one that never ends fails it by name', async () => {
@@ -126,6 +126,7 @@ test.each([
 ])('a loop of %s seldom gets between the renames', async (_name, call) => {
   const db = freshDatabase(REPLICA_SET, { w: 1 });
   const rotator = createRotator(db, { collections: { events: {} } });
+  await db.collection('events').createIndex({ time: 1 });
   await rotator.runOnce();
   const stop = loop(() => call(db.collection('events')));
   let bare = 0;

@@ -39,5 +39,5 @@ test('a refile works where a shard has an arbiter, and keeps a document whose sh
   ]);
   await rotatorAt(db, '2026-10-10').refile();
   expect(await counts(db)).toMatchObject({ 'events-202603': 52, 'events-202605': 0 });
-  expect(await db.collection('events-unfiled-p2').distinct('host')).toEqual([1, 2]);
+  expect(await db.collection('events-unfiled').distinct('host')).toEqual([1, 2]);
 }, 60_000);

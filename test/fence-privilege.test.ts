@@ -1,10 +1,10 @@
 import { expect, test } from '@jest/globals';
 import { afterTest, insertTimes, rotatorAt } from './support/database.js';
-import { cli } from './support/processes.js';
+import { cli, startServer } from './support/processes.js';
 import { startSecured } from './support/users.js';
 
 test('without collMod, a fence on the live collection gives exit code 3 and a fix that works', async () => {
-  const server = await startSecured('standalone');
+  const server = await startSecured(startServer, 'standalone');
   afterTest(() => server.stop());
   const { db } = server;
   await insertTimes(db, 'events', '2020-09-15');

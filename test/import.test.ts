@@ -93,7 +93,7 @@ test('each period gets a collection with the right indexes, and readers learn th
   expect((await definitionOf(db, 'events-20150517')).indexes.map(({ name }) => name)).toEqual([
     '_id_',
     'path_1',
-    'time_1',
+    'time_1_mongo_rotate_1',
   ]);
   expect(await rotatingCollection(db, 'events').countDocuments({ secret: null })).toBe(4);
 });

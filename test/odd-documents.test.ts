@@ -83,6 +83,13 @@ describe.each(TOPOLOGIES)('on %s', (_name, server) => {
       ODD.length,
     );
 
+    const byKey = { hint: { a: 1, b: 1 } };
+    expect((await counts(db))['events-unfiled']).toBe(ODD.length);
+    expect(await events.find({ words: 'odd' }, byKey).toArray()).toHaveLength(ODD.length);
+    expect(await events.countDocuments({ words: 'odd' }, byKey)).toBe(ODD.length);
+    const { modifiedCount } = await events.updateMany({ words: 'odd' }, { $set: { n: 1 } }, byKey);
+    expect(modifiedCount).toBe(ODD.length);
+
     const later = rotatorAt(db, '2027-02-10', {
       ...keep(3),
       exportTo: { directory: scratchFolder() },
@@ -147,7 +154,7 @@ test('import reports a line that the server refuses, and stores the others', asy
 
 test('a string that is not UTF-8 stops no command', async () => {
   const db = freshDatabase();
-  const documents = [notUtf8({ _id: 1, time: utc('2026-01-15'), text: '~~~', '~~~': 1 })];
+  const documents = [notUtf8({ _id: '~~~', time: utc('2026-01-15'), text: '~~~', '~~~': 1 })];
   await insertRaw(db, 'events', documents);
   const rotator = rotatorAt(db, NOW, { ...keep(3), exportTo: { directory: scratchFolder() } });
   for (const command of ['check', 'status', 'runOnce', 'refile', 'status'])
@@ -224,3 +231,27 @@ test.each(['ж'.repeat(48), `a${'ж'.repeat(47)}`, 'ж'.repeat(38)])(
     expect(await counts(db)).toEqual({ [archive]: 1 });
   },
 );
+
+test('a collection that is set aside gets every index that its documents allow', async () => {
+  const db = freshDatabase();
+  const live = await db.createCollection('events', { collation: { locale: 'fr' } });
+  await live.createIndexes(MISFITS.map(([key]) => ({ key, collation: { locale: 'simple' } })));
+  await insertTimes(db, 'events', '2026-09-15');
+  await rotatorAt(db, '2026-09-20').runOnce();
+  await live.rename('events-202609');
+  await db
+    .collection('events')
+    .insertMany(ODD.map((fields) => ({ ...fields, words: 'odd', time: utc(NOW) })));
+  await rotatorAt(db, NOW).runOnce();
+  const found = rotatingCollection(db, 'events').find({ $text: { $search: 'odd' } });
+  expect(await found.toArray()).toHaveLength(ODD.length);
+});
+
+test('retention goes on while a live document stands in the way of an index', async () => {
+  const db = freshDatabase();
+  await insertTimes(db, 'events-202601', '2026-01-15');
+  await db.collection('events').insertOne({ time: utc(NOW), a: [1], b: [2] });
+  const series = { ...keep(3), indexes: [{ key: { a: 1, b: 1 } }] };
+  await Promise.allSettled([rotatorAt(db, NOW, series).runOnce()]);
+  expect(await names(db)).toEqual(['events']);
+});

@@ -16,12 +16,13 @@ const indexNames = async (collection) =>
     .map(({ name }) => name)
     .slice(1)
     .sort();
+const OWN = 'time_1_mongo_rotate_1';
 const PARTIAL_TTL = { expireAfterSeconds: 60, partialFilterExpression: { debug: true } };
 
 test.each([
   ['another name', { name: 'by_time' }, ['by_time']],
-  ['a partial TTL', PARTIAL_TTL, ['time_1', 'time_2']],
-  ['sparse', { sparse: true }, ['time_1', 'time_2']],
+  ['a partial TTL', PARTIAL_TTL, ['time_1', OWN]],
+  ['sparse', { sparse: true }, ['time_1', OWN]],
 ])(
   "the application's time index with %s can be made again after each rotation",
   async (_name, options, expected) => {
@@ -34,6 +35,20 @@ test.each([
       await events.createIndex({ time: 1 }, options);
       await insertTimes(db, 'events', now);
     }
+  },
+);
+
+test.each([{}, { name: 'by_time' }, { expireAfterSeconds: 2e9 }])(
+  "the application may make its time index with %j after the tool's, which then goes at the next rotation",
+  async (options) => {
+    const db = freshDatabase();
+    const events = db.collection('events');
+    await insertTimes(db, 'events', '2026-09-10');
+    await rotatorAt(db, '2026-09-10').runOnce();
+    expect(await indexNames(events)).toEqual([OWN]);
+    const name = await events.createIndex({ time: 1 }, options);
+    expect(attention(await rotatorAt(db, '2026-10-10').runOnce())).toEqual([]);
+    expect(await indexNames(events)).toEqual([name]);
   },
 );
 

@@ -189,7 +189,7 @@ test('a configured TTL index that would delete at once waits, and is then made',
   await expire();
   expect(await counts(db)).toEqual({ events: 3 });
   await rotator.prune({ yes: true });
-  expect((await db.collection('events').indexes())[1].expireAfterSeconds).toBe(86_400);
+  expect((await db.collection('events').indexes()).at(-1).expireAfterSeconds).toBe(86_400);
   expect(attention(await rotator.runOnce())).toEqual([]);
 });
 

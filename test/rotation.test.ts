@@ -122,7 +122,11 @@ test('a missing collection is created with what the configuration adds', async (
   }).runOnce();
   expect(await definitionOf(db, 'events')).toMatchObject({
     options: { collation: COLLATION },
-    indexes: [{ name: '_id_' }, { name: 'requestId_1', unique: true }, { name: 'time_1' }],
+    indexes: [
+      { name: '_id_' },
+      { name: 'requestId_1', unique: true },
+      { key: { time: 1, mongo_rotate: 1 } },
+    ],
   });
   expect(await names(db)).toEqual(['events']);
 });

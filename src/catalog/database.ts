@@ -12,6 +12,8 @@ export const PLAIN_BSON = {
   useBigInt64: false,
   bsonRegExp: true,
   ignoreUndefined: true,
+  // The server stores strings that are not UTF-8, even as an _id.
+  enableUtf8Validation: false,
 } as const;
 
 /** A collection as it was seen. Commands that carry the UUID fail if the name has passed on. */

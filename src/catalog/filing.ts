@@ -56,7 +56,7 @@ export class Filing {
   }
 
   /** A new archive part with no rules. With `unindexable`, its indexes take any value too. */
-  async lenientPart(period: Period, unindexable = true): Promise<ListedCollection> {
+  async lenientPart(period: Period, unindexable: boolean): Promise<ListedCollection> {
     return this.#provide(undefined, this.#freeName(period.key), (blueprint) =>
       acceptingAll(blueprint, unindexable),
     );
@@ -66,7 +66,7 @@ export class Filing {
    * Later parts take what the earlier ones refuse. A part has the series' indexes, so that reads
    * work alike there, unless it is made for a document that one of those cannot take.
    */
-  async unfiled(position = 0, unindexable = position > 0): Promise<ListedCollection> {
+  async unfiled(position = 0, unindexable = false): Promise<ListedCollection> {
     const { unfiled } = this.members;
     if (position > 0 && !unfiled[position]) await this.#requireReason(unfiled[position - 1]!);
     return this.#provide(unfiled[position], this.#freeName(UNFILED), (blueprint) =>

@@ -1,5 +1,6 @@
 import type { Document } from 'mongodb';
 import { isDeepStrictEqual } from 'node:util';
+import { orderedDocument } from './exact.js';
 
 export interface Index extends Document {
   key: Document;
@@ -91,23 +92,51 @@ export function indexBeside(others: Index[], key: Record<string, number>): Index
   );
 }
 
-/** `indexes`, and one on `key` unless one of them can do its work. */
-export function withIndexOn(indexes: Index[], key: Record<string, number>): Index[] {
-  const serves = ({ key: stored, partialFilterExpression, sparse }: Index): boolean =>
+/** Whether an index can serve every range and sort on `key`. */
+export function servesKey(index: Index, key: Record<string, number>): boolean {
+  const { key: stored, partialFilterExpression, sparse } = index;
+  return (
     !(partialFilterExpression || sparse) &&
     [1, -1].some((sign) =>
       Object.entries(key).every(
         ([path, way], position) =>
           Object.keys(stored)[position] === path && Math.sign(stored[path]) === sign * way,
       ),
-    );
-  // A hidden one counts: whoever hid it wants to do without.
-  if (indexes.some(serves)) return indexes;
-  return [...indexes, indexBeside(indexes, key)];
+    )
+  );
 }
 
+/** `indexes`, and one on `key` unless one of them can do its work. Whoever hid one wants to do without. */
+export function withIndexOn(indexes: Index[], key: Record<string, number>): Index[] {
+  return indexes.some((index) => servesKey(index, key))
+    ? indexes
+    : [...indexes, indexBeside(indexes, key)];
+}
+
+/** No document has this field. It makes the key one that no application will ask for. */
+const OWN_FIELD = 'mongo_rotate';
+
+/** `indexes` with the tool's own time index, but only if none of the application's can do its work. */
 export function withTimeIndex(indexes: Index[], path: string): Index[] {
-  return path === '_id' ? indexes : withIndexOn(indexes, { [path]: 1 });
+  const others = indexes.filter(({ key }) => !(OWN_FIELD in key));
+  if (path === '_id' || others.some((index) => servesKey(index, { [path]: 1 }))) return others;
+  const key = orderedDocument([
+    [path, 1],
+    [OWN_FIELD, 1],
+  ]);
+  return [
+    ...others,
+    indexes.find(({ name }) => name === defaultIndexName(key)) ?? {
+      key,
+      name: defaultIndexName(key),
+    },
+  ];
+}
+
+export function hasTimeIndex(indexes: Index[], path: string): boolean {
+  return (
+    path === '_id' || indexes.some((index) => !index.hidden && servesKey(index, { [path]: 1 }))
+  );
 }
 
 /** The same index, made so that it neither rejects a duplicate nor deletes a document. */
@@ -120,8 +149,15 @@ const NO_LANGUAGE = 'mongo_rotate_language';
 /** Only a plain index on one field, with no array position in its path, has keys for any value. */
 export function takesAnyValue(index: Index): boolean {
   if (isText(index)) return index.language_override === NO_LANGUAGE;
-  const [[path, kind], ...others] = Object.entries(index.key) as [[string, unknown]];
-  return others.length === 0 && typeof kind === 'number' && !/\.\d+(\.|$)/.test(path);
+  const [[path, kind], ...others] = Object.entries(index.key) as [
+    [string, unknown],
+    ...[string, unknown][],
+  ];
+  return (
+    others.every(([other]) => other === OWN_FIELD) &&
+    typeof kind === 'number' &&
+    !/\.\d+(\.|$)/.test(path)
+  );
 }
 
 /**

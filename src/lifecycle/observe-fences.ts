@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { listIndexes } from '../catalog/definition.js';
-import { withTimeIndex } from '../catalog/indexes.js';
+import { hasTimeIndex } from '../catalog/indexes.js';
 import type { Archive } from '../catalog/members.js';
 import type { Series } from '../catalog/series.js';
 import type { SeriesState } from '../catalog/state.js';
@@ -29,13 +29,13 @@ export async function observeFences(
   state: SeriesState,
   memo: Memo,
 ): Promise<FenceFacts> {
-  async function hasTimeIndex({ name }: Archive): Promise<boolean> {
-    const indexes = await listIndexes(db, name);
-    return withTimeIndex(indexes, time.path).length === indexes.length;
-  }
   async function stampOf(archive: Archive): Promise<string | undefined> {
     const hour = Math.floor(performance.now() / HOUR_MS);
-    if (await memo.recall(archive.id, 'indexed', hour, () => hasTimeIndex(archive)))
+    if (
+      await memo.recall(archive.id, 'indexed', hour, async () =>
+        hasTimeIndex(await listIndexes(db, archive.name), time.path),
+      )
+    )
       return undefined;
     const { documents, bytes } = await readSize(db, archive.name);
     return bytes > SMALL_BYTES ? `${archive.id} ${documents} ${bytes}` : undefined;

@@ -2,6 +2,7 @@ import type { Document } from 'mongodb';
 import { ALL_TIME, isObjectId } from '../calendar/time-field.js';
 import { listIndexes } from '../catalog/definition.js';
 import { heldPeriods } from '../catalog/holds.js';
+import { hasTimeIndex } from '../catalog/indexes.js';
 import type { AnySeries } from '../catalog/series.js';
 import { lookingAgain, tolerate } from '../catalog/server-errors.js';
 import { HISTORY } from '../catalog/state-backup.js';
@@ -25,16 +26,6 @@ const DAY_MS = 86_400_000;
 
 /** Counts matching documents, up to `limit`. The time index serves `filter`, and `among` narrows that. */
 type Count = (filter: Document, limit: number, among?: Document) => Promise<number>;
-
-async function hasTimeIndex({ db, name, time }: AnySeries): Promise<boolean> {
-  const indexes = await listIndexes(db, name).catch(tolerate('NamespaceNotFound'));
-  return (indexes ?? []).some(
-    ({ key, partialFilterExpression, sparse, hidden }) =>
-      Object.keys(key)[0] === time.path &&
-      typeof key[time.path] === 'number' &&
-      !(partialFilterExpression || sparse || hidden),
-  );
-}
 
 async function findOverdue(
   { db, name, config, calendar, time }: AnySeries,
@@ -108,7 +99,8 @@ async function findUndated(
 }
 
 async function findUnenforced(series: AnySeries, plan: Plan): Promise<Attention[]> {
-  const isIndexed = await hasTimeIndex(series);
+  const indexes = await listIndexes(series.db, series.name).catch(tolerate('NamespaceNotFound'));
+  const isIndexed = hasTimeIndex(indexes ?? [], series.time.path);
   const count: Count = async (filter, limit, among = {}) => {
     const [match, bound] = [{ $match: filter }, { $limit: MOST_READ }];
     const read = isIndexed ? [match, bound] : [bound, match];

@@ -10,6 +10,7 @@ import { partialRows } from './partials.js';
 import type { Query } from './query.js';
 import type { Read } from './read.js';
 import type { Target } from './targets.js';
+import { hintOn } from './targets.js';
 
 const EXACT_BSON = {
   promoteValues: false,
@@ -84,7 +85,7 @@ export async function distinct(query: Query, key: string, filter: Document): Pro
       distinct: member.name,
       key,
       query: target.filter,
-      hint,
+      hint: hintOn(member, hint),
     });
     const reply = await query.db.command(command, {
       ...query.driverOptions,

@@ -14,7 +14,7 @@ import { respectHolds } from './held.js';
 import { collationFor, type Layout, type LayoutSource } from './layout.js';
 import { defined, unsupported } from './options.js';
 import { stageName } from './pipeline.js';
-import { targetsOf, type Target } from './targets.js';
+import { hintOn, targetsOf, type Target } from './targets.js';
 import { TimeLimit } from './time-limit.js';
 
 const SHARED_OPTIONS = [
@@ -117,7 +117,7 @@ export async function editAll(
       find: member.name,
       collectionUUID: member.uuid,
       filter,
-      hint,
+      hint: hintOn(member, hint),
       collation: options.collation ?? collationFor(layout, member),
       let: options.let,
       projection: { _id: 1 },
@@ -148,7 +148,7 @@ export async function editAll(
       if (done.size > 0) await check();
       const statement = {
         q,
-        hint,
+        hint: hintOn(member, hint),
         collation: options.collation ?? collationFor(layout, member),
       };
       const command = update

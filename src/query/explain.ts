@@ -6,7 +6,13 @@ import { defined } from './options.js';
 import { partialCommand } from './partials.js';
 import { asFind, splitPipeline, topOfEach } from './pipeline.js';
 import type { Query } from './query.js';
-import { explainTargets, targetsToScan, type CollectionChoice, type Target } from './targets.js';
+import {
+  hintOn,
+  explainTargets,
+  targetsToScan,
+  type CollectionChoice,
+  type Target,
+} from './targets.js';
 
 export interface Explanation {
   strategy: string;
@@ -41,7 +47,12 @@ export async function explain(
   const collections: Explanation['collections'] = explainTargets(layout, filter);
   for (const target of verbosity ? targetsToScan(layout, filter, query.options.hint) : []) {
     const { collation = layout.collation, hint, let: variables } = query.options;
-    const command = defined({ ...commandOn(target), collation, hint, let: variables });
+    const command = defined({
+      ...commandOn(target),
+      collation,
+      hint: hintOn(target.member, hint),
+      let: variables,
+    });
     const choice = collections.find(({ name }) => name === target.member.name)!;
     choice.plan = await query.db.command({ explain: command, verbosity }, query.driverOptions);
   }

@@ -6,6 +6,7 @@ import { Feed } from './feed.js';
 import { collationFor, readConcernAt, type Layout } from './layout.js';
 import { defined } from './options.js';
 import type { Query } from './query.js';
+import { hintOn } from './targets.js';
 
 /** The layout that a read relied on no longer holds. It never leaves the query layer. */
 export class StaleLayout extends Error {
@@ -80,7 +81,7 @@ export class Read {
     const { allowDiskUse, hint, let: variables } = query.options;
     const command = this.command(member, fields);
     if (member) command.collectionUUID = member.uuid;
-    if (member && hint) command.hint = hint;
+    if (member && hintOn(member, hint)) command.hint = hint;
     if (allowDiskUse !== undefined) command.allowDiskUse = allowDiskUse;
     if (variables) command.let = variables;
     const session = query.source.sessionAt(this.layout.time);

@@ -1,4 +1,5 @@
 import type { Document, Hint } from 'mongodb';
+import { takesAnyValue } from '../catalog/indexes.js';
 import type { Member } from '../catalog/members.js';
 import { isPlainObject } from '../documents.js';
 import type { Layout } from './layout.js';
@@ -8,6 +9,12 @@ import { allMatch, mayMatch, ofCondition, timeBounds } from './time-bounds.js';
 export interface Target {
   member: Member;
   filter: Document;
+}
+
+/** An unfiled part may lack an index that could refuse a document, and have only its name. */
+export function hintOn({ role }: Member, hint?: Hint): Hint | undefined {
+  const mayLack = role === 'unfiled' && isPlainObject(hint) && !isEmpty(hint);
+  return mayLack && !takesAnyValue({ key: hint, name: '' }) ? undefined : hint;
 }
 
 export function isEmpty(filter: Document): boolean {

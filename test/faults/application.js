@@ -18,6 +18,9 @@ export function startApplication({ uri, clock, windowDays, pick }) {
     readErrors: [],
     wrong: [],
   };
+  // By document: how many had been acknowledged when it was sent, and when it was acknowledged itself.
+  const sentAfter = [];
+  const position = [];
   let isRunning = true;
 
   const live = client.db().collection('events');
@@ -49,8 +52,9 @@ export function startApplication({ uri, clock, windowDays, pick }) {
         time: new Date(clock() - pick([...Array(38).fill(0), 1, 2]) * DAY),
       };
       tally.attempted.push(document);
+      sentAfter[document.n] = tally.acknowledged.length;
       await WRITES[kind](document).then(() => {
-        tally.acknowledged.push(document);
+        position[document.n] = tally.acknowledged.push(document) - 1;
         tally.writes[kind] = (tally.writes[kind] ?? 0) + 1;
       }, failed(kind));
     }
@@ -87,7 +91,11 @@ export function startApplication({ uri, clock, windowDays, pick }) {
       if (!found || clock() - from > (windowDays - 1) * DAY) continue;
       tally.reads++;
       const distinct = new Set(found);
-      const missing = expected.filter(({ n }) => !distinct.has(n)).length;
+      // A secondary may lag, but must have all that was acknowledged before its newest document was sent.
+      const seenUpTo = Math.max(-1, ...found.map((n) => sentAfter[n]));
+      const missing = expected.filter(
+        ({ n }) => !distinct.has(n) && (readPreference === 'primary' || position[n] < seenUpTo),
+      ).length;
       if (missing > 0 || distinct.size < found.length)
         tally.wrong.push({ kind, readPreference, missing, doubled: found.length - distinct.size });
     }

@@ -8,6 +8,7 @@ import { rawId, RawValue } from '../../catalog/raw.js';
 import { rawBatches } from '../../catalog/replies.js';
 import type { AnySeries } from '../../catalog/series.js';
 import { withMover, type Move } from './move.js';
+import type { Moved } from './recorded-move.js';
 
 const BATCH_DOCUMENTS = 2000;
 /** How many ids may wait for their batches to fill up. */
@@ -111,21 +112,25 @@ export async function fileAway(
 
   async function archiveFor(period: Period): Promise<CollectionRef> {
     if (!lenient) return filing.archive(period);
-    if (!lenientParts.has(period)) lenientParts.set(period, await filing.lenientPart(period));
+    if (!lenientParts.has(period))
+      lenientParts.set(period, await filing.lenientPart(period, false));
     return lenientParts.get(period)!;
   }
 
   async function file({ period, ids }: Batch, move: Move): Promise<void> {
-    let left = ids;
+    let last: Moved = { count: 0, rejected: ids };
     if (period) {
-      const { count, rejected } = await move(source, await archiveFor(period), left);
-      filed.archived += count;
-      left = rejected;
+      last = await move(source, await archiveFor(period), ids);
+      filed.archived += last.count;
     }
-    for (let position = 0; left.length > 0 && !fromUnfiled; position++) {
-      const { count, rejected } = await move(source, await filing.unfiled(position), left);
-      filed.unfiled += count;
-      left = rejected;
+    if (period && rules.lenient && last.unindexable) {
+      lenientParts.set(period, await filing.lenientPart(period, true));
+      last = await move(source, await archiveFor(period), last.rejected);
+      filed.archived += last.count;
+    }
+    for (let position = 0; last.rejected.length > 0 && !fromUnfiled; position++) {
+      last = await move(source, await filing.unfiled(position, last.unindexable), last.rejected);
+      filed.unfiled += last.count;
     }
   }
 

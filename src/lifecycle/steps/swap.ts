@@ -3,11 +3,11 @@ import { endAbandonedSession, startRecordedSession } from '../../catalog/abandon
 import type { Claim } from '../../catalog/claims.js';
 import { renameCollection, type CollectionRef } from '../../catalog/database.js';
 import { createIndexes, readDefinition } from '../../catalog/definition.js';
-import { permissive } from '../../catalog/indexes.js';
+import { permissive, standIn, type Index } from '../../catalog/indexes.js';
 import { probeLock, withLockLimit } from '../../catalog/lock-wait.js';
 import { findCollection, requireCollection } from '../../catalog/members.js';
 import type { Series } from '../../catalog/series.js';
-import { hasCode, tolerate } from '../../catalog/server-errors.js';
+import { hasCode, isRejection, tolerate } from '../../catalog/server-errors.js';
 import { changeLayout } from '../../catalog/view.js';
 import type { SwapStep } from '../plan-live.js';
 import { prepareLink, renameBehindGate, renameInOpen, type Renames } from './gate.js';
@@ -123,10 +123,13 @@ export async function swap(
 /** A text search or a hint fails unless every collection of the series has the index. */
 async function indexSetAside({ db, server }: Series, step: SwapStep, model: string): Promise<void> {
   const { indexes } = await readDefinition(db, server, await requireCollection(db, model));
-  await createIndexes(
-    db,
-    { name: step.to, uuid: step.uuid },
-    indexes.map(permissive),
-    server,
-  ).catch(tolerate('IndexOptionsConflict', 'IndexKeySpecsConflict'));
+  const build = (index: Index): Promise<void> =>
+    createIndexes(db, { name: step.to, uuid: step.uuid }, [index], server).catch(
+      tolerate('IndexOptionsConflict', 'IndexKeySpecsConflict'),
+    );
+  for (const [position, index] of indexes.map(permissive).entries()) {
+    await build(index).catch((error: unknown) =>
+      isRejection(error) ? build(standIn(index, position)) : Promise.reject(error as Error),
+    );
+  }
 }
