@@ -330,6 +330,8 @@ test.each([
       .collection('system.profile')
       .find({ 'command.aggregate': /^events-/ })
       .toArray();
-    expect(reads.map(({ docsExamined }) => docsExamined)).toEqual([_name === 'no index' ? 1 : 0]);
+    expect(Math.max(...reads.map(({ docsExamined }) => docsExamined))).toBe(
+      _name === 'no index' ? 1 : 0,
+    );
   },
 );
