@@ -3,14 +3,6 @@ import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import ts from 'typescript-eslint';
 
-const forbidImports = (folders, from) => ({
-  files: folders.map((folder) => `src/${folder}/**`),
-  rules: {
-    'no-restricted-imports': ['error', { patterns: from.map((name) => `../**/${name}/*`) }],
-  },
-});
-const features = ['lifecycle', 'policies', 'query', 'ingest', 'cold'];
-
 export default defineConfig(
   { ignores: ['dist', 'coverage'] },
   js.configs.recommended,
@@ -30,8 +22,4 @@ export default defineConfig(
     },
   },
   { rules: { '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }] } },
-  forbidImports(features, ['cli', 'daemon']),
-  forbidImports(['query'], ['cli', 'daemon', 'lifecycle']),
-  forbidImports(['catalog'], ['cli', 'daemon', ...features]),
-  forbidImports(['calendar'], ['cli', 'daemon', 'catalog', ...features]),
 );

@@ -1,6 +1,6 @@
 import { createRotator } from 'mongo-rotate';
 import { ObjectId } from 'mongodb';
-import { Calendar } from '../dist/calendar/period.js';
+import { Calendar } from '../dist/model/period.js';
 import { accessEvents, seededRandom } from '../scripts/access-events.js';
 
 export const SIZES = {

@@ -1,5 +1,5 @@
 import { rotatingCollection } from 'mongo-rotate';
-import { union } from '../dist/catalog/union.js';
+import { union } from '../dist/mongo/union.js';
 import { hostName, HOSTS } from '../scripts/access-events.js';
 import { OURS, race, timed } from './measure.js';
 

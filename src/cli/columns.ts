@@ -1,11 +1,11 @@
 import { stringify } from 'csv-stringify/sync';
 import type { Document } from 'mongodb';
-import { isObjectId } from '../calendar/time-field.js';
-import { FarDate } from '../catalog/exact.js';
 import { isPlainObject } from '../documents.js';
 import { RotateError } from '../errors.js';
-import { doubleText, toExtendedJson } from '../extended-json.js';
-import type { RotatingCursor } from '../query/cursor.js';
+import { isObjectId } from '../model/time-codec.js';
+import { FarDate } from '../mongo/exact.js';
+import { doubleText, toExtendedJson } from '../mongo/extended-json.js';
+import type { RotatingCursor } from '../query/api/cursor.js';
 import { printable } from '../text.js';
 import { print, write } from './output.js';
 import { tableLines } from './table.js';

@@ -1,7 +1,7 @@
 import type { Document } from 'mongodb';
 import { RotateError } from '../errors.js';
-import { toExtendedJson } from '../extended-json.js';
-import type { RotatingCursor } from '../query/cursor.js';
+import { toExtendedJson } from '../mongo/extended-json.js';
+import type { RotatingCursor } from '../query/api/cursor.js';
 import type { Arguments } from './invocation.js';
 import { print, write } from './output.js';
 

@@ -69,7 +69,7 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 process.stderr.on('error', () => {});
 
 process.exitCode = await main().catch(async (cause: unknown) => {
-  const { toRotateError } = await import('../catalog/server-errors.js');
+  const { toRotateError } = await import('../mongo/errors.js');
   const error = toRotateError(cause);
   for (const line of error.message.split('\n')) warn(`mongo-rotate: ${line}`);
   return isSetupError(error.code) ? EXIT.usage : EXIT.failed;

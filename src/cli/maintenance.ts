@@ -1,20 +1,20 @@
-import { parseInstant } from '../calendar/instant.js';
-import { ownDatabase } from '../catalog/database.js';
-import { listCollections } from '../catalog/members.js';
-import { readRepairedState } from '../catalog/state-backup.js';
-import { recordedSeries } from '../catalog/state.js';
 import { chooseSeries } from '../config/choose.js';
-import { resolveConfig } from '../config/resolve.js';
 import { parseConfig, type SeriesConfig } from '../config/schema.js';
 import { isSetupError, RotateError } from '../errors.js';
-import type { SeriesReport } from '../lifecycle/keeper.js';
+import type { SeriesReport } from '../maintain/maintainer.js';
+import { resolveConfig } from '../maintain/resolve-config.js';
+import { parseInstant } from '../model/instant.js';
+import { listCollections } from '../mongo/collections.js';
+import { ownDatabase } from '../mongo/database.js';
 import {
   failureMessages,
   PassError,
   Rotator,
   type ChangeOptions,
   type Report,
-} from '../lifecycle/rotator.js';
+} from '../rotator.js';
+import { readRepairedState } from '../series/state-backup.js';
+import { recordedSeries } from '../series/state.js';
 import { stopSignal, type Invocation } from './invocation.js';
 import { EXIT, print, printJson, warn } from './output.js';
 import { ProgressDisplay } from './progress.js';

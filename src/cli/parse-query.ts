@@ -1,8 +1,8 @@
 import type { Document } from 'mongodb';
-import { orderedDocument } from '../catalog/exact.js';
 import { isPlainObject } from '../documents.js';
 import { messageOf, RotateError } from '../errors.js';
-import { parseJson, protectShell, revive, unmarkSource } from '../extended-json.js';
+import { orderedDocument } from '../mongo/exact.js';
+import { parseJson, protectShell, revive, unmarkSource } from '../mongo/extended-json.js';
 
 /** The shell parser may have its own copy of bson, whose values the driver would refuse. */
 function asExtendedJson(value: unknown): unknown {

@@ -1,6 +1,6 @@
 import { SingleBar } from 'cli-progress';
 import ms from 'ms';
-import type { Progress } from '../catalog/series.js';
+import type { Progress } from '../series/series.js';
 import { formatNumber, printable } from '../text.js';
 
 /** Work that ends sooner than this needs no progress. */

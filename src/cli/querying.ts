@@ -1,19 +1,20 @@
 import type { Db, Document } from 'mongodb';
-import { parseInstant } from '../calendar/instant.js';
-import { Calendar } from '../calendar/period.js';
-import { TimeField } from '../calendar/time-field.js';
-import { ownDatabase } from '../catalog/database.js';
-import { findCollection, type SeriesShape } from '../catalog/members.js';
-import { readState, type Settings } from '../catalog/state.js';
 import { chooseOne } from '../config/choose.js';
 import { RotateError } from '../errors.js';
-import { sampleTimeField } from '../lifecycle/preflight.js';
-import { rotatingCollection, type RotatingCollection } from '../query/collection.js';
-import type { Explanation } from '../query/explain.js';
-import type { SeriesOptions } from '../query/layout.js';
-import type { RotatingFindOptions } from '../query/options.js';
-import { both } from '../query/targets.js';
-import { VerbatimDb } from '../query/verbatim.js';
+import { sampleTimeField } from '../maintain/preflight.js';
+import { parseInstant } from '../model/instant.js';
+import { Calendar } from '../model/period.js';
+import { timeCodec, TimeCodec } from '../model/time-codec.js';
+import { findCollection } from '../mongo/collections.js';
+import { ownDatabase } from '../mongo/database.js';
+import { rotatingCollection, type RotatingCollection } from '../query/api/collection.js';
+import { VerbatimDb } from '../query/api/verbatim.js';
+import type { RotatingFindOptions } from '../query/plan/options.js';
+import { both } from '../query/plan/targets.js';
+import type { Explanation } from '../query/run/explain.js';
+import type { SeriesOptions } from '../query/run/layout.js';
+import { seriesShape, type SeriesShape } from '../series/series.js';
+import { readState, type Settings } from '../series/state.js';
 import { printable } from '../text.js';
 import { wholeNumberFlag, type Arguments, type Invocation } from './invocation.js';
 import { print, printJson } from './output.js';
@@ -46,7 +47,7 @@ async function seriesToRead({
   return [config.name, { timeField, period, timezone, appendOnly }, config.policy];
 }
 
-function rangeFilter({ from, to }: Arguments, time: TimeField, zone: string): Document {
+function rangeFilter({ from, to }: Arguments, time: TimeCodec, zone: string): Document {
   const [start, end] = [from, to].map((text) =>
     text === undefined ? undefined : parseInstant(text, zone).getTime(),
   );
@@ -89,7 +90,7 @@ export async function openQuery(
     readState(ownDatabase(db), name),
   );
   const zone = seriesOptions.timezone ?? settings?.timezone ?? 'UTC';
-  const time = new TimeField(seriesOptions.timeField ?? settings?.timeField ?? 'time');
+  const time = timeCodec(seriesOptions.timeField ?? settings?.timeField ?? 'time');
   const range = rangeFilter(args, time, zone);
   const typed = args.filter === undefined ? {} : await parseFilter(args.filter, zone);
   const sort = args.sort === undefined ? undefined : await parseFields('sort', args.sort, zone, -1);
@@ -102,7 +103,11 @@ export async function openQuery(
       zone,
       settings?.earlierPeriods,
     );
-    await checkTimeField({ db: ownDatabase(db), name, time, calendar }, settings, policy);
+    await checkTimeField(
+      { db: ownDatabase(db), ...seriesShape(name, calendar, time.path) },
+      settings,
+      policy,
+    );
   }
   return { series, seriesOptions, zone, filter, options: { sort, projection, skip, limit } };
 }

@@ -1,6 +1,6 @@
-import { Calendar } from '../calendar/period.js';
-import type { SeriesReport } from '../lifecycle/keeper.js';
-import { describeStep, type StepReport } from '../lifecycle/pass.js';
+import type { SeriesReport } from '../maintain/maintainer.js';
+import { describeStep, type StepReport } from '../maintain/runner.js';
+import { Calendar } from '../model/period.js';
 import { plural, printable } from '../text.js';
 import { style } from './output.js';
 

@@ -1,13 +1,12 @@
 import type { Db } from 'mongodb';
-import { ownDatabase } from '../catalog/database.js';
-import { namePattern } from '../catalog/members.js';
-import { hasCode, tolerate, toRotateError } from '../catalog/server-errors.js';
 import { RotateError } from '../errors.js';
+import { Naming } from '../model/naming.js';
+import { ownDatabase } from '../mongo/database.js';
+import { hasCode, tolerate, toRotateError } from '../mongo/errors.js';
 import type { Invocation } from './invocation.js';
 import { warn } from './output.js';
 
 const MOST_NAMED = 20;
-const ARCHIVE_SUFFIX = /-(\d{4}(\d\d|\d{4}|W\d\d)?|unfiled)(-p\d+)?(-expiring)?$/;
 
 function listed(kind: string, names: string[]): string {
   const sorted = [...new Set(names)].sort();
@@ -17,9 +16,9 @@ function listed(kind: string, names: string[]): string {
 }
 
 /** Asked for in this way, both listings need no privilege of their own. */
-async function collectionNames(db: Db, pattern = ''): Promise<string[]> {
+async function collectionNames(db: Db, filter = {}): Promise<string[]> {
   const found = await db
-    .listCollections({ name: { $regex: pattern } }, { nameOnly: true, authorizedCollections: true })
+    .listCollections(filter, { nameOnly: true, authorizedCollections: true })
     .toArray()
     .catch(tolerate('Unauthorized'));
   return found?.map(({ name }) => name) ?? [];
@@ -37,14 +36,15 @@ async function describeUnknown(given: Db, names: string[]): Promise<string | und
   const db = ownDatabase(given);
   const missing: string[] = [];
   for (const name of names)
-    if ((await collectionNames(db, namePattern(name))).length === 0) missing.push(`"${name}"`);
+    if ((await collectionNames(db, new Naming(name).filter)).length === 0)
+      missing.push(`"${name}"`);
   if (missing.length === 0) return undefined;
 
   const collections = await collectionNames(db);
   if (collections.length > 0) {
     const series = collections
       .filter((name) => !/^(system|mongo_rotate)\./.test(name))
-      .map((name) => name.replace(ARCHIVE_SUFFIX, ''));
+      .map((name) => Naming.seriesOf(name));
     return `database "${db.databaseName}" has no collection ${missing.join(' or ')}.${listed('It has', series)}`;
   }
   const others = (await databaseNames(db)).filter((name) => !/^(admin|config|local)$/.test(name));

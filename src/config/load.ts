@@ -58,7 +58,7 @@ async function readConfigFile(path: string): Promise<Document> {
     refuse(
       `is not valid YAML or JSON at line ${lineCounter.linePos(fault.pos[0]).line}: ${fault.code.toLowerCase().replaceAll('_', ' ')}`,
     );
-  const { mapsToDocuments } = await import('../catalog/exact.js');
+  const { mapsToDocuments } = await import('../mongo/exact.js');
   let value: unknown;
   try {
     value = mapsToDocuments(parsed.toJS({ mapAsMap: true }));
@@ -67,7 +67,7 @@ async function readConfigFile(path: string): Promise<Document> {
   }
   if (!isPlainObject(value)) return refuse('must hold a mapping with "collections"');
   // A validator or a partial index may need a date, which YAML and JSON have no way to write.
-  const { revive } = await import('../extended-json.js');
+  const { revive } = await import('../mongo/extended-json.js');
   try {
     return revive(value, 'UTC') as Document;
   } catch (error) {

@@ -3,10 +3,10 @@ import type { Document } from 'mongodb';
 import ms from 'ms';
 import { resolve } from 'node:path';
 import * as z from 'zod';
-import { parseName } from '../calendar/names.js';
-import { Calendar, isZone, UNITS } from '../calendar/period.js';
-import { mapsToDocuments } from '../catalog/exact.js';
 import { RotateError } from '../errors.js';
+import { Naming } from '../model/naming.js';
+import { Calendar, isZone, UNITS } from '../model/period.js';
+import { mapsToDocuments } from '../mongo/exact.js';
 
 const SIZE_HELP = 'write a size like 500MB or 50GB (B, KB, MB, GB, TB)';
 const DURATION_HELP = 'write a duration like 90s, 30m, 12h, 30d, 2w or 1y';
@@ -218,14 +218,15 @@ function describe(issue: z.core.$ZodIssue): string {
   return issue.path.length > 0 ? `${issue.path.join('.')}: ${message}` : message;
 }
 
-/** Two series, or a series and a view, must never lay claim to one collection. */
+/** Two series, or a series and a view, must never lay lease to one collection. */
 function refuseSharedNames(all: SeriesConfig[]): void {
   const rotating = all.filter((config) => config.policy === 'rotate');
   const names = [...all.map(({ name }) => name), ...rotating.flatMap(({ view }) => view ?? [])];
   for (const [position, name] of names.entries()) {
     const owner = rotating.find(
       (other) =>
-        other.name !== name && parseName(other.name, name, new Calendar(other.period, 'UTC')),
+        other.name !== name &&
+        new Naming(other.name, new Calendar(other.period, 'UTC')).parse(name),
     );
     if (owner || names.indexOf(name) !== position) {
       const use = owner ? `the name of an archive of "${owner.name}"` : 'used twice';

@@ -2,17 +2,21 @@ import type { Db } from 'mongodb';
 import { schedule, type ScheduledTask } from 'node-cron';
 import type { Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { ownDatabase } from '../catalog/database.js';
 import type { Config, SeriesConfig } from '../config/schema.js';
 import { isSetupError } from '../errors.js';
-import { clearHeartbeats, recordHeartbeat } from '../lifecycle/heartbeat.js';
-import { Keeper, type RotatorOptions, type SeriesReport } from '../lifecycle/keeper.js';
-import type { Request } from '../lifecycle/lane.js';
-import type { Logger } from '../lifecycle/pass.js';
-import { PassError } from '../lifecycle/rotator.js';
+import { clearHeartbeats, recordHeartbeat } from '../maintain/heartbeat.js';
+import type { Request } from '../maintain/job.js';
+import {
+  SeriesMaintainer,
+  type RotatorOptions,
+  type SeriesReport,
+} from '../maintain/maintainer.js';
+import type { Logger } from '../maintain/runner.js';
+import { ownDatabase } from '../mongo/database.js';
+import { PassError } from '../rotator.js';
 import { serveHttp } from './http.js';
 import { Metrics } from './metrics.js';
-import { LaneRunner } from './schedule.js';
+import { JobRunner } from './schedule.js';
 import { Slots } from './slots.js';
 
 type DaemonOptions = Pick<RotatorOptions, 'clock'> & { logger: Logger };
@@ -24,9 +28,9 @@ export class Daemon {
   readonly #liveSlots = new Slots({ short: 4, long: 8 });
   readonly #archivesSlots = new Slots({ short: 4, long: 12 });
   readonly #served = new Set<string>();
-  readonly #runners: LaneRunner[] = [];
-  /** One a series. Each sets its series' other lane going. */
-  readonly #leading: LaneRunner[];
+  readonly #runners: JobRunner[] = [];
+  /** One a series. Each sets its series' other job going. */
+  readonly #leading: JobRunner[];
   readonly #latest = new Map<string, Map<string, SeriesReport>>();
   #ticker?: ScheduledTask;
   #server?: Server;
@@ -43,15 +47,15 @@ export class Daemon {
   async start(): Promise<void> {
     const { http, series } = this.config;
     const { logger } = this.options;
-    const keepers = series.map((config) => new Keeper(this.db, config, {}));
+    const maintainers = series.map((config) => new SeriesMaintainer(this.db, config, {}));
     if (http) this.#server = await serveHttp(http, this.db, this.#metrics.registry);
     const refused: SeriesReport[] = [];
-    for (const keeper of keepers) {
-      const report = await keeper.pass({}, () => []);
+    for (const maintainer of maintainers) {
+      const report = await maintainer.pass({}, () => []);
       if (!report.error || !isSetupError(report.error.code)) break;
       refused.push(report);
     }
-    if (refused.length === keepers.length) throw new PassError({ series: refused });
+    if (refused.length === maintainers.length) throw new PassError({ series: refused });
     if (this.#stopping.signal.aborted) return;
 
     const port = (this.#server?.address() as AddressInfo | undefined)?.port;
@@ -81,12 +85,12 @@ export class Daemon {
     this.#server?.close().closeAllConnections();
   }
 
-  #runnersFor(config: SeriesConfig): LaneRunner {
+  #runnersFor(config: SeriesConfig): JobRunner {
     const { signal } = this.#stopping;
-    const keeper = new Keeper(this.db, config, { ...this.options, signal });
+    const maintainer = new SeriesMaintainer(this.db, config, { ...this.options, signal });
     const pass = (slots: Slots, request: Request): Promise<SeriesReport | undefined> =>
-      slots.run(async () => (signal.aborted ? undefined : keeper.pass(request)));
-    const archives = new LaneRunner(
+      slots.run(async () => (signal.aborted ? undefined : maintainer.pass(request)));
+    const archives = new JobRunner(
       async () => {
         await this.#liveSlots.started();
         return pass(this.#archivesSlots, { refile: true, prune: true });
@@ -98,7 +102,7 @@ export class Daemon {
     );
     this.#runners.push(archives);
     if (config.policy !== 'rotate') return archives;
-    const live = new LaneRunner(
+    const live = new JobRunner(
       () => pass(this.#liveSlots, { rotate: true }),
       async (report) => {
         this.#note('live', report);
@@ -118,21 +122,21 @@ export class Daemon {
     await recordHeartbeat(ownDatabase(this.db), name);
   }
 
-  /** Logs what has changed since the lane's last pass, so that a lasting state is said once. */
-  #note(lane: string, report: SeriesReport): void {
+  /** Logs what has changed since the job's last pass, so that a lasting state is said once. */
+  #note(job: string, report: SeriesReport): void {
     const { logger } = this.options;
     const { name: series, error, attention, notes } = report;
-    const lanes = this.#latest.get(series) ?? new Map<string, SeriesReport>();
-    const before = lanes.get(lane);
+    const jobs = this.#latest.get(series) ?? new Map<string, SeriesReport>();
+    const before = jobs.get(job);
     // A pass that could not look knows of no change in what needs a person.
-    lanes.set(
-      lane,
+    jobs.set(
+      job,
       report.now || !before
         ? report
         : { ...report, attention: before.attention, notes: before.notes },
     );
-    this.#latest.set(series, lanes);
-    this.#metrics.record(this.db.databaseName, report, [...lanes.values()]);
+    this.#latest.set(series, jobs);
+    this.#metrics.record(this.db.databaseName, report, [...jobs.values()]);
 
     const said = [
       ...(before?.attention.map(({ message }) => message) ?? []),

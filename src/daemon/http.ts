@@ -2,8 +2,8 @@ import type { Db } from 'mongodb';
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import type { Registry } from 'prom-client';
-import { STATE } from '../catalog/state.js';
 import { messageOf, RotateError } from '../errors.js';
+import { STATE } from '../series/state.js';
 
 const READY_TIMEOUT_MS = 2000;
 

@@ -1,6 +1,6 @@
 import { Counter, Gauge, Registry } from 'prom-client';
-import type { SeriesReport } from '../lifecycle/keeper.js';
-import type { Attention } from '../lifecycle/lane.js';
+import type { Attention } from '../maintain/job.js';
+import type { SeriesReport } from '../maintain/maintainer.js';
 
 const PREFIX = 'mongo_rotate_';
 const LABELS = ['db', 'series'];
@@ -21,12 +21,12 @@ export class Metrics {
   );
   readonly #lastSuccess = this.#gauge(
     'last_success_timestamp_seconds',
-    'When a pass last ended with no lane failing.',
+    'When a pass last ended with no job failing.',
   );
   readonly #steps = this.#counter('steps_total', 'Steps done.', ['action']);
   readonly #errors = this.#counter('errors_total', 'Passes that ended with an error.', ['code']);
 
-  /** `latest` is the last report of each of the series' lanes, `report` among them. */
+  /** `latest` is the last report of each of the series' jobs, `report` among them. */
   record(db: string, report: SeriesReport, latest: SeriesReport[]): void {
     const series = { db, series: report.name };
     const isFailing = latest.some(({ error }) => error);

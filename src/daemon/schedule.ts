@@ -1,13 +1,13 @@
-import type { SeriesReport } from '../lifecycle/keeper.js';
+import type { SeriesReport } from '../maintain/maintainer.js';
 
 /** A boundary nearer than this gets a timer of its own; the minute's tick sees to the rest. */
 const HORIZON_MS = 90_000;
 const RETRY_MS = 3000;
-/** A failing export may read gigabytes each time, so the archives' lane backs off, up to this. */
+/** A failing export may read gigabytes each time, so the archives' job backs off, up to this. */
 const LONGEST_REST_MS = 15 * 60_000;
 
-/** Runs one lane of one series whenever it is told to look, and never twice at once. */
-export class LaneRunner {
+/** Runs one job of one series whenever it is told to look, and never twice at once. */
+export class JobRunner {
   #running?: Promise<void>;
   #again = false;
   #timer?: NodeJS.Timeout;

@@ -1,6 +1,6 @@
 import type { Document } from 'mongodb';
 import { isUtf8 } from 'node:buffer';
-import { parseInstant } from '../calendar/instant.js';
+import { parseInstant } from '../model/instant.js';
 
 export interface ParsedLine {
   document: Document;

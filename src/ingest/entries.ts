@@ -1,10 +1,10 @@
 import { BSON, type Document } from 'mongodb';
 import { crc32 } from 'node:zlib';
-import { parseInstant } from '../calendar/instant.js';
-import { ALL_TIME, type TimeField } from '../calendar/time-field.js';
-import { FarDate } from '../catalog/exact.js';
 import { unset } from '../documents.js';
-import { parseJson } from '../extended-json.js';
+import { parseInstant } from '../model/instant.js';
+import { ALL_TIME, type TimeCodec } from '../model/time-codec.js';
+import { FarDate } from '../mongo/exact.js';
+import { parseJson } from '../mongo/extended-json.js';
 import { accessLogIdentity, parseAccessLog, type ParsedLine } from './access-log.js';
 import { LineIds } from './line-ids.js';
 import { LONGEST_LINE } from './lines.js';
@@ -22,7 +22,7 @@ export interface Entry {
 }
 
 export interface EntryRules {
-  time: TimeField;
+  time: TimeCodec;
   zone: string;
   needsTime: boolean;
   omit: string[];
@@ -73,7 +73,7 @@ export class EntryMaker {
   ) {
     this.#ids = new LineIds(fileNumber);
     this.#omitted = rules.omit.map((path) => path.split('.'));
-    this.#source = rules.time.isId ? 'time' : rules.time.path;
+    this.#source = rules.time.path === '_id' ? 'time' : rules.time.path;
   }
 
   /** Throws with the reason if the line cannot be imported. */
@@ -84,15 +84,16 @@ export class EntryMaker {
     if (!isJson && this.#source !== 'time') setPath(document, this.#source, document.time);
 
     const hasOwnId = document._id !== undefined;
-    const instant = time.isId && hasOwnId ? time.instantOf(document._id) : this.#readTime(document);
+    const instant =
+      time.path === '_id' && hasOwnId ? time.instantOf(document._id) : this.#readTime(document);
     if (instant === undefined && this.rules.needsTime) {
       throw new Error(
-        time.isId && hasOwnId
+        time.path === '_id' && hasOwnId
           ? 'its _id is not an ObjectId'
           : `it has no date in "${this.#source}": write one like 2026-01-31T12:00:00Z`,
       );
     }
-    if (time.isId && !(instant! >= 0 && instant! < 2 ** 32 * 1000))
+    if (time.path === '_id' && !(instant! >= 0 && instant! < 2 ** 32 * 1000))
       throw new Error('an ObjectId cannot hold its time');
     for (const path of this.#omitted) unset(document, path);
 
@@ -130,7 +131,7 @@ export class EntryMaker {
 
   #readTime(document: Document): number | undefined {
     const { time, zone, needsTime } = this.rules;
-    let value: unknown = time.isId ? document.time : time.valueIn(document);
+    let value: unknown = time.path === '_id' ? document.time : time.valueIn(document);
     if (typeof value === 'string') {
       try {
         setPath(document, this.#source, (value = parseInstant(value, zone)));

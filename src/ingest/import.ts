@@ -1,8 +1,8 @@
 import type { W } from 'mongodb';
-import type { Period } from '../calendar/period.js';
-import type { AnySeries } from '../catalog/series.js';
 import { pathsOverlap } from '../documents.js';
 import { messageOf, RotateError } from '../errors.js';
+import type { Period } from '../model/period.js';
+import type { AnySeries } from '../series/series.js';
 import { checksumOf, EntryMaker, type Entry } from './entries.js';
 import { LineSample, recognize, type Recognized } from './imported-files.js';
 import { decompressed, readLines, type Line } from './lines.js';

@@ -1,8 +1,8 @@
 import type { Collection } from 'mongodb';
-import { rawId } from '../catalog/raw.js';
-import type { AnySeries } from '../catalog/series.js';
-import { hasCode } from '../catalog/server-errors.js';
-import { checkFormat } from '../catalog/state.js';
+import { hasCode } from '../mongo/errors.js';
+import { rawId } from '../mongo/raw.js';
+import type { AnySeries } from '../series/series.js';
+import { checkFormat } from '../series/state.js';
 import type { Entry } from './entries.js';
 
 const IMPORTS = 'mongo_rotate.imports';

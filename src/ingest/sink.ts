@@ -1,18 +1,18 @@
 import { BSON, type Document, type W } from 'mongodb';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import { NAMEABLE, overlaps, type Period, type Range } from '../calendar/period.js';
-import { TimeField } from '../calendar/time-field.js';
-import { commandSized, insertCommand, readByIds, runWrite } from '../catalog/bulk.js';
-import { withStillLayout } from '../catalog/claims.js';
-import type { CollectionRef } from '../catalog/database.js';
-import { Filing, openRange } from '../catalog/filing.js';
-import type { Member } from '../catalog/members.js';
-import { rawId, type RawValue } from '../catalog/raw.js';
-import { isRotating, type AnySeries } from '../catalog/series.js';
-import { REJECTIONS } from '../catalog/server-errors.js';
-import { readState, type SeriesState } from '../catalog/state.js';
-import { hasDocuments } from '../catalog/stats.js';
+import { NAMEABLE, overlaps, type Period, type Range } from '../model/period.js';
+import { timeCodec } from '../model/time-codec.js';
+import { commandSized, insertCommand, readByIds, runWrite } from '../mongo/bulk.js';
+import type { CollectionRef } from '../mongo/database.js';
+import { REJECTIONS } from '../mongo/errors.js';
+import { rawId, type RawValue } from '../mongo/raw.js';
+import { Filing, openRange } from '../series/filing.js';
+import { withEditLock } from '../series/leases.js';
+import type { Member } from '../series/members.js';
+import { isRotating, type AnySeries } from '../series/series.js';
+import { readState, type SeriesState } from '../series/state.js';
+import { hasDocuments } from '../series/stats.js';
 import type { Entry } from './entries.js';
 
 export interface Tally {
@@ -23,7 +23,7 @@ export interface Tally {
 
 type Destination = Period | 'live' | 'unfiled';
 
-const ID_TIME = new TimeField('_id');
+const ID_TIME = timeCodec('_id');
 /** Double, document and long. */
 const VARYING_TYPES = [0x01, 0x03, 0x12];
 const INSERT_DOCUMENTS = 5000;
@@ -70,7 +70,7 @@ export class Sink {
   async put(entries: Entry[]): Promise<void> {
     const { series } = this;
     if (this.options.dryRun) return this.#put(entries, await readState(series.db, series.name));
-    await withStillLayout(series, (claim) => this.#put(entries, claim.state));
+    await withEditLock(series, (lease) => this.#put(entries, lease.state));
   }
 
   async #put(entries: Entry[], state: SeriesState): Promise<void> {
@@ -91,8 +91,8 @@ export class Sink {
         if (fresh.length === 0) continue;
         const period = typeof destination === 'string' ? undefined : destination;
         if (this.options.dryRun) {
-          const suffix = destination === 'live' ? '' : `-${period?.key ?? 'unfiled'}`;
-          this.tally.added(series.name + suffix, fresh.length, period);
+          const name = destination === 'live' ? series.name : series.naming.part(destination);
+          this.tally.added(name, fresh.length, period);
           continue;
         }
         const target = await (period

@@ -1,34 +1,38 @@
 import { Binary, BSON, type Document } from 'mongodb';
-import type { Claim } from '../catalog/claims.js';
-import { MAJORITY } from '../catalog/database.js';
-import { createCollection, type Definition } from '../catalog/definition.js';
-import { decodeExact } from '../catalog/exact.js';
-import { namedIndexes } from '../catalog/indexes.js';
-import { modifyPromptly, whenUnlocked } from '../catalog/lock-wait.js';
-import type { Series } from '../catalog/series.js';
-import { requirePrivileges } from '../catalog/server.js';
-import type { Settings } from '../catalog/state.js';
 import type { CappedConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
 import {
   emptyPlan,
   record,
-  type Lane,
+  type Job,
   type Plan,
   type RecordStep,
   type Request,
   type Step,
-} from '../lifecycle/lane.js';
+} from '../maintain/job.js';
+import { mend } from '../maintain/mend.js';
 import {
   planCompletion,
   planIndexes,
   type Mendable,
   type MendStep,
-} from '../lifecycle/plan-mend.js';
-import { recordSettings } from '../lifecycle/settings.js';
-import { mend } from '../lifecycle/steps/mend.js';
+} from '../maintain/plan-mend.js';
+import { recordSettings } from '../maintain/settings.js';
+import { MAJORITY } from '../mongo/database.js';
+import { decodeExact } from '../mongo/exact.js';
+import { namedIndexes } from '../mongo/indexes.js';
+import { requirePrivileges } from '../mongo/server.js';
+import { createCollection, type Definition } from '../series/definition.js';
+import type { Lease } from '../series/leases.js';
+import { modifyPromptly, whenUnlocked } from '../series/lock-wait.js';
+import type { Series } from '../series/series.js';
+import type { Settings } from '../series/state.js';
 import { formatSize, plural } from '../text.js';
-import { awaitingConfirmation, observeCollection, type CollectionFacts } from './policy.js';
+import {
+  awaitingConfirmation,
+  observeCollection,
+  type CollectionFacts,
+} from './single-collection.js';
 
 type CappedStep =
   | RecordStep
@@ -125,7 +129,7 @@ function planCapped(
 async function convert(
   series: Series<CappedConfig>,
   target: Mendable,
-  claim: Claim,
+  lease: Lease,
 ): Promise<void> {
   const { db, name, config, server } = series;
   requirePrivileges(
@@ -134,19 +138,19 @@ async function convert(
     config.max ? ['convertToCapped', 'collMod'] : ['convertToCapped'],
   );
   const converting = new Binary(BSON.serialize(target.definition, { ignoreUndefined: true }));
-  await claim.update({ $set: { converting } });
+  await lease.update({ $set: { converting } });
   await whenUnlocked(series, target);
   await db.command({ convertToCapped: name, size: config.size, writeConcern: MAJORITY });
 }
 
-export function cappedLane(series: Series<CappedConfig>, settings: Settings): Lane<CappedStep> {
+export function cappedJob(series: Series<CappedConfig>, settings: Settings): Job<CappedStep> {
   const { db, name, config, server } = series;
   const { size, max } = config;
   return {
     name: 'live',
     plan: async (request) =>
       planCapped(series, settings, await observeCollection(series, request), request),
-    async apply(step, claim) {
+    async apply(step, lease) {
       switch (step.action) {
         case 'create':
           return void (await createCollection(db, name, {
@@ -154,15 +158,15 @@ export function cappedLane(series: Series<CappedConfig>, settings: Settings): La
             indexes: namedIndexes(config.indexes),
           }));
         case 'convert':
-          return convert(series, step.target, claim);
+          return convert(series, step.target, lease);
         case 'resize':
           requirePrivileges(server, db.databaseName, ['collMod']);
           await modifyPromptly(series, step.target, { cappedSize: size, cappedMax: max ?? 0 });
           return 'MongoDB removes any excess at the next insert';
         case 'mend':
-          return mend(series, step, claim);
+          return mend(series, step, lease);
         default:
-          return record(step, claim);
+          return record(step, lease);
       }
     },
   };

@@ -1,27 +1,31 @@
-import { ALL_TIME } from '../calendar/time-field.js';
-import type { CollectionRef } from '../catalog/database.js';
-import { createCollection } from '../catalog/definition.js';
-import { indexBeside, namedIndexes, type Index } from '../catalog/indexes.js';
-import { buildIndexes } from '../catalog/lock-wait.js';
-import type { Series } from '../catalog/series.js';
-import { requirePrivileges } from '../catalog/server.js';
-import type { Settings } from '../catalog/state.js';
-import { setTtl } from '../catalog/ttl.js';
 import type { TtlConfig } from '../config/schema.js';
 import {
   emptyPlan,
   record,
-  type Lane,
+  type Job,
   type Plan,
   type RecordStep,
   type Request,
   type Step,
-} from '../lifecycle/lane.js';
-import { planIndexes, type MendStep } from '../lifecycle/plan-mend.js';
-import { recordSettings } from '../lifecycle/settings.js';
-import { mend } from '../lifecycle/steps/mend.js';
+} from '../maintain/job.js';
+import { mend } from '../maintain/mend.js';
+import { planIndexes, type MendStep } from '../maintain/plan-mend.js';
+import { recordSettings } from '../maintain/settings.js';
+import { ALL_TIME } from '../model/time-codec.js';
+import type { CollectionRef } from '../mongo/database.js';
+import { indexBeside, namedIndexes, type Index } from '../mongo/indexes.js';
+import { requirePrivileges } from '../mongo/server.js';
+import { createCollection } from '../series/definition.js';
+import { buildIndexes } from '../series/lock-wait.js';
+import type { Series } from '../series/series.js';
+import type { Settings } from '../series/state.js';
+import { setTtl } from '../series/ttl.js';
 import { formatDuration } from '../text.js';
-import { awaitingConfirmation, observeCollection, type CollectionFacts } from './policy.js';
+import {
+  awaitingConfirmation,
+  observeCollection,
+  type CollectionFacts,
+} from './single-collection.js';
 
 type TtlStep =
   | RecordStep
@@ -99,7 +103,7 @@ function planTtl(
   };
 }
 
-export function ttlLane(series: Series<TtlConfig>, settings: Settings): Lane<TtlStep> {
+export function ttlJob(series: Series<TtlConfig>, settings: Settings): Job<TtlStep> {
   const { db, name, config, server } = series;
   return {
     name: 'live',
@@ -107,7 +111,7 @@ export function ttlLane(series: Series<TtlConfig>, settings: Settings): Lane<Ttl
       const facts = await observeCollection(series, request);
       return planTtl(config, settings, facts, await countDoomed(series, facts), request);
     },
-    async apply(step, claim) {
+    async apply(step, lease) {
       switch (step.action) {
         case 'create':
           // The expiry is a step of its own, in case a writer has filled the collection meanwhile.
@@ -123,9 +127,9 @@ export function ttlLane(series: Series<TtlConfig>, settings: Settings): Lane<Ttl
           requirePrivileges(server, db.databaseName, ['collMod']);
           return setTtl(series, step.target, step.index.name, config.expireAfter);
         case 'mend':
-          return mend(series, step, claim);
+          return mend(series, step, lease);
         default:
-          return record(step, claim);
+          return record(step, lease);
       }
     },
   };

@@ -9,7 +9,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { gunzipSync } from 'node:zlib';
-import { splitDocuments } from '../../dist/catalog/raw.js';
+import { splitDocuments } from '../../dist/mongo/raw.js';
 import { seededRandom } from '../../scripts/access-events.js';
 import { startRelay } from '../../scripts/relay.js';
 import { startApplication } from './application.js';

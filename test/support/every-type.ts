@@ -14,7 +14,7 @@ import {
   Timestamp,
   UUID,
 } from 'mongodb';
-import { rawFields, RawValue } from '../../src/catalog/raw.js';
+import { rawFields, RawValue } from '../../src/mongo/raw.js';
 
 const int64 = (value) => Buffer.from(new BigInt64Array([value]).buffer);
 

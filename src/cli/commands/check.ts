@@ -1,4 +1,4 @@
-import type { Finding } from '../../lifecycle/check.js';
+import type { Finding } from '../../maintain/check.js';
 import { printable } from '../../text.js';
 import type { Invocation } from '../invocation.js';
 import { conclude, openRotator } from '../maintenance.js';

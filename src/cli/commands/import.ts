@@ -2,9 +2,10 @@ import { createReadStream } from 'node:fs';
 import { access, constants, stat } from 'node:fs/promises';
 import { chooseOne } from '../../config/choose.js';
 import { messageOf, RotateError } from '../../errors.js';
-import type { Rejection, Source } from '../../ingest/import.js';
-import { importInto } from '../../lifecycle/import.js';
-import { Keeper } from '../../lifecycle/keeper.js';
+import { importInto } from '../../ingest/import-into.js';
+import type { Rejection } from '../../ingest/import.js';
+import type { Source } from '../../ingest/replay.js';
+import { SeriesMaintainer } from '../../maintain/maintainer.js';
 import { formatNumber, plural, printable } from '../../text.js';
 import { stopSignal, type Invocation } from '../invocation.js';
 import { configuredSeries } from '../maintenance.js';
@@ -43,7 +44,7 @@ export async function run(invocation: Invocation): Promise<number> {
   const rejections: Rejection[] = [];
 
   const report = await importInto(
-    new Keeper(db, config, { signal, onProgress: progress.show }),
+    new SeriesMaintainer(db, config, { signal, onProgress: progress.show }),
     sources,
     {
       dryRun,

@@ -1,6 +1,6 @@
 import { RotateError } from '../../errors.js';
-import { toExtendedJson } from '../../extended-json.js';
-import { tail } from '../../query/tail.js';
+import { toExtendedJson } from '../../mongo/extended-json.js';
+import { tail } from '../../query/api/tail.js';
 import { stopSignal, wholeNumberFlag, type Invocation } from '../invocation.js';
 import { EXIT, print } from '../output.js';
 import { openQuery } from '../querying.js';

@@ -1,0 +1,36 @@
+import { createHash } from 'node:crypto';
+import { checkFormat } from '../series/state.js';
+import type { Contents } from './contents.js';
+
+const MANIFEST_FORMAT = 1;
+
+export interface Manifest extends Contents {
+  database: string;
+  collection: string;
+  period: string;
+  timeField: string;
+  oldest?: string;
+  newest?: string;
+  exportedAt: string;
+  /** By file name, for an export in a directory. */
+  sha256?: Record<string, string>;
+}
+
+export function sha256(data: string | Uint8Array): string {
+  return createHash('sha256').update(data).digest('hex');
+}
+
+export function writeManifest(manifest: Manifest): string {
+  const body = { format: MANIFEST_FORMAT, ...manifest };
+  return `${JSON.stringify({ ...body, checksum: sha256(JSON.stringify(body)) }, null, 2)}\n`;
+}
+
+export function readManifest(text: string): Manifest {
+  const { checksum, ...body } = JSON.parse(text.trim()) as Manifest & {
+    format: unknown;
+    checksum: unknown;
+  };
+  checkFormat('Its manifest', body.format, MANIFEST_FORMAT);
+  if (checksum !== sha256(JSON.stringify(body))) throw new Error('its manifest has been altered');
+  return body;
+}

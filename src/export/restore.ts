@@ -1,0 +1,110 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { RotateError } from '../errors.js';
+import type { Period } from '../model/period.js';
+import { renameCollection, type CollectionRef } from '../mongo/database.js';
+import { MOVE_NOTICE_MS, type Lease } from '../series/leases.js';
+import { listMembers } from '../series/members.js';
+import type { Series } from '../series/series.js';
+import { ttlIndexesOf } from '../series/ttl.js';
+import { changeLayout } from '../series/view.js';
+import { plural } from '../text.js';
+import { tracked } from './contents.js';
+import { discardLoading, load } from './load.js';
+import { readExportRecords, writeExportRecord } from './records.js';
+import { explainFailure, verify, type ExportLocation, type Store } from './stores/store.js';
+
+/** The period's exports that have yet to be restored. Throws if one would overwrite a collection. */
+export async function slotsToRestore(
+  series: Series,
+  store: Store,
+  period: Period,
+): Promise<ExportLocation[]> {
+  const { db, name, naming } = series;
+  const [names, members, ledger] = await Promise.all([
+    store.names(period),
+    listMembers(db, series),
+    readExportRecords(db, name, period.key),
+  ]);
+  const exported = names.sort().filter((candidate) => {
+    const parsed = naming.parse(candidate);
+    return parsed?.role === 'archive' && parsed.period.key === period.key;
+  });
+  if (exported.length === 0) {
+    throw new RotateError(
+      'USAGE',
+      `There is no export of ${period.key} for "${name}". "mongo-rotate status" lists the exported periods.`,
+    );
+  }
+  const isPresent = (part: string): boolean =>
+    ledger.some(
+      ({ _id, source }) => _id === part && members.archives.some(({ uuid }) => uuid.equals(source)),
+    );
+  const absent = exported.filter((part) => !isPresent(part));
+  const blocked =
+    absent.length === 0
+      ? exported[0]
+      : absent.find((part) => members.taken.has(part) || members.taken.has(naming.expiring(part)));
+  if (blocked) {
+    throw new RotateError(
+      'FAILED',
+      `${blocked} is in the database already, and a restore never overwrites. Rename or drop it first.`,
+    );
+  }
+  return absent.map((part) => store.slot(part, period));
+}
+
+/** `hold` runs once everything is loaded, so that retention never sees the period unheld. */
+export async function restore(
+  series: Series,
+  period: Period,
+  slots: ExportLocation[],
+  lease: Lease,
+  hold: () => Promise<void>,
+): Promise<string> {
+  const { db } = series;
+  const parts: { collection: CollectionRef; slot: ExportLocation; documents: number }[] = [];
+  const ttlIndexes = new Set<string>();
+  try {
+    const manifests = [];
+    for (const slot of slots) manifests.push(await verify(series, slot));
+    for (const [position, manifest] of manifests.entries()) {
+      const slot = slots[position]!;
+      const batches = tracked(series, `restore ${slot.name}`, manifest.count, slot.read(manifest));
+      const definition = await slot.definition(manifest);
+      for (const { name } of ttlIndexesOf(definition.options, definition.indexes))
+        ttlIndexes.add(name);
+      const collection = await load(series, lease, db, definition, batches).catch(
+        explainFailure(
+          `${slot.name} could not be restored`,
+          series.server.can('collMod')
+            ? 'Nothing was changed. Fix that, and run it again.'
+            : 'Nothing was changed. Documents that predate their validator need the collMod privilege.',
+        ),
+      );
+      parts.push({ collection, slot, documents: manifest.count });
+    }
+    await hold();
+    // Readers wait while this lease stands, and so see all the parts or none.
+    await changeLayout(series, 'publish', async (lock) => {
+      await Promise.all([lock.update({ $inc: { version: 1 } }), sleep(MOVE_NOTICE_MS)]);
+      for (const { slot, collection, documents } of parts) {
+        const { name: _id, location } = slot;
+        await writeExportRecord(db, {
+          _id,
+          series: series.name,
+          period: period.key,
+          location,
+          source: collection.uuid,
+          provisional: false,
+          documents,
+        });
+        await renameCollection(db, collection, slot.name);
+      }
+    });
+  } finally {
+    await discardLoading(series, lease);
+  }
+  const total = parts.reduce((sum, { documents }) => sum + documents, 0);
+  const notes = [...ttlIndexes].map((name) => `index ${name} has no TTL, which would delete them`);
+  return [plural(total, 'document'), 'the period is held', ...notes].join('; ');
+}

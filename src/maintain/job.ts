@@ -1,0 +1,111 @@
+import type { Lease } from '../series/leases.js';
+import type { AnySeries } from '../series/series.js';
+import type { LeaseKind, SeriesState } from '../series/state.js';
+
+/** What a caller wants from a pass. */
+export interface Request {
+  rotate?: boolean;
+  refile?: boolean;
+  prune?: boolean;
+  /** A person asked for the rotation, so a first run need not wait for the period's end. */
+  manual?: boolean;
+  force?: boolean;
+  yes?: boolean;
+  dryRun?: boolean;
+  /** Refile past `refileLimit`. */
+  unlimited?: boolean;
+  /** Documents a second. */
+  rate?: number;
+  changeCalendar?: boolean;
+  /** Plan as if it were this time. */
+  at?: number;
+}
+
+export const FULL_PASS: Request = { rotate: true, refile: true, prune: true };
+
+/** Something that needs a person. */
+export interface Attention {
+  kind: 'overdue' | 'paused' | 'drift' | 'unexpired' | 'undated' | 'absent';
+  message: string;
+}
+
+export interface Step {
+  action: string;
+  collection: string;
+  reason: string;
+  /** What is wrong for as long as the step has not been done. */
+  pending?: Attention;
+  /** A pass does each step once. This tells apart steps with one action and collection. */
+  subject?: string;
+  /** It follows from earlier steps, and is planned in full once they are done. */
+  isForecast?: boolean;
+}
+
+/** Changes nothing but the state. */
+export interface RecordStep extends Step {
+  action: 'record' | 'adopt' | 'pause';
+  set?: Partial<SeriesState>;
+  unset?: (keyof SeriesState)[];
+  /** A change of policy, for the history. */
+  change?: string;
+}
+
+export interface Plan<S extends Step = Step> {
+  now: number;
+  steps: S[];
+  /** What no step will cure. */
+  attention: Attention[];
+  notes: string[];
+  nextRotation?: number;
+  /** Documents from before this time are past retention. */
+  cutoff?: number;
+}
+
+/** A line of work on one series, done under one lease. */
+export interface Job<S extends Step = Step> {
+  name: LeaseKind;
+  /** Asked for by a person, who sees its errors, so `status` need not show them. */
+  manual?: boolean;
+  /** A failed step does not stand in the way of the later ones. */
+  independentSteps?: boolean;
+  /** `assumed` are steps of earlier jobs that a dry run has left undone. */
+  plan(request: Request, assumed?: Step[]): Promise<Plan<S>>;
+  /** May return a few words on how it went. */
+  apply(step: S, lease: Lease, request: Request): Promise<string | void>;
+}
+
+export function emptyPlan<S extends Step>(now: number): Plan<S> {
+  return { now, steps: [], attention: [], notes: [] };
+}
+
+export async function record({ set, unset = [] }: RecordStep, lease: Lease): Promise<void> {
+  await lease.update({
+    $set: set ?? {},
+    $unset: Object.fromEntries(unset.map((field) => [field, true])),
+  });
+}
+
+/** A job for work that a person asks for: once a step has been done, nothing more is planned. */
+export function oneOff<S extends Step>(
+  series: AnySeries,
+  name: LeaseKind,
+  plan: (now: number) => Promise<Partial<Plan<S>>>,
+  apply: Job<S>['apply'],
+): Job<S> {
+  let planned: Partial<Plan<S>> = {};
+  let begun = false;
+  return {
+    name,
+    manual: true,
+    async plan() {
+      const now = await series.now();
+      if (!begun) planned = await plan(now);
+      return { ...emptyPlan<S>(now), ...planned, ...(begun && { steps: [] }) };
+    },
+    async apply(...work) {
+      const outcome = await apply(...work);
+      begun = true;
+      return outcome;
+    },
+  };
+}

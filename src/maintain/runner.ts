@@ -1,0 +1,138 @@
+import type { RotateError } from '../errors.js';
+import { toRotateError } from '../mongo/errors.js';
+import { appendHistory } from '../series/history.js';
+import { withLease, type Lease } from '../series/leases.js';
+import type { AnySeries } from '../series/series.js';
+import { backUpState, repairState } from '../series/state-backup.js';
+import { states } from '../series/state.js';
+import type { Attention, Job, Plan, RecordStep, Request, Step } from './job.js';
+
+export interface Logger {
+  info(message: string, details?: object): unknown;
+  warn(message: string, details?: object): unknown;
+  error(message: string, details?: object): unknown;
+}
+
+export interface StepReport {
+  action: string;
+  collection: string;
+  reason: string;
+  outcome?: string;
+}
+
+export interface JobResult {
+  done: StepReport[];
+  /** The last plan that was made: what is left. */
+  plan?: Plan;
+  notes: string[];
+  error?: RotateError;
+}
+
+/** Enough for the longest honest chain of plans, and a bound on races that keep being lost. */
+const MOST_ROUNDS = 8;
+
+export function describeStep({ action, collection, reason, outcome }: StepReport): string {
+  return `${action} ${collection}: ${reason}${outcome ? ` (${outcome})` : ''}`;
+}
+
+export function unresolved({ attention, steps }: Plan): Attention[] {
+  return [...attention, ...steps.flatMap(({ pending }) => pending ?? [])];
+}
+
+/** Plans and applies, again and again, until the job has nothing new to do. */
+export async function runJob(
+  series: AnySeries,
+  job: Job,
+  wanted: Request,
+  logger?: Logger,
+): Promise<JobResult> {
+  const result: JobResult = { done: [], notes: [] };
+  const request = { ...wanted };
+  const tried = new Set<string>();
+  const identity = ({ action, collection, subject }: Step): string =>
+    `${action} ${collection} ${subject}`;
+
+  async function newSteps(): Promise<Step[]> {
+    result.plan = await job.plan(request);
+    if (job.manual) result.notes = [...new Set([...result.notes, ...result.plan.notes])];
+    else result.notes = result.plan.notes;
+    return result.plan.steps.filter(
+      (step) => !step.isForecast && (step.action === 'record' || !tried.has(identity(step))),
+    );
+  }
+
+  async function apply(step: Step, lease: Lease): Promise<void> {
+    const { action, collection, reason } = step;
+    const outcome = (await job.apply(step, lease, request)) ?? undefined;
+    const report = { action, collection, reason, ...(outcome && { outcome }) };
+    result.done.push(report);
+    if (action === 'rotate') request.force = false;
+    if (action !== 'record') return log(report);
+    const { set, change } = step as RecordStep;
+    if (change) await log({ action: 'policy', collection, reason: change });
+    else if (set?.settings) await backUpState(series.db, series.name);
+  }
+
+  async function log(report: StepReport): Promise<void> {
+    const { action, collection } = report;
+    const detail = describeStep(report);
+    logger?.info(detail, { series: series.name, action, collection });
+    const at = new Date(await series.now());
+    await appendHistory(series.db, { series: series.name, at, action, detail });
+  }
+
+  async function applyAll(lease: Lease): Promise<void> {
+    const loss = await repairState(series.db, series.name);
+    if (loss) await log({ action: 'pause', collection: series.name, reason: loss });
+    let steps = await newSteps();
+    for (let round = 0; round < MOST_ROUNDS && steps.length > 0; round++) {
+      for (const step of steps) {
+        if (series.signal?.aborted) return;
+        // A process that slept through its lease must stop here.
+        await lease.renew();
+        tried.add(identity(step));
+        try {
+          await apply(step, lease);
+        } catch (cause) {
+          const error = toRotateError(cause);
+          // Whatever the step was planned on has changed, so plan again.
+          if (error.code === 'LAYOUT_CHANGED' && round < MOST_ROUNDS - 1) {
+            tried.delete(identity(step));
+            break;
+          }
+          if (error.retryable || !job.independentSteps) throw error;
+          result.error ??= error;
+        }
+      }
+      steps = await newSteps();
+    }
+  }
+
+  try {
+    // Most passes have nothing to do, and find that out without taking the lease.
+    if ((await newSteps()).length > 0) await withLease(series, job.name, applyAll);
+  } catch (cause) {
+    result.error ??= toRotateError(cause);
+  }
+  if (series.signal?.aborted) return { ...result, error: undefined };
+  if (!job.manual) await noteFailure(series, job.name, result.error);
+  return result;
+}
+
+/** Leaves the error where `status` finds it. */
+async function noteFailure(
+  { db, name }: AnySeries,
+  job: string,
+  error?: RotateError,
+): Promise<void> {
+  if (error?.code === 'UNAVAILABLE') return;
+  const field = `failures.${job}`;
+  await states(db)
+    .updateOne(
+      { _id: name, [field]: error ? { $ne: error.message } : { $exists: true } },
+      error ? { $set: { [field]: error.message } } : { $unset: { [field]: true } },
+      { writeConcern: { w: 1 } },
+    )
+    // The pass's own result matters more than this note of it.
+    .catch(() => {});
+}

@@ -1,0 +1,190 @@
+import { BSON, Code, Double, Long, type Document } from 'mongodb';
+import { types } from 'node:util';
+import { isPlainObject } from '../documents.js';
+import { parseInstant } from '../model/instant.js';
+import { NAMEABLE } from '../model/period.js';
+import { isObjectId } from '../model/time-codec.js';
+import { exactDate, FarDate, orderedDocument } from './exact.js';
+
+const WRAPPERS = new Set(
+  [
+    'oid',
+    'date',
+    'numberInt',
+    'numberLong',
+    'numberDouble',
+    'numberDecimal',
+    'binary',
+    'uuid',
+    'timestamp',
+    'regularExpression',
+    'minKey',
+    'maxKey',
+    'symbol',
+    'code',
+    'dbPointer',
+    'undefined',
+  ].map((name) => `$${name}`),
+);
+// Spelled out, it lets V8 skip ahead, which is four times as fast as a counted repeat.
+const MANY_DIGITS = new RegExp('[\\d.]'.repeat(16));
+const WHOLE_DOUBLE = /\.0+\s*[,}\]]|\d[eE][+-]?\d+\s*[,}\]]/;
+const QUOTED_NUMERIC_KEY = /"\d+"\s*:/;
+
+// Strings and regular expressions are matched too, so that digits inside them are passed over.
+const NUMERIC_KEY = /(?<=[{,]\s{0,40})(?:"\d+"|'\d+'|\d+)(?=\s*:)/;
+const STRING = /"[^"\\]*(?:\\[^][^"\\]*)*"?|'[^'\\]*(?:\\[^][^'\\]*)*'?/;
+const REGEX = /(?<=[:,[(]\s{0,40})\/(?![*/])(?:\\.|\[(?:\\.|[^\]\\])*\]|[^/\\[])+\//;
+const LONG = /(?<=[:,[(]\s{0,40})-?\d{16,19}(?=\s{0,40}[,}\])])/;
+// What comes before the next number or numeric key is one match, as each match is costly.
+const JSON_TOKENS = new RegExp(
+  `((?:[^"'\\d-]+|(?!${QUOTED_NUMERIC_KEY.source})(?:${STRING.source})){0,100})(?:("\\d+"(?=\\s*:))|(-?\\d[\\d.eE+-]*))?`,
+  'g',
+);
+const SHELL_TOKENS = new RegExp(
+  `(${NUMERIC_KEY.source})|${STRING.source}|${REGEX.source}|(${LONG.source})`,
+  'g',
+);
+const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
+/** Put before a key like "404", it keeps the key in its place. No BSON key can hold it. */
+const KEY_MARK = '\0';
+const DEEPEST = 100;
+
+function markedKey(key: string): string {
+  return JSON.stringify(KEY_MARK + key.replace(/["']/g, ''));
+}
+
+function needsLong(digits: string): boolean {
+  return (
+    !Number.isSafeInteger(Number(digits)) &&
+    digits.length <= 20 &&
+    BigInt.asIntN(64, BigInt(digits)) === BigInt(digits)
+  );
+}
+
+function protectNumber(number: string): string {
+  const parts = Number.isInteger(Number(number)) && JSON_NUMBER.exec(number);
+  if (!parts) return number;
+  if (parts[1] ?? parts[2]) return `{"$numberDouble":"${number}"}`;
+  return needsLong(number) ? `{"$numberLong":"${number}"}` : number;
+}
+
+/** Rewrites what JSON.parse would alter: long integers, whole doubles and the order of numeric keys. */
+export function protectJson(text: string): string {
+  if (!MANY_DIGITS.test(text) && !WHOLE_DOUBLE.test(text) && !QUOTED_NUMERIC_KEY.test(text))
+    return text;
+  return text.replace(
+    JSON_TOKENS,
+    (_all, before: string, key?: string, number?: string) =>
+      before + (key ? markedKey(key) : number ? protectNumber(number) : ''),
+  );
+}
+
+/** The same for mongosh syntax, in which 20.0 is the same as 20. */
+export function protectShell(text: string): string {
+  return text.replace(
+    SHELL_TOKENS,
+    (token: string, key: string | undefined, long: string | undefined, offset: number) => {
+      if (key) return markedKey(key);
+      if (!long || !needsLong(long)) return token;
+      // As the argument of NumberLong(), a string is exact.
+      return text[offset - 1] === '(' ? `"${long}"` : `{"$numberLong":"${long}"}`;
+    },
+  );
+}
+
+/** The shell parser gives a function as its source, in which `protectShell` may have marked keys. */
+export function unmarkSource(source: string): string {
+  return source.replace(/"\\u0000(\d+)"/g, '"$1"');
+}
+
+/** The bson package turns some malformed values into 0 or NaN without a word. */
+function unwrap(wrapper: Document, key: string, zone: string, depth: number): unknown {
+  const inner: unknown = wrapper[key];
+  const refuse = (): never => {
+    throw new Error(`${JSON.stringify(wrapper).slice(0, 80)} is not valid`);
+  };
+  if (key === '$date') {
+    if (typeof inner === 'string') return parseInstant(inner, zone);
+    const millis = revive(inner, zone, depth + 1);
+    if (Long.isLong(millis)) return exactDate(millis.toBigInt());
+    const isNumber = typeof millis?.valueOf() === 'number';
+    const date = new Date(isNumber ? Number(millis) : NaN);
+    return Number.isNaN(date.getTime()) ? refuse() : date;
+  }
+  if (key === '$numberDouble')
+    return Number.isNaN(Number(inner)) && inner !== 'NaN' ? refuse() : new Double(Number(inner));
+  if (key === '$code' && wrapper.$scope)
+    return new Code(String(inner), revive(wrapper.$scope, zone, depth + 1) as Document);
+
+  const value: unknown = BSON.EJSON.deserialize(wrapper, { relaxed: false });
+  const isInteger = key === '$numberInt' || key === '$numberLong';
+  return isInteger && String(value) !== inner ? refuse() : value;
+}
+
+/**
+ * Turns Extended JSON's wrappers into BSON values, in place. A date with no zone is read in `zone`.
+ * With `longs`, an integer beyond 32 bits is a long, where the driver would make it a double.
+ */
+export function revive(value: unknown, zone: string, depth = 0, longs = false): unknown {
+  if (typeof value !== 'object' || value === null) return value;
+  if (depth > DEEPEST) throw new Error(`it is nested more than ${DEEPEST} levels deep`);
+  const fields = value as Document;
+  let hasMarks = false;
+  for (const key in fields) {
+    if (WRAPPERS.has(key)) {
+      if (Object.keys(fields).length > 1 && key !== '$code' && key !== '$binary')
+        throw new Error(`${key} must stand alone in its object`);
+      return unwrap(fields, key, zone, depth);
+    }
+    hasMarks ||= key[0] === KEY_MARK;
+    const field: unknown = fields[key];
+    if (typeof field === 'number') {
+      if (longs && (field | 0) !== field && Number.isSafeInteger(field))
+        fields[key] = Long.fromNumber(field);
+    } else if (Array.isArray(field) || isPlainObject(field))
+      fields[key] = revive(field, zone, depth + 1, longs);
+  }
+  if (!hasMarks) return value;
+  return orderedDocument(
+    Object.entries(fields).map(([key, field]) => [/^\0\d+$/.test(key) ? key.slice(1) : key, field]),
+  );
+}
+
+/** Reads Extended JSON with the number types and the key order that mongoimport gives it. */
+export function parseJson(text: string, zone: string): unknown {
+  return revive(JSON.parse(protectJson(text)), zone, 0, true);
+}
+
+/** A double as text that cannot be taken for an integer. */
+export function doubleText(number: number): string {
+  if (!Number.isInteger(number)) return String(number);
+  if (!Number.isSafeInteger(number)) return number.toExponential();
+  return Object.is(number, -0) ? '-0.0' : `${number}.0`;
+}
+
+/** The commonest values are written here, as bson takes several times as long over them. */
+function relaxed(value: unknown): unknown {
+  if (typeof value === 'number')
+    return Number.isFinite(value) ? value : { $numberDouble: String(value) };
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(relaxed);
+  if (isPlainObject(value)) {
+    const copy = types.isProxy(value) ? orderedDocument(Object.entries(value)) : { ...value };
+    for (const key in copy) if (typeof copy[key] !== 'string') copy[key] = relaxed(copy[key]);
+    return copy;
+  }
+  if (value instanceof FarDate) return value.toExtendedJSON();
+  if (isObjectId(value)) return { $oid: value.toHexString() };
+  if (value instanceof Date && value.getTime() >= 0 && value.getTime() < NAMEABLE.end)
+    return { $date: value.toISOString().replace('.000', '') };
+  if (value instanceof Double) return { $numberDouble: doubleText(value.value) };
+  // The driver leaves a Long as it is only when a number could not hold it.
+  return BSON.EJSON.serialize(value, { relaxed: (value as Document)._bsontype !== 'Long' });
+}
+
+/** Relaxed Extended JSON that loses no digit of a 64-bit integer. */
+export function toExtendedJson(value: unknown): string {
+  // JSON.stringify cannot write 20.0, so such a double is unwrapped afterwards.
+  return JSON.stringify(relaxed(value)).replace(/\{"\$numberDouble":"(-?\d[\d.e+-]*)"\}/g, '$1');
+}

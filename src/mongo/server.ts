@@ -1,0 +1,95 @@
+import { UUID, type Db } from 'mongodb';
+import { RotateError } from '../errors.js';
+import { hasCode } from './errors.js';
+
+export interface Server {
+  version: string;
+  topology: 'standalone' | 'replica set' | 'sharded';
+  /** Whether the connected user may do `action` to every collection of a database. */
+  can(action: string, database?: string): boolean;
+}
+
+interface Privilege {
+  resource: { db?: string; collection?: string; anyResource?: boolean };
+  actions: string[];
+}
+
+/** What every change needs. The readWrite role has them all. */
+export const WRITE_ACTIONS = [
+  'find',
+  'insert',
+  'update',
+  'remove',
+  'listCollections',
+  'listIndexes',
+  'collStats',
+  'createCollection',
+  'createIndex',
+  'dropCollection',
+  'renameCollectionSameDB',
+];
+
+export async function serverTime(db: Db): Promise<number> {
+  const { localTime } = await db.command({ hello: 1 });
+  return (localTime as Date).getTime();
+}
+
+/** Every safeguard rests on collectionUUID, which older servers and imitations lack. */
+async function checksUuids(db: Db): Promise<boolean> {
+  try {
+    await db.command({
+      find: 'mongo_rotate.state',
+      limit: 1,
+      singleBatch: true,
+      collectionUUID: new UUID(),
+    });
+    return false;
+  } catch (error) {
+    if (hasCode(error, 'CollectionUUIDMismatch')) return true;
+    if (hasCode(error, 'UnknownField', 'FailedToParse', 'InvalidOptions')) return false;
+    throw error;
+  }
+}
+
+export function unsupportedServer(version?: string): RotateError {
+  return new RotateError(
+    'UNSUPPORTED',
+    `This server${version ? ` (version ${version})` : ''} is not supported. Use MongoDB 6.0 or later.`,
+  );
+}
+
+export async function inspectServer(db: Db): Promise<Server> {
+  if (db.client.options.autoEncryption) {
+    throw new RotateError(
+      'UNSUPPORTED',
+      'This client has autoEncryption, so documents would be refiled and exported decrypted. Use a client without it for maintenance: encrypted values then stay as they are.',
+    );
+  }
+  const hello = await db.command({ hello: 1 });
+  const { version } = await db.command({ buildInfo: 1 });
+  if (parseInt(version) < 6 || !(await checksUuids(db))) throw unsupportedServer(version);
+  const { authInfo } = await db.command({ connectionStatus: 1, showPrivileges: true });
+  const privileges: Privilege[] = authInfo.authenticatedUserPrivileges;
+  return {
+    version,
+    topology: hello.msg === 'isdbgrid' ? 'sharded' : hello.setName ? 'replica set' : 'standalone',
+    // Having come this far with no user means that access control is off.
+    can: (action, database = db.databaseName) =>
+      authInfo.authenticatedUsers.length === 0 ||
+      privileges.some(
+        ({ resource, actions }) =>
+          (actions.includes(action) || actions.includes('anyAction')) &&
+          (resource.anyResource ||
+            (resource.collection === '' && (resource.db === '' || resource.db === database))),
+      ),
+  };
+}
+
+export function requirePrivileges(server: Server, database: string, actions: string[]): void {
+  const missing = actions.filter((action) => !server.can(action, database));
+  if (missing.length === 0) return;
+  throw new RotateError(
+    'PRIVILEGE',
+    `The user lacks ${missing.join(', ')} on database "${database}". Grant the role in docs/operations.md.`,
+  );
+}

@@ -1,0 +1,124 @@
+import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
+import { RotateError } from '../../errors.js';
+import type { Attention, RecordStep, Step } from '../../maintain/job.js';
+import { overlaps, type Range } from '../../model/period.js';
+import { openRange } from '../../series/filing.js';
+import { heldPeriods } from '../../series/holds.js';
+import type { Lease } from '../../series/leases.js';
+import type { Member, Members } from '../../series/members.js';
+import type { Series } from '../../series/series.js';
+import type { Hold, SeriesState } from '../../series/state.js';
+import { hasDocuments } from '../../series/stats.js';
+import {
+  isSuspended,
+  readTtlIndexes,
+  setTtl,
+  suspendedSeconds,
+  type TtlIndex,
+} from '../../series/ttl.js';
+import { formatDuration } from '../../text.js';
+
+/* MongoDB's TTL monitor knows nothing of holds, so a TTL is suspended wherever held documents are. */
+
+export interface TtlStep extends Step {
+  action: 'suspend-ttl' | 'resume-ttl';
+  member: Member;
+  index: string;
+  /** The index's own expiry. */
+  seconds: number;
+  /** The holds that the step was planned on. */
+  holds: Hold[];
+}
+
+export interface TtlPlan {
+  suspend: TtlStep[];
+  resume: (TtlStep | RecordStep)[];
+}
+
+/** Whether a collection has held documents, or is where they are written. */
+export async function hasHeldDocuments(
+  { db, calendar, time }: Series,
+  member: Member,
+  state: SeriesState,
+  now: number,
+): Promise<boolean> {
+  const held = heldPeriods(calendar, state, now);
+  const meets = (range: Range): boolean => held.some((period) => overlaps(period, range));
+  if (member.role === 'archive' && meets(member.period)) return true;
+  if (member.role === 'live' && meets(openRange(calendar, state, now))) return true;
+  if (held.length === 0 || (member.fence && !meets(member.fence))) return false;
+  return hasDocuments(db, member.name, { $or: held.map((period) => time.inside(period)) });
+}
+
+/** A collection that inherited a suspended index has no entry, and takes the longest of that name. */
+function ownExpiry(state: SeriesState, { uuid }: Member, { name }: TtlIndex): number | undefined {
+  const entries = (state.suspendedTtl ?? []).filter(({ index }) => index === name);
+  const own = entries.findLast(({ collection }) => collection.equals(uuid));
+  return (own ?? entries.sort((a, b) => a.seconds - b.seconds).at(-1))?.seconds;
+}
+
+export async function planTtl(
+  series: Series,
+  members: Members,
+  state: SeriesState,
+  now: number,
+): Promise<TtlPlan> {
+  const plan: TtlPlan = { suspend: [], resume: [] };
+  const { holds = [], suspendedTtl } = state;
+  const held = heldPeriods(series.calendar, state, now);
+  const isConcerned = ({ fence }: Member): boolean =>
+    Boolean(suspendedTtl) || held.some((period) => !fence || overlaps(fence, period));
+  const found = await pLimit(4).map(members.all.filter(isConcerned), async (member) => {
+    const indexes = await readTtlIndexes(series.db, member);
+    const isHeld = indexes.length > 0 && (await hasHeldDocuments(series, member, state, now));
+    return indexes.map((index) => ({ member, index, isHeld }));
+  });
+
+  for (const { member, index, isHeld } of found.flat()) {
+    const seconds = isSuspended(index) ? ownExpiry(state, member, index) : index.expireAfterSeconds;
+    if (isSuspended(index) === isHeld || seconds === undefined) continue;
+    const { name: collection } = member;
+    const subject = `${member.id} ${index.name}`;
+    const step = { collection, subject, member, index: index.name, seconds, holds };
+    const danger = `TTL index ${index.name} would delete held documents`;
+    if (isHeld) {
+      const message = `In ${collection}, ${danger}. Start the daemon, or run "mongo-rotate prune".`;
+      const pending: Attention = { kind: 'drift', message };
+      plan.suspend.push({ ...step, action: 'suspend-ttl', reason: danger, pending });
+    } else {
+      const reason = `nothing in it is held, so TTL index ${index.name} again deletes documents after ${formatDuration(seconds * 1000)}`;
+      plan.resume.push({ ...step, action: 'resume-ttl', reason });
+    }
+  }
+  const isInUse = found.flat().some(({ index, isHeld }) => isHeld || isSuspended(index));
+  if (suspendedTtl && !isInUse) {
+    const reason = 'no TTL is suspended';
+    plan.resume.push({
+      action: 'record',
+      collection: series.name,
+      reason,
+      unset: ['suspendedTtl'],
+    });
+  }
+  return plan;
+}
+
+export async function applyTtl(series: Series, step: TtlStep, lease: Lease): Promise<void> {
+  const { member, index, seconds } = step;
+  if (!series.server.can('collMod')) {
+    throw new RotateError(
+      'PRIVILEGE',
+      step.action === 'suspend-ttl'
+        ? `The hold stands, but in ${member.name} ${step.reason}, and the user lacks collMod to suspend it. Grant the role in docs/operations.md, or drop the index.`
+        : `TTL index ${index} of ${member.name} stays suspended, as the user lacks collMod. Grant the role in docs/operations.md.`,
+    );
+  }
+  if (step.action === 'suspend-ttl') {
+    await lease.update({ $push: { suspendedTtl: { collection: member.uuid, index, seconds } } });
+    return setTtl(series, member, index, suspendedSeconds(index));
+  }
+  if (!isDeepStrictEqual(lease.state.holds ?? [], step.holds))
+    throw new RotateError('LAYOUT_CHANGED', 'The holds have changed meanwhile. Try again.');
+  return setTtl(series, member, index, seconds);
+}

@@ -1,0 +1,130 @@
+import { RotateError } from '../../errors.js';
+import { oneOff, type Attention, type Job, type Plan, type Step } from '../../maintain/job.js';
+import type { Period } from '../../model/period.js';
+import { activeHolds, holdName } from '../../series/holds.js';
+import type { Lease } from '../../series/leases.js';
+import { listMembers } from '../../series/members.js';
+import type { Series } from '../../series/series.js';
+import { readRepairedState } from '../../series/state-backup.js';
+import type { Hold } from '../../series/state.js';
+import { applyTtl, hasHeldDocuments, planTtl, type TtlStep } from './held-ttl.js';
+
+// Both jobs take an `edit` lease, which cannot fall between a drop's last look at the holds and the drop.
+
+type HoldStep = TtlStep | (Step & { action: 'hold' | 'release'; add: Hold[]; remove: Hold[] });
+
+/** One update, which holds that others place at the same moment survive. */
+export async function changeHolds(lease: Lease, add: Hold[], remove: Hold[]): Promise<void> {
+  const cond = { $not: { $in: ['$$this', { $literal: [...remove, ...add] }] } };
+  const others = { $filter: { input: { $ifNull: ['$holds', []] }, cond } };
+  await lease.update([{ $set: { holds: { $concatArrays: [others, { $literal: add }] } } }]);
+}
+
+function holdsJob(
+  series: Series,
+  plan: (now: number) => Promise<Partial<Plan<HoldStep>>>,
+): Job<HoldStep> {
+  return oneOff(series, 'edit', plan, (step, lease) =>
+    'add' in step ? changeHolds(lease, step.add, step.remove) : applyTtl(series, step, lease),
+  );
+}
+
+function describeHold({ calendar }: Series, hold: Hold): string {
+  const { until, reason } = hold;
+  const words = [until && `until ${calendar.format(until.getTime())}`, reason && `(${reason})`];
+  return [`"${holdName(hold)}"`, ...words].filter(Boolean).join(' ');
+}
+
+export function holdJob(series: Series, asked: Hold): Job<HoldStep> {
+  const { db, name, calendar } = series;
+  const { period, until } = asked;
+  const endOf = (hold: Hold): number => hold.until?.getTime() ?? Infinity;
+  return holdsJob(series, async (now) => {
+    if (endOf(asked) <= now) {
+      throw new RotateError(
+        'USAGE',
+        `A hold until ${calendar.format(until!.getTime())} has already ended. Give a later date.`,
+      );
+    }
+    const [state, members] = await Promise.all([
+      readRepairedState(db, name),
+      listMembers(db, series),
+    ]);
+    const namesakes = (state.holds ?? []).filter(
+      (hold) => hold.period === period && holdName(hold) === holdName(asked),
+    );
+    // A hold that stands under this name can only be made longer.
+    const [standing] = activeHolds({ holds: namesakes }, now);
+    const hold = standing
+      ? { ...standing, until: endOf(asked) > endOf(standing) ? until : standing.until }
+      : asked;
+    const after = { ...state, holds: [...(state.holds ?? []), hold] };
+    const { suspend } = await planTtl(series, members, after, now);
+    const notes: string[] = [];
+    const attention: Attention[] = [];
+    if (standing && endOf(asked) < endOf(standing))
+      notes.push('That hold already lasts longer, and stays so. To shorten it, release it first.');
+    if (
+      calendar.parse(period)!.end <= now &&
+      !members.archives.some((a) => a.period.key === period)
+    )
+      notes.push(
+        `${period} has no archive. The hold covers its documents in other collections, if there are any.`,
+      );
+    const { live } = members;
+    if (
+      live?.options.capped &&
+      (await hasHeldDocuments(series, live, { ...state, holds: [hold] }, now))
+    ) {
+      const message = `"${name}" is capped, and no hold can stop a cap from deleting. Run "mongo-rotate rotate --force" to put its documents out of reach.`;
+      attention.push({ kind: 'drift', message });
+    }
+    const reason = `keep ${period} under ${describeHold(series, hold)}`;
+    const step: HoldStep = {
+      action: 'hold',
+      collection: name,
+      reason,
+      add: [hold],
+      remove: namesakes,
+    };
+    return { steps: [step, ...suspend], notes, attention };
+  });
+}
+
+export function releaseJob(series: Series, { key }: Period, wanted?: string): Job<HoldStep> {
+  const { db, name } = series;
+  return holdsJob(series, async (now) => {
+    const state = await readRepairedState(db, name);
+    const ofPeriod = (state.holds ?? []).filter(({ period }) => period === key);
+    if (ofPeriod.length === 0) return { notes: [`${key} is not held.`] };
+    const active = activeHolds({ holds: ofPeriod }, now);
+    const staying = active.filter((hold) =>
+      wanted === undefined ? active.length > 1 : holdName(hold) !== wanted,
+    );
+    const list = staying.map((hold) => describeHold(series, hold)).join(', ');
+    if (active.length > 0 && staying.length === active.length) {
+      throw new RotateError(
+        'USAGE',
+        `${key} is held under ${list}. Nothing was released; say which hold is meant, with --name.`,
+      );
+    }
+    const remove = ofPeriod.filter((hold) => !staying.includes(hold));
+    const holds = state.holds!.filter((hold) => !remove.includes(hold));
+    const { resume } = await planTtl(
+      series,
+      await listMembers(db, series),
+      { ...state, holds },
+      now,
+    );
+    const reason =
+      staying.length > 0
+        ? `"${wanted}" has ended; ${key} is still held under ${list}`
+        : `${key} is no longer held`;
+    return {
+      steps: [
+        { action: 'release', collection: name, reason, add: [], remove },
+        ...resume.filter((step): step is TtlStep => step.action === 'resume-ttl' && !state.paused),
+      ],
+    };
+  });
+}

@@ -1,0 +1,87 @@
+import type { AuditedExport, ExpiringCopy } from '../../../export/audit.js';
+import type { Plan, RecordStep, Step } from '../../../maintain/job.js';
+import type { Period, Range } from '../../../model/period.js';
+import type { Archive, Member } from '../../../series/members.js';
+import type { SeriesState, Settings } from '../../../series/state.js';
+import type { PeriodTally } from '../../../series/stats.js';
+import type { TtlPlan, TtlStep } from '../held-ttl.js';
+import type { UnfenceStep } from '../plan/unfence.js';
+
+export interface Survey {
+  /** Documents that belong elsewhere. Those of a period that is still live do not, yet. */
+  misplaced: number;
+  /** How many of the misplaced are past retention. */
+  expired: number;
+  /** About how large the misplaced are. */
+  bytes?: number;
+  /** The periods whose documents would go to the unfiled collection, as strays. */
+  scattered: Period[];
+  /** A range that covers the period and the documents that stay. */
+  bounds: Range;
+}
+
+export type ArchiveFacts = Archive & {
+  bytes: number;
+  documents: number;
+  /** Absent when its fence says all there is to say. */
+  survey?: Survey;
+  /** Documents to move out before it could be dropped. */
+  toKeep?: number;
+  /** How many documents are of its own period. Known only if it is to be dropped. */
+  ownDocuments?: number;
+  /** Its unheld documents of other closed periods, as far as retention could reach them. */
+  strays?: PeriodTally[];
+  /** It has a document outside its fence. */
+  isBreached?: boolean;
+};
+
+export type UnfiledFacts = Member & {
+  expired: Range;
+  expiredPeriods: PeriodTally[];
+  /** The closed periods whose archives have not yet been offered their unfiled documents. */
+  unoffered: Range;
+  toOffer: number;
+};
+
+export interface ArchivesFacts {
+  now: number;
+  state: SeriesState;
+  settings: Settings;
+  open: Range;
+  held: Range[];
+  archives: ArchiveFacts[];
+  unfiled: UnfiledFacts[];
+  /** Named like archives, but with nothing to show that they are. They are not among `archives`. */
+  doubtful: { name: string; documents: number }[];
+  taken: ReadonlySet<string>;
+  otherBytes: number;
+  exports: AuditedExport[];
+  ttl: TtlPlan;
+  /** The archives whose fences were checked by reading them whole, if any were checked. */
+  scanned?: string[];
+  clockDoubt?: string;
+  canModify: boolean;
+  viewIsCurrent: boolean;
+}
+
+export type ArchivesStep =
+  | RecordStep
+  | TtlStep
+  | UnfenceStep
+  | (Step & { action: 'recover' | 'view' })
+  | (Step & { action: 'remove-ttl'; copy: ExpiringCopy })
+  | (Step & { action: 'write-off'; names: string[] })
+  | (Step & { action: 'reprieve'; archive: Archive })
+  | (Step & { action: 'fence'; archive: Archive; range: Range })
+  | (Step & { action: 'refile'; archive: Archive; open: Range; total: number; scattered: Period[] })
+  | (Step & { action: 'offer' | 'sweep'; source: Member; range: Range; held: Range[] })
+  | (Step & { action: 'drop'; archive: Archive; cutoff: number; open: Range });
+
+export type ArchivesPlan = Plan<ArchivesStep>;
+
+export function about(
+  { name, id }: Member,
+  reason: string,
+): Pick<Step, 'collection' | 'subject' | 'reason'> {
+  return { collection: name, subject: id, reason };
+}

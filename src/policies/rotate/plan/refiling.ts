@@ -1,0 +1,96 @@
+import { emptyPlan, type Request } from '../../../maintain/job.js';
+import { enforcesValidator } from '../../../series/fence.js';
+import { formatNumber, formatSize, plural } from '../../../text.js';
+import {
+  about,
+  type ArchiveFacts,
+  type ArchivesFacts,
+  type ArchivesPlan,
+  type Survey,
+} from '../observe/facts.js';
+import type { Policy } from './live.js';
+
+function refileReason({ misplaced, expired, bytes = 0 }: Survey): string {
+  // The oplog takes each document once more, and about 400 bytes for its insert and its delete.
+  const needs = `needs about ${formatSize(bytes)} of disk before compression and ${formatSize(bytes + 400 * misplaced)} of oplog`;
+  const fate = expired > 0 ? `, ${formatNumber(expired)} of them past retention` : '';
+  return `${plural(misplaced, 'document')} of other periods${fate}; ${needs}`;
+}
+
+export function planRefiling(
+  facts: ArchivesFacts,
+  archives: ArchiveFacts[],
+  { config }: Policy,
+  request: Request,
+): ArchivesPlan {
+  const { open } = facts;
+  const plan: ArchivesPlan = emptyPlan(facts.now);
+  let allowance = request.unlimited ? Infinity : config.refileLimit;
+  const fits = (name: string, count: number): boolean => {
+    if (count > allowance) {
+      plan.notes.push(
+        `${name} has ${plural(count, 'misplaced document')}, more than refileLimit allows. Run "mongo-rotate refile".`,
+      );
+      return false;
+    }
+    allowance -= count;
+    return true;
+  };
+
+  for (const archive of archives) {
+    const { survey, fence } = archive;
+    if (!survey) continue;
+    const { misplaced, bounds } = survey;
+    if (misplaced > 0) {
+      if (fits(archive.name, misplaced)) {
+        plan.steps.push({
+          action: 'refile',
+          ...about(archive, refileReason(survey)),
+          archive,
+          open,
+          total: misplaced,
+          scattered: survey.scattered,
+        });
+      } else if (request.prune && survey.expired > 0 && misplaced > config.refileLimit) {
+        const message = `${archive.name} has ${plural(survey.expired, 'document')} past retention, which refileLimit keeps from being deleted. Run "mongo-rotate refile".`;
+        plan.attention.push({ kind: 'unexpired', message });
+      }
+    } else if (
+      facts.canModify &&
+      enforcesValidator(archive.options) &&
+      (fence?.start !== bounds.start || fence.end !== bounds.end)
+    ) {
+      plan.steps.push({
+        action: 'fence',
+        ...about(archive, 'so that reads of other periods can skip it'),
+        archive,
+        range: bounds,
+      });
+    }
+  }
+  const offering = facts.unfiled.filter(({ toOffer }) => toOffer > 0);
+  const offered = offering.filter(({ name, toOffer }) => fits(name, toOffer));
+  for (const source of offered) {
+    const reason = `${plural(source.toOffer, 'document')} of closed periods may fit in archives`;
+    plan.steps.push({
+      action: 'offer',
+      ...about(source, reason),
+      source,
+      range: source.unoffered,
+      held: [],
+    });
+  }
+  if (
+    offered.length > 0 &&
+    offered.length === offering.length &&
+    facts.state.offeredUntil?.getTime() !== open.start
+  ) {
+    plan.steps.push({
+      action: 'record',
+      collection: config.name,
+      reason: 'the rest stays unfiled',
+      set: { offeredUntil: new Date(open.start) },
+    });
+  }
+  return plan;
+}

@@ -1,0 +1,82 @@
+import type { Document } from 'mongodb';
+import { overlaps, type Period, type Range } from '../../model/period.js';
+import { ALL_TIME, type TimeCodec } from '../../model/time-codec.js';
+import type { SeriesState } from '../../series/state.js';
+import { plural } from '../../text.js';
+import type { Policy } from './plan/live.js';
+
+interface Sized {
+  period: Period;
+  bytes: number;
+}
+
+export interface Expiry<A> {
+  archive: A;
+  /** Its documents from this time on must be kept. */
+  cutoff: number;
+  bySize: boolean;
+}
+
+/** How long a deletion may be due before it counts as overdue. */
+export const DELETION_GRACE_MS = 3_600_000;
+
+export function windowStart({ config, calendar }: Policy, now: number): number | undefined {
+  const periods = config.retention?.periods;
+  if (periods === undefined) return undefined;
+  return calendar.shift(calendar.at(now), -periods).start;
+}
+
+/** The documents that retention may delete: dated, before the cut-off and not held. */
+export function expiredFilter(time: TimeCodec, { start, end }: Range, held: Range[]): Document {
+  return { ...time.inside({ start, end }), ...(held.length > 0 && time.outside(...held)) };
+}
+
+/** All the others. */
+export function keptFilter(time: TimeCodec, cutoff: number, held: Range[]): Document {
+  return {
+    $or: [
+      time.outside({ start: ALL_TIME.start, end: cutoff }),
+      ...held.map((range) => time.inside(range)),
+    ],
+  };
+}
+
+/** `archives` come oldest first; `otherBytes` is the size of the rest of the series. */
+export function chooseExpiries<A extends Sized>(
+  policy: Policy,
+  {
+    now,
+    archives,
+    otherBytes,
+    held,
+  }: { now: number; archives: A[]; otherBytes: number; held: Range[] },
+): Expiry<A>[] {
+  const start = windowStart(policy, now) ?? -Infinity;
+  const maxSize = policy.config.retention?.maxSize ?? Infinity;
+  let total = archives.reduce((sum, { bytes }) => sum + bytes, otherBytes);
+  return archives.flatMap((archive) => {
+    const bySize = archive.period.end > start;
+    if (held.some((range) => overlaps(range, archive.period)) || (bySize && total <= maxSize))
+      return [];
+    total -= archive.bytes;
+    return [{ archive, cutoff: Math.max(start, archive.period.end), bySize }];
+  });
+}
+
+/** Why dropping this many periods looks more like an accident than like routine, if it does. */
+export function reasonToPause(
+  { config, calendar }: Policy,
+  { now, state }: { now: number; state: SeriesState },
+  periods: number,
+  takesNewest: boolean,
+): string | undefined {
+  const limit = config.retention?.pauseAbove ?? false;
+  if (limit === false || periods === 0) return undefined;
+  if (periods > limit)
+    return `one run would drop ${plural(periods, 'period')}, and pauseAbove is ${limit}`;
+  const last = state.retainedIn === undefined ? undefined : calendar.parse(state.retainedIn);
+  if (last && calendar.shift(last, limit).end <= now) {
+    return `more than ${plural(limit, 'period')} have passed since its last run in ${last.key}, so the clock may be wrong`;
+  }
+  return takesNewest ? 'retention.maxSize would take the newest archive' : undefined;
+}

@@ -1,0 +1,133 @@
+import type { Db, Document } from 'mongodb';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { RotateError } from '../../errors.js';
+import { hasCode } from '../../mongo/errors.js';
+import { RawValue } from '../../mongo/raw.js';
+import type { Member } from '../../series/members.js';
+import { both } from '../plan/targets.js';
+import { LayoutSource } from '../run/layout.js';
+import type { RotatingCollection } from './collection.js';
+import { decodeVerbatim } from './verbatim.js';
+
+export interface FollowOptions {
+  filter: Document;
+  signal: AbortSignal;
+}
+
+const POLL_MS = 250;
+
+export function pause(signal: AbortSignal): Promise<void> {
+  return sleep(POLL_MS, undefined, { signal });
+}
+
+async function decoded(cursor: { toArray(): Promise<unknown[]> }): Promise<Document[]> {
+  return (await cursor.toArray()).map((bytes) => decodeVerbatim(bytes as Buffer));
+}
+
+/** A change stream's own filter would need every path rewritten, so the server is asked again. */
+async function matching(db: Db, documents: Buffer[], filter: Document): Promise<Document[]> {
+  if (documents.length === 0 || Object.keys(filter).length === 0)
+    return documents.map((bytes) => decodeVerbatim(bytes));
+  const $literal = documents.map((bytes) => new RawValue(bytes));
+  return decoded(db.aggregate([{ $documents: { $literal } }, { $match: filter }], { raw: true }));
+}
+
+/** Yields an empty batch first, once nothing more can be missed. */
+export async function* watchInserts(
+  db: Db,
+  series: RotatingCollection,
+  { filter, signal }: FollowOptions,
+): AsyncGenerator<Document[]> {
+  // The driver can leave a field as bytes only inside an array.
+  const stream = series.watch<{ inserted: [Buffer] }>(
+    [{ $match: { operationType: 'insert' } }, { $project: { inserted: ['$fullDocument'] } }],
+    { fieldsAsRaw: { inserted: true }, maxAwaitTimeMS: POLL_MS },
+  );
+  try {
+    let event = await stream.tryNext();
+    yield [];
+    for (; ; event = await stream.tryNext()) {
+      signal.throwIfAborted();
+      const documents: Buffer[] = [];
+      for (let bytes = 0; event?.inserted; event = await stream.tryNext()) {
+        documents.push(event.inserted[0]);
+        bytes += event.inserted[0].length;
+        if (bytes > 2 ** 20 || stream.bufferedCount() === 0) break;
+      }
+      yield await matching(db, documents, filter);
+    }
+  } finally {
+    await stream.close();
+  }
+}
+
+/** A standalone server has no change streams. Record ids grow with each insert, and survive a rename. */
+export async function* pollInserts(
+  db: Db,
+  source: LayoutSource,
+  { filter, signal }: FollowOptions,
+): AsyncGenerator<Document[]> {
+  /** Inserts may commit out of order, so each poll looks back over the one before. */
+  const positions = new Map<string, { settled: number; newest: number; seen: Set<number> }>();
+
+  async function* poll(member: Member, isFirst: boolean): AsyncGenerator<Document[]> {
+    const { settled, newest, seen } = positions.get(member.id) ?? {
+      settled: 0,
+      newest: 0,
+      seen: new Set(),
+    };
+    const find = { find: member.name, collectionUUID: member.uuid };
+    const recent = new Map<number, unknown>();
+    for await (const bytes of db.runCursorCommand(
+      {
+        ...find,
+        sort: { $natural: -1 },
+        projection: { _id: 1 },
+        showRecordId: true,
+        ...(isFirst && { limit: 1 }),
+      },
+      { raw: true },
+    )) {
+      const { $recordId, _id } = decodeVerbatim(bytes as Buffer);
+      if (typeof $recordId !== 'number')
+        throw new RotateError(
+          'UNSUPPORTED',
+          'Following a clustered collection needs a replica set.',
+        );
+      if ($recordId <= settled) break;
+      recent.set($recordId, _id);
+    }
+    const [last = newest] = recent.keys();
+    const ids = isFirst
+      ? []
+      : [...recent]
+          .filter(([recordId]) => !seen.has(recordId))
+          .map(([, id]) => id)
+          .reverse();
+    const batches: Document[][] = [];
+    for (let start = 0; start < ids.length; start += 10_000) {
+      const wanted = both(filter, { _id: { $in: ids.slice(start, start + 10_000) } });
+      batches.push(await decoded(db.runCursorCommand({ ...find, filter: wanted }, { raw: true })));
+    }
+    positions.set(member.id, {
+      settled: isFirst ? last : newest,
+      newest: last,
+      seen: new Set(recent.keys()),
+    });
+    yield* batches;
+  }
+
+  for (let isFirst = true; ; isFirst = false) {
+    const { members } = await source.load();
+    try {
+      for (const member of members.filter(({ id, role }) => role === 'live' || positions.has(id))) {
+        yield* poll(member, isFirst);
+        if (member.role !== 'live') positions.delete(member.id);
+      }
+    } catch (error) {
+      if (!hasCode(error, 'CollectionUUIDMismatch', 'QueryPlanKilled')) throw error;
+    }
+    yield [];
+    await pause(signal);
+  }
+}

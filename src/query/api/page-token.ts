@@ -1,0 +1,82 @@
+import { BSON, type Binary, type Document } from 'mongodb';
+import { createHash } from 'node:crypto';
+import { RotateError } from '../../errors.js';
+import { rawFields, type RawValue } from '../../mongo/raw.js';
+import { FINGERPRINT_BYTES } from './page-ties.js';
+
+/** A token has the later format only if it lists ties. */
+const PLAIN_FORMAT = 1;
+const TIES_FORMAT = 2;
+const CHECK_BYTES = 12;
+const LONGEST = 2 ** 20;
+
+/** Ties a token to its query, and catches damage. It is no secret: the values are only ever compared. */
+function checkOf(query: Document, body: Uint8Array): Buffer {
+  return createHash('sha256')
+    .update(BSON.serialize(query))
+    .update(body)
+    .digest()
+    .subarray(0, CHECK_BYTES);
+}
+
+export function writeToken(query: Document, values: unknown[], returned: Buffer[] = []): string {
+  const body = BSON.serialize(
+    returned.length > 0
+      ? { format: TIES_FORMAT, values, returned: Buffer.concat(returned) }
+      : { format: PLAIN_FORMAT, values },
+  );
+  return Buffer.concat([checkOf(query, body), body]).toString('base64url');
+}
+
+export function readToken(query: Document, token: unknown, length: number): unknown[] {
+  try {
+    const bytes = Buffer.from(
+      typeof token === 'string' && token.length < LONGEST ? token : '',
+      'base64url',
+    );
+    const body = bytes.subarray(CHECK_BYTES);
+    if (
+      bytes.toString('base64url') === token &&
+      checkOf(query, body).equals(bytes.subarray(0, CHECK_BYTES))
+    ) {
+      const { format, values } = BSON.deserialize(body, { bsonRegExp: true });
+      if (
+        [PLAIN_FORMAT, TIES_FORMAT].includes(format) &&
+        Array.isArray(values) &&
+        values.length === length
+      )
+        return values;
+    }
+  } catch {
+    // Reported below, like any other token that is not ours.
+  }
+  throw new RotateError(
+    'USAGE',
+    'The page token is damaged, or is for another filter or sort. Pass `next` from the previous page unchanged, or start again without it.',
+  );
+}
+
+/** Where the previous page ended. */
+export interface Position {
+  values: unknown[];
+  /** The same values, to send: decoding alters some. */
+  exact: RawValue[];
+  /** Fingerprints of the documents with these values that have been returned. Empty if all have. */
+  returned: Buffer[];
+}
+
+/** The elements of a document's `values`. */
+export function exactValues(document: Uint8Array): RawValue[] {
+  return [...rawFields(rawFields(document).get('values')!.bytes).values()];
+}
+
+export function readPosition(query: Document, token: string, length: number): Position {
+  const values = readToken(query, token, length);
+  const body = Buffer.from(token, 'base64url').subarray(CHECK_BYTES);
+  const stored: Binary | undefined = BSON.deserialize(body, { bsonRegExp: true }).returned;
+  const all = Buffer.from(stored?.value() ?? []);
+  const returned = Array.from({ length: all.length / FINGERPRINT_BYTES }, (_, position) =>
+    all.subarray(position * FINGERPRINT_BYTES, (position + 1) * FINGERPRINT_BYTES),
+  );
+  return { values, exact: exactValues(body), returned };
+}

@@ -1,0 +1,219 @@
+import type { Db } from 'mongodb';
+import pLimit from 'p-limit';
+import { chooseOne, chooseSeries } from './config/choose.js';
+import { parseConfig, type RotatorConfig, type SeriesConfig } from './config/schema.js';
+import { RotateError } from './errors.js';
+import { checkSeries, type SeriesCheck } from './maintain/check.js';
+import { FULL_PASS, type Job, type Request } from './maintain/job.js';
+import {
+  asRotating,
+  SeriesMaintainer,
+  type RotatorOptions,
+  type SeriesReport,
+} from './maintain/maintainer.js';
+import { readStatus, type SeriesStatus } from './maintain/status.js';
+import { ownDatabase } from './mongo/database.js';
+import { toRotateError } from './mongo/errors.js';
+import { exportJob, restoreJob } from './policies/rotate/export-jobs.js';
+import { holdJob, releaseJob } from './policies/rotate/hold-jobs.js';
+import { HISTORY_LIMIT, readHistory, type HistoryEntry } from './series/history.js';
+import { RESTORED } from './series/holds.js';
+import type { Series } from './series/series.js';
+
+export interface Selection {
+  /** Only this series. */
+  collection?: string;
+}
+
+export interface ChangeOptions extends Selection {
+  /** Report the steps without doing them. */
+  dryRun?: boolean;
+  /** Accept a period, zone or time field that differs from the recorded one. */
+  changeCalendar?: boolean;
+}
+
+export interface HoldOptions extends ChangeOptions {
+  /** Tells the hold from the period's others. */
+  name?: string;
+  reason?: string;
+  until?: Date;
+}
+
+export interface Report<S = SeriesReport> {
+  series: S[];
+}
+
+/** Says each failure once, however many series it struck. */
+export function failureMessages(series: Pick<SeriesReport, 'name' | 'error'>[]): string[] {
+  return [...new Set(series.flatMap(({ error }) => error?.message ?? []))].map((message) => {
+    const names = series.filter(({ error }) => error?.message === message).map(({ name }) => name);
+    return names.length < series.length ? `${names.join(', ')}: ${message}` : message;
+  });
+}
+
+/** Thrown once every series has been served, if any of them failed. */
+export class PassError extends RotateError {
+  override readonly name = 'PassError';
+
+  constructor(readonly report: Report) {
+    const failed = report.series.filter(({ error }) => error);
+    super(failed[0]!.error!.code, failureMessages(report.series).join('\n'));
+  }
+}
+
+const SERIES_AT_ONCE = 8;
+
+export class Rotator {
+  readonly #maintainers: Map<SeriesConfig, SeriesMaintainer>;
+
+  /** @internal */
+  constructor(
+    private readonly db: Db,
+    private readonly configs: SeriesConfig[],
+    options: RotatorOptions,
+  ) {
+    this.#maintainers = new Map(
+      configs.map((config) => [config, new SeriesMaintainer(db, config, options)]),
+    );
+  }
+
+  /** One pass of what the daemon does: rotate, refile and prune. */
+  runOnce(options: ChangeOptions = {}): Promise<Report> {
+    return this.#pass(options, FULL_PASS);
+  }
+
+  /** What `runOnce` would do, now or `at` another time. */
+  async plan({ at, ...options }: Selection & { at?: Date } = {}): Promise<Report> {
+    return this.#pass(
+      { ...options, dryRun: true },
+      { ...FULL_PASS, at: at && checkedDate('at', at).getTime() },
+    );
+  }
+
+  /** Rotates if that is due, or if forced, and refiles up to the limit. It drops nothing. */
+  rotate({ force, ...options }: ChangeOptions & { force?: boolean } = {}): Promise<Report> {
+    return this.#pass(options, { rotate: true, refile: true, manual: true, force });
+  }
+
+  /** Applies retention and the other policies' limits. `yes` confirms what would pause. */
+  prune({ yes, ...options }: ChangeOptions & { yes?: boolean } = {}): Promise<Report> {
+    return this.#pass(options, { prune: true, yes });
+  }
+
+  /** Moves every archived document to its own period, at most `rate` a second. */
+  async refile({ rate, ...options }: ChangeOptions & { rate?: number } = {}): Promise<Report> {
+    if (rate !== undefined && !(rate > 0)) {
+      throw new RotateError('USAGE', 'The rate must be a number of documents a second, above 0.');
+    }
+    return this.#pass(options, { refile: true, unlimited: true, rate });
+  }
+
+  async hold(
+    period: string,
+    { name, reason, until, ...options }: HoldOptions = {},
+  ): Promise<Report> {
+    const end = until && checkedDate('until', until);
+    if (reason && reason.length > 1000)
+      throw new RotateError('USAGE', 'The reason is too long. Keep it under 1,000 characters.');
+    if (name !== undefined && (!/^.{1,100}$/s.test(name) || name === RESTORED))
+      throw new RotateError(
+        'USAGE',
+        `Give the hold a name of 1 to 100 characters, other than "${RESTORED}".`,
+      );
+    // Without a name, this reason is the mark of the hold that a restore places.
+    const own = name ?? (reason === RESTORED ? 'hold-restored' : undefined);
+    return this.#manual(options, (series) =>
+      holdJob(series, { period: series.calendar.read(period).key, name: own, reason, until: end }),
+    );
+  }
+
+  /** Without a name, it ends the period's only hold. */
+  release(
+    period: string,
+    { name, ...options }: ChangeOptions & { name?: string } = {},
+  ): Promise<Report> {
+    return this.#manual(options, (series) =>
+      releaseJob(series, series.calendar.withAllUnits().read(period), name),
+    );
+  }
+
+  export(period: string, options: ChangeOptions = {}): Promise<Report> {
+    return this.#manual(options, (series) => exportJob(series, series.calendar.read(period)));
+  }
+
+  restore(period: string, options: ChangeOptions = {}): Promise<Report> {
+    return this.#manual(options, (series) => restoreJob(series, series.calendar.read(period)));
+  }
+
+  /** A series that cannot be read has an `error`. */
+  status(selection: Selection = {}): Promise<Report<SeriesStatus>> {
+    return this.#each(selection, readStatus);
+  }
+
+  /** A series that cannot be served has an `error`. */
+  check(selection: Selection = {}): Promise<Report<SeriesCheck>> {
+    return this.#each(selection, checkSeries);
+  }
+
+  async history({
+    collection,
+    limit = HISTORY_LIMIT,
+  }: Selection & { limit?: number } = {}): Promise<HistoryEntry[]> {
+    const names = chooseSeries(this.configs, collection).map(({ name }) => name);
+    return readHistory(ownDatabase(this.db), names, limit).catch((error: unknown) =>
+      Promise.reject(toRotateError(error)),
+    );
+  }
+
+  async #each<S>(
+    { collection }: Selection,
+    work: (maintainer: SeriesMaintainer) => Promise<S>,
+  ): Promise<Report<S>> {
+    const chosen = chooseSeries(this.configs, collection);
+    return {
+      series: await pLimit(SERIES_AT_ONCE).map(chosen, (config) =>
+        work(this.#maintainers.get(config)!),
+      ),
+    };
+  }
+
+  async #pass(
+    { collection, dryRun, changeCalendar }: ChangeOptions,
+    request: Request,
+  ): Promise<Report> {
+    return settled(
+      await this.#each({ collection }, (maintainer) =>
+        maintainer.pass({ ...request, dryRun, changeCalendar }),
+      ),
+    );
+  }
+
+  async #manual(
+    { collection, dryRun }: ChangeOptions,
+    job: (series: Series) => Job,
+  ): Promise<Report> {
+    const maintainer = this.#maintainers.get(chooseOne(this.configs, collection))!;
+    return settled({
+      series: [await maintainer.pass({ dryRun }, (opened) => [job(asRotating(opened))])],
+    });
+  }
+}
+
+function checkedDate(name: string, date: Date): Date {
+  const year = new Date(date).getUTCFullYear();
+  if (year > 1000 && year < 9999) return new Date(date);
+  throw new RotateError('USAGE', `"${name}" must be a Date between the years 1001 and 9998.`);
+}
+
+function settled(report: Report): Report {
+  if (report.series.some(({ error }) => error)) throw new PassError(report);
+  return report;
+}
+
+export function createRotator(
+  db: Db,
+  config: RotatorConfig,
+  options: RotatorOptions = {},
+): Rotator {
+  return new Rotator(db, parseConfig(config).series, options);
+}

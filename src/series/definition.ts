@@ -1,0 +1,121 @@
+import type { Db, Document } from 'mongodb';
+import { requireCollection, type ListedCollection } from '../mongo/collections.js';
+import { MAJORITY, PLAIN_BSON, type CollectionRef } from '../mongo/database.js';
+import { readExact } from '../mongo/exact.js';
+import { permissive, SIMPLE_COLLATION, standIn, type Index } from '../mongo/indexes.js';
+import type { Server } from '../mongo/server.js';
+import { readSharding, shardCollection, type Sharding } from '../mongo/sharding.js';
+import { withoutFence } from './fence.js';
+
+/** Everything about a collection but its name and documents. */
+export interface Definition {
+  options: Document;
+  indexes: Index[];
+  sharding?: Sharding;
+}
+
+export const BARE: Definition = { options: {}, indexes: [] };
+
+/** The ICU version belongs to the server's build, and another build would refuse it. */
+function portableCollation({ version, ...collation }: Document): Document {
+  return collation;
+}
+
+export function collationOf(options: Document): Document {
+  return portableCollation(options.collation ?? SIMPLE_COLLATION);
+}
+
+export async function listIndexes(db: Db, name: string): Promise<Index[]> {
+  return (await readExact(db.collection(name).listIndexes({ raw: true }))) as Index[];
+}
+
+export async function readDefinition(
+  db: Db,
+  server: Server,
+  collection: ListedCollection,
+): Promise<Definition> {
+  const options = { ...withoutFence(collection.options) };
+  if (options.collation) options.collation = collationOf(options);
+  const listed = await listIndexes(db, collection.name);
+  const indexes = listed
+    .filter(({ name, clustered }) => name !== '_id_' && !clustered)
+    // An index listed with no collation has the simple one, not its collection's.
+    .map(
+      ({ v, ns, background, ...index }) =>
+        ({ ...index, collation: collationOf(index) }) as Document as Index,
+    );
+  const sharding =
+    server.topology === 'sharded' ? await readSharding(db, server, collection) : undefined;
+  return { options, indexes, sharding };
+}
+
+/** Give `server` for a collection with documents, or the build waits for a member that is down. */
+export async function createIndexes(
+  db: Db,
+  { name, uuid }: CollectionRef,
+  indexes: Index[],
+  server?: Server,
+): Promise<void> {
+  if (indexes.length === 0) return;
+  const commitQuorum = server && server.topology !== 'standalone' ? 'majority' : undefined;
+  await db.command(
+    {
+      createIndexes: name,
+      collectionUUID: uuid,
+      indexes,
+      commitQuorum,
+      writeConcern: MAJORITY,
+    },
+    PLAIN_BSON,
+  );
+}
+
+/** Makes the empty collection, without indexes or sharding. */
+export async function createWithOptions(
+  db: Db,
+  name: string,
+  options: Document,
+): Promise<ListedCollection> {
+  await db.command({ create: name, ...options, writeConcern: { w: 1 } }, PLAIN_BSON);
+  return requireCollection(db, name);
+}
+
+export async function completeCollection(
+  db: Db,
+  collection: CollectionRef,
+  { indexes, sharding }: Definition,
+): Promise<void> {
+  await createIndexes(db, collection, indexes);
+  if (sharding) await shardCollection(db, collection.name, sharding);
+}
+
+export async function createCollection(
+  db: Db,
+  name: string,
+  definition: Definition,
+): Promise<ListedCollection> {
+  const collection = await createWithOptions(db, name, definition.options);
+  await completeCollection(db, collection, definition);
+  return collection;
+}
+
+export function withoutValidator(options: Document): Document {
+  const { validator, validationLevel, validationAction, ...rest } = options;
+  return rest;
+}
+
+/** For an archive that documents are filed into: a capped one would push others out. */
+export function uncapped(definition: Definition): Definition {
+  const { capped, size, max, ...options } = definition.options;
+  return { ...definition, options };
+}
+
+/** For a collection that must take duplicates and invalid documents, and keep them. */
+export function acceptingAll({ options, indexes }: Definition, unindexable = false): Definition {
+  const { collation, storageEngine } = options;
+  const lenient = indexes.map(permissive);
+  return {
+    options: { collation, storageEngine },
+    indexes: unindexable ? lenient.map(standIn) : lenient,
+  };
+}

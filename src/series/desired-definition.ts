@@ -1,0 +1,61 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { RotateConfig } from '../config/schema.js';
+import { defaultIndexName, mergeIndexes, namedIndexes, withTimeIndex } from '../mongo/indexes.js';
+import { BARE, readDefinition, type Definition } from './definition.js';
+import type { Archive, Members } from './members.js';
+import type { Series } from './series.js';
+import type { SeriesState } from './state.js';
+
+/** What a fresh collection of the series should be like. */
+function desiredDefinition(
+  config: RotateConfig,
+  live: Definition = BARE,
+  inherited: Definition = BARE,
+): Definition {
+  const existing = mergeIndexes(live.indexes, inherited.indexes);
+  let indexes = withTimeIndex(
+    mergeIndexes(existing, namedIndexes(config.indexes)),
+    config.timeField,
+  );
+  let sharding = live.sharding ?? inherited.sharding;
+  const key = config.shardKey;
+  if (key && !isDeepStrictEqual(Object.entries(key), Object.entries(sharding?.key ?? {}))) {
+    sharding = { key, unique: false, zones: [] };
+    const name = defaultIndexName(key);
+    // Every collection has the _id index already.
+    if (name !== '_id_1')
+      indexes = mergeIndexes(indexes, [{ key, name, collation: { locale: 'simple' } }]);
+  }
+  return {
+    options: { ...inherited.options, ...live.options, ...config.options },
+    indexes,
+    sharding,
+  };
+}
+
+/** The recorded live collection, if it has become an archive without the state being told. */
+export function formerLive({ archives }: Members, { live }: SeriesState): Archive | undefined {
+  return live && archives.find(({ uuid }) => uuid.equals(live.uuid));
+}
+
+/** The archive that the live collection must be made to match, if there is one. */
+export function ancestorOf(members: Members, state: SeriesState): Archive | undefined {
+  return (
+    members.archives.find(({ name }) => name === state.inherits) ??
+    formerLive(members, state) ??
+    (members.live ? undefined : members.archives.at(-1))
+  );
+}
+
+export async function readDesiredDefinition(
+  { db, server, config }: Series,
+  members: Members,
+  state: SeriesState,
+): Promise<{ desired: Definition; live?: Definition }> {
+  const [live, inherited] = await Promise.all(
+    [members.live, ancestorOf(members, state)].map(
+      async (member) => member && readDefinition(db, server, member),
+    ),
+  );
+  return { desired: desiredDefinition(config, live, inherited), live };
+}

@@ -1,0 +1,231 @@
+import type { ClientSession, Db, Document, UpdateFilter } from 'mongodb';
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { RotateError } from '../errors.js';
+import { endBlockingMove } from './abandoned-sessions.js';
+import type { SeriesId } from './series.js';
+import {
+  checkedState,
+  STATE_FORMAT,
+  states,
+  type LeaseEntry,
+  type LeaseKind,
+  type SeriesState,
+} from './state.js';
+
+/*
+ * Claims form one first-come queue in a series' state, timed by the server's clock.
+ * `live` and `archives` are the leases of the two jobs of maintenance. The others are short
+ * turns, which keep an update across periods apart from whatever would move its documents.
+ */
+const WAITS_FOR: Record<LeaseKind, LeaseKind[]> = {
+  live: ['live'],
+  archives: ['archives'],
+  swap: ['edit'],
+  move: ['edit', 'move', 'publish'],
+  publish: ['edit', 'move'],
+  edit: ['swap', 'move', 'publish'],
+};
+
+/** The claims under which documents or names move. Taking or releasing one makes the view fail. */
+export const LAYOUT_CHANGES: LeaseKind[] = ['swap', 'move', 'publish'];
+
+const LIFETIME_MS = 8000;
+const RENEWAL_MS = 2000;
+const PATIENCE_MS = 30_000;
+const EXPIRY = { $add: ['$$NOW', LIFETIME_MS] };
+
+/**
+ * No document moves until this long after a `move` lease appears. So a reader that saw no such
+ * lease knows that nothing moved for a while, without asking again.
+ */
+export const MOVE_NOTICE_MS = 30;
+
+export const OWNER = `${hostname()}:${process.pid}`;
+
+export interface LeaseOptions {
+  /** In place of a majority, for a holder that notices a failover by itself. */
+  writeConcern?: { w: 1 };
+  /** How long to wait for the turn, if that is less than usual. */
+  patienceMs?: number;
+}
+
+type Holder = SeriesId & { signal?: AbortSignal };
+
+export class Lease {
+  readonly #token = randomUUID();
+  #writing = 0;
+  /** As of the last time that the lease was taken or renewed. */
+  state!: SeriesState;
+
+  constructor(
+    private readonly db: Db,
+    private readonly series: string,
+    private readonly kind: LeaseKind,
+    private readonly options: LeaseOptions = {},
+  ) {}
+
+  /** Changes the state, unless the lease has been lost. */
+  async update(
+    change: UpdateFilter<SeriesState> | Document[],
+    session?: ClientSession,
+  ): Promise<void> {
+    const { matchedCount } = await states(this.db).updateOne(this.#held, change, { session });
+    if (matchedCount === 0) throw this.#lost();
+  }
+
+  /** Throws if the lease has been lost. */
+  async renew(): Promise<void> {
+    const renewed = { $mergeObjects: ['$$this', { until: EXPIRY }] };
+    const claims = {
+      $map: { input: this.#survivors, in: { $cond: [this.#isMine, renewed, '$$this'] } },
+    };
+    const state = await this.#set(this.#held, { claims }, false);
+    if (!state) throw this.#lost();
+    this.state = state;
+  }
+
+  /** A write to the state that hangs may be waiting for the transaction of a dead process. */
+  async keepAlive(): Promise<void> {
+    if (this.#writing > 0) await endBlockingMove(this.db, this.series);
+    else await this.renew();
+  }
+
+  async enqueue(): Promise<void> {
+    const entry = {
+      token: this.#token,
+      kind: this.kind,
+      owner: { $literal: OWNER },
+      until: EXPIRY,
+    };
+    const fields = {
+      format: { $ifNull: ['$format', STATE_FORMAT] },
+      claims: { $concatArrays: [this.#survivors, [entry]] },
+      ...(this.kind === 'edit' && { edits: { $sum: ['$edits', 1] } }),
+      ...(this.#changesLayout && { changedAt: '$$NOW', layoutVersion: '$$REMOVE' }),
+    };
+    this.state = checkedState(this.series, await this.#set({ _id: this.series }, fields, true));
+  }
+
+  async waitForTurn(signal?: AbortSignal): Promise<void> {
+    const began = performance.now();
+    const patienceMs = Math.min(PATIENCE_MS, this.options.patienceMs ?? Infinity);
+    for (let blocker = this.#blocker; blocker; blocker = this.#blocker) {
+      const waited = performance.now() - began;
+      if (waited > patienceMs) {
+        throw new RotateError(
+          'BUSY',
+          `${blocker.owner} is still working on "${this.series}". Try again when it has finished.`,
+        );
+      }
+      await sleep(Math.min(500, 5 + waited / 4), undefined, { signal });
+      await this.renew();
+    }
+  }
+
+  async release(): Promise<void> {
+    await states(this.db).updateOne(
+      { _id: this.series },
+      {
+        $pull: { claims: { token: this.#token } },
+        ...(this.kind === 'edit' && { $inc: { edits: 1 } }),
+        ...(this.#changesLayout && {
+          $currentDate: { changedAt: true },
+          $unset: { layoutVersion: true },
+        }),
+      },
+      // A release that is rolled back only makes the next claimant wait for the expiry.
+      { writeConcern: { w: 1 } },
+    );
+  }
+
+  #set(filter: Document, fields: Document, upsert: boolean): Promise<SeriesState | null> {
+    const { writeConcern } = this.options;
+    this.#writing++;
+    return states(this.db)
+      .findOneAndUpdate(filter, [{ $set: fields }], {
+        upsert,
+        returnDocument: 'after',
+        ...(writeConcern && { writeConcern }),
+      })
+      .finally(() => this.#writing--);
+  }
+
+  get #changesLayout(): boolean {
+    return LAYOUT_CHANGES.includes(this.kind);
+  }
+
+  get #held(): Document {
+    return { _id: this.series, 'claims.token': this.#token };
+  }
+
+  get #isMine(): Document {
+    return { $eq: ['$$this.token', this.#token] };
+  }
+
+  // Everyone removes expired claims before acting, so one that is still there was never passed.
+  get #survivors(): Document {
+    const cond = { $or: [this.#isMine, { $gt: ['$$this.until', '$$NOW'] }] };
+    return { $filter: { input: { $ifNull: ['$claims', []] }, cond } };
+  }
+
+  get #blocker(): LeaseEntry | undefined {
+    const queue = this.state.claims!;
+    const ahead = queue.slice(
+      0,
+      queue.findIndex(({ token }) => token === this.#token),
+    );
+    return ahead.find(({ kind }) => WAITS_FOR[this.kind].includes(kind));
+  }
+
+  #lost(): RotateError {
+    return new RotateError(
+      'LEASE_LOST',
+      `The lease on "${this.series}" ran out and passed to another process. Try again.`,
+    );
+  }
+}
+
+export async function withLease<T>(
+  { db, name, signal }: Holder,
+  kind: LeaseKind,
+  work: (lease: Lease) => Promise<T>,
+  options?: LeaseOptions,
+): Promise<T> {
+  const lease = new Lease(db, name, kind, options);
+  // A failed renewal shows at the next update, and a failed release is cured by the expiry.
+  const heartbeat = setInterval(() => void lease.keepAlive().catch(() => {}), RENEWAL_MS).unref();
+  try {
+    await lease.enqueue();
+    await lease.waitForTurn(signal);
+    return await work(lease);
+  } finally {
+    clearInterval(heartbeat);
+    if (lease.state) await lease.release().catch(() => {});
+  }
+}
+
+/** Runs `work` while no document changes its collection and no rotation takes place. */
+export async function withEditLock<T>(
+  series: Holder,
+  work: (lease: Lease) => Promise<T>,
+  options?: LeaseOptions,
+): Promise<T> {
+  return withLease(
+    series,
+    'edit',
+    (lease) => {
+      if (lease.state.batch) throw halfMovedError(series.name);
+      return work(lease);
+    },
+    options,
+  );
+}
+
+export function halfMovedError(series: string): RotateError {
+  return new RotateError(
+    'LAYOUT_CHANGED',
+    `Documents of "${series}" are being moved. Try again; if no refile is running, "mongo-rotate refile" finishes the move.`,
+  );
+}

@@ -1,0 +1,110 @@
+import type { ClientSession, Db } from 'mongodb';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { commandSized, insertCommand, readByIds, runWrite } from '../../mongo/bulk.js';
+import { MAJORITY, type CollectionRef } from '../../mongo/database.js';
+import { hasCode, isRejection } from '../../mongo/errors.js';
+import { RawValue } from '../../mongo/raw.js';
+import { endAbandonedSession, startRecordedSession } from '../abandoned-sessions.js';
+import { MOVE_NOTICE_MS, type Lease } from '../leases.js';
+import type { AnySeries } from '../series.js';
+import { changeLayout } from '../view.js';
+import { finishRecordedMove, moveRecorded, type Moved } from './recorded-move.js';
+
+/** Thrown to undo a transaction whose delete matched other documents than it had copied. */
+class AmbiguousIds extends Error {}
+
+async function moveInTransaction(
+  db: Db,
+  lock: Lease,
+  session: ClientSession,
+  from: CollectionRef,
+  to: CollectionRef,
+  ids: RawValue[],
+): Promise<Moved> {
+  const count = await session.withTransaction(
+    async () => {
+      const documents = await readByIds(db, from, ids, { session });
+      if (documents.length === 0) return 0;
+      for (const group of commandSized(documents, ({ length }) => length)) {
+        await runWrite(db, insertCommand(to, group), { session });
+      }
+      const deletes = [{ q: { _id: { $in: ids } }, limit: 0 }];
+      const { n } = await runWrite(
+        db,
+        { delete: from.name, collectionUUID: from.uuid, deletes },
+        { session },
+      );
+      if (n !== documents.length) throw new AmbiguousIds();
+      await lock.update({ $inc: { version: 1 } }, session);
+      return n;
+    },
+    // Waiting for the majority also keeps a refile from outrunning replication.
+    { readConcern: { level: 'local' }, readPreference: 'primary', writeConcern: MAJORITY },
+  );
+  return { count, rejected: [] };
+}
+
+async function moveDocuments(
+  { db, server }: AnySeries,
+  lock: Lease,
+  session: ClientSession,
+  from: CollectionRef,
+  to: CollectionRef,
+  ids: RawValue[],
+): Promise<Moved> {
+  if (server.topology !== 'standalone') {
+    try {
+      return await moveInTransaction(db, lock, session, from, to, ids);
+    } catch (error) {
+      // One rejected document undoes a whole transaction; the recorded move sorts them out at once.
+      const needsSorting = isRejection(error);
+      const unfit = hasCode(
+        error,
+        'OperationNotSupportedInTransaction',
+        'IllegalOperation',
+        'TransactionTooLargeForCache',
+        // A shard with an arbiter cannot take part in a transaction across shards.
+        'ReadConcernMajorityNotEnabled',
+      );
+      if (!(needsSorting || unfit || error instanceof AmbiguousIds)) throw error;
+    }
+  }
+  return moveRecorded(db, lock, from, to, ids);
+}
+
+/** Runs `work` while no update across periods does, after clearing up behind any dead mover. */
+export function withMoveLock<T>(series: AnySeries, work: (lock: Lease) => Promise<T>): Promise<T> {
+  return changeLayout(series, 'move', async (lock) => {
+    if (lock.state.mover) {
+      await endAbandonedSession(series.db, lock.state.mover);
+      await lock.update({ $unset: { mover: true } });
+    }
+    await finishRecordedMove(series.db, lock);
+    return work(lock);
+  });
+}
+
+/** Moves documents by id, byte for byte. Nothing in the target is ever overwritten. */
+export type Move = (from: CollectionRef, to: CollectionRef, ids: RawValue[]) => Promise<Moved>;
+
+export function withMover(series: AnySeries, work: (move: Move) => Promise<void>): Promise<void> {
+  return withMoveLock(series, async (lock) => {
+    const { session, id } = startRecordedSession(series.db);
+    try {
+      await Promise.all([lock.update({ $set: { mover: id } }), sleep(MOVE_NOTICE_MS)]);
+      await work(async (from, to, ids) => {
+        const all: Moved = { count: 0, rejected: [] };
+        for (const group of commandSized(ids, ({ bytes }) => bytes.length)) {
+          const moved = await moveDocuments(series, lock, session, from, to, group);
+          all.count += moved.count;
+          all.rejected.push(...moved.rejected);
+          all.unindexable ||= moved.unindexable;
+        }
+        return all;
+      });
+      await lock.update({ $unset: { mover: true } });
+    } finally {
+      await session.endSession();
+    }
+  });
+}

@@ -1,0 +1,114 @@
+import { Binary, BSON, type Db } from 'mongodb';
+import { commandSized, insertCommand, readByIds, runWrite } from '../../mongo/bulk.js';
+import { findCollection } from '../../mongo/collections.js';
+import { MAJORITY, type CollectionRef } from '../../mongo/database.js';
+import { hasEmptyTimestamp, timestampRepair } from '../../mongo/empty-timestamps.js';
+import { BROKEN_RULES, REJECTIONS } from '../../mongo/errors.js';
+import { rawFields, rawId, withoutId, type RawValue } from '../../mongo/raw.js';
+import type { Lease } from '../leases.js';
+
+export interface Moved {
+  count: number;
+  /** The ids that the target would not take. Their documents are still in the source. */
+  rejected: RawValue[];
+  /** Some were refused for what they hold, such as a value that an index cannot take. */
+  unindexable?: boolean;
+}
+
+/** Deletes each document only if it still is what was read. Returns how many were. */
+async function deleteUnchanged(db: Db, from: CollectionRef, documents: Buffer[]): Promise<number> {
+  let deleted = 0;
+  for (const group of commandSized(documents, ({ length }) => length + 128)) {
+    const deletes = group.map((bytes) => ({
+      q: {
+        _id: { $eq: rawId(bytes) },
+        // The largest documents leave no room in a command to give their _id twice.
+        $expr: {
+          $eq: [{ $unsetField: { field: '_id', input: '$$ROOT' } }, { $literal: withoutId(bytes) }],
+        },
+      },
+      limit: 0,
+    }));
+    const command = {
+      delete: from.name,
+      collectionUUID: from.uuid,
+      deletes,
+      writeConcern: MAJORITY,
+    };
+    deleted += (await runWrite(db, command)).n;
+  }
+  return deleted;
+}
+
+/** Copies, then deletes. The batch is recorded first, so readers wait and a crash can be mended. */
+export async function moveRecorded(
+  db: Db,
+  lock: Lease,
+  from: CollectionRef,
+  to: CollectionRef,
+  ids: RawValue[],
+): Promise<Moved> {
+  // Leaving out ids that the target has means that whatever it has of the batch is our copy.
+  const present = (await readByIds(db, to, ids, { projection: { _id: 1 } })).map(rawId);
+  const taken = new Set(present.map(({ key }) => key));
+  const free = ids.filter(({ key }) => !taken.has(key));
+  const moved: Moved = { count: 0, rejected: ids.filter(({ key }) => taken.has(key)) };
+  if (free.length === 0) return moved;
+
+  const batch = { from: from.name, to: to.name, ids: new Binary(BSON.serialize({ ...free })) };
+  await lock.update({ $set: { batch }, $inc: { version: 1 } });
+  for (const group of commandSized(await readByIds(db, from, free), ({ length }) => length)) {
+    const insert = { ...insertCommand(to, group), ordered: false, writeConcern: MAJORITY };
+    const { writeErrors } = await runWrite(db, insert, { expected: REJECTIONS });
+    const failed = new Set(writeErrors.map(({ index }) => group[index]!));
+    const copied = group.filter((document) => !failed.has(document));
+    const deleted = await deleteUnchanged(db, from, copied);
+    if (deleted < copied.length) {
+      // Someone changed these in the source meanwhile, so the copies are the stale ones.
+      const stayed = new Set(
+        (await readByIds(db, from, copied.map(rawId))).map((bytes) => rawId(bytes).key),
+      );
+      await deleteUnchanged(
+        db,
+        to,
+        copied.filter((bytes) => stayed.has(rawId(bytes).key)),
+      );
+    }
+    moved.count += deleted;
+    moved.unindexable ||= writeErrors.some(({ code }) => !BROKEN_RULES.includes(code));
+    moved.rejected.push(...[...failed].map(rawId));
+  }
+  await lock.update({ $unset: { batch: true }, $inc: { version: 1 } });
+  return moved;
+}
+
+/** The move may have stopped between copying a document and putting back its Timestamp(0, 0). */
+async function repairCopies(
+  db: Db,
+  from: CollectionRef,
+  to: CollectionRef,
+  ids: RawValue[],
+): Promise<void> {
+  const copies = await readByIds(db, to, ids);
+  const suspects = copies.filter((copy) => !hasEmptyTimestamp(copy)).map(rawId);
+  const originals = (await readByIds(db, from, suspects)).filter(hasEmptyTimestamp);
+  if (originals.length === 0) return;
+  const updates = originals.map(timestampRepair);
+  await runWrite(db, { update: to.name, collectionUUID: to.uuid, updates, writeConcern: MAJORITY });
+}
+
+/** Goes forward only, so that a sleeper who wakes up and deletes from the source loses nothing. */
+export async function finishRecordedMove(db: Db, lock: Lease): Promise<void> {
+  const { batch } = lock.state;
+  if (!batch) return;
+  const [from, to] = await Promise.all([
+    findCollection(db, batch.from),
+    findCollection(db, batch.to),
+  ]);
+  const ids = [...rawFields(batch.ids.value()).values()];
+  if (from && to) {
+    await repairCopies(db, from, to, ids);
+    await deleteUnchanged(db, from, await readByIds(db, to, ids));
+  }
+  await lock.update({ $unset: { batch: true }, $inc: { version: 1 } });
+}

@@ -1,0 +1,46 @@
+import type { Db } from 'mongodb';
+import type { RotateConfig, SeriesConfig } from '../config/schema.js';
+import { Naming } from '../model/naming.js';
+import { Calendar } from '../model/period.js';
+import { TimeCodec, timeCodec } from '../model/time-codec.js';
+import type { Server } from '../mongo/server.js';
+
+/** Which series is meant: its database, and the name of its live collection. */
+export interface SeriesId {
+  db: Db;
+  name: string;
+}
+
+/** All that it takes to tell a series' collections and periods apart. */
+export interface SeriesShape {
+  name: string;
+  calendar: Calendar;
+  time: TimeCodec;
+  naming: Naming;
+}
+
+export function seriesShape(name: string, calendar: Calendar, timeField = 'time'): SeriesShape {
+  return { name, calendar, time: timeCodec(timeField), naming: new Naming(name, calendar) };
+}
+
+export interface Progress {
+  /** What is being done, such as "refile events-202610". */
+  task: string;
+  done: number;
+  total?: number;
+}
+
+/** One configured series, with all that working on it takes. */
+export interface Series<C extends SeriesConfig = RotateConfig> extends SeriesId, SeriesShape {
+  config: C;
+  server: Server;
+  now(): Promise<number>;
+  signal?: AbortSignal;
+  onProgress?(progress: Progress): void;
+}
+
+export type AnySeries = Series<SeriesConfig>;
+
+export function isRotating(series: AnySeries): series is Series {
+  return series.config.policy === 'rotate';
+}

@@ -1,0 +1,140 @@
+import type { Binary, Collection, Db, UUID } from 'mongodb';
+import { RotateError } from '../errors.js';
+import type { Unit } from '../model/period.js';
+
+export const STATE = 'mongo_rotate.state';
+export const STATE_FORMAT = 1;
+
+/** The retention that was last confirmed, and the unit and time field that it was confirmed for. */
+export interface ConfirmedRetention {
+  periods?: number;
+  maxSize?: number;
+  pauseAbove: number | false;
+  period: Unit;
+  timeField: string;
+}
+
+/** What readers take as their defaults, and what a changed configuration is compared with. */
+export interface Settings {
+  policy: string;
+  timeField: string;
+  /** The time field has been seen in real documents. */
+  sampled?: boolean;
+  period?: Unit;
+  earlierPeriods?: Unit[];
+  timezone?: string;
+  appendOnly?: boolean;
+  exportTo?: { directory: string } | { database: string };
+  retention?: ConfirmedRetention;
+  /** The last configuration to be applied had no retention, so `retention` is only compared with. */
+  retentionOff?: boolean;
+  /** The configured TTL indexes that need no further confirmation. */
+  ttlIndexes?: { scope: string; seconds: number }[];
+  maxSize?: number;
+  refileLimit?: number;
+  expireAfter?: number;
+  size?: number;
+  max?: number;
+  by?: string;
+  keep?: number;
+}
+
+export interface Hold {
+  period: string;
+  name?: string;
+  reason?: string;
+  until?: Date;
+}
+
+export type LeaseKind = 'live' | 'archives' | 'swap' | 'move' | 'publish' | 'edit';
+
+export interface LeaseEntry {
+  token: string;
+  kind: LeaseKind;
+  owner: string;
+  until: Date;
+}
+
+export interface SeriesState {
+  _id: string;
+  format: number;
+  settings?: Settings;
+  live?: { uuid: UUID; period: string };
+  /** Configured unique indexes that the live collection's documents do not allow. */
+  refusedIndexes?: string[];
+  /** The archive that the live collection has yet to be checked against and mended to match. */
+  inherits?: string;
+  /** `digest` is that of its definition, set once it is complete. */
+  standby?: { name: string; digest?: string };
+  /** The session that holds the gate of a swap. */
+  gate?: UUID;
+  /** The session in which documents are being moved. */
+  mover?: UUID;
+  /** Helper collections that a restore or an export is filling. */
+  loading?: { database: string; name: string }[];
+  /** A collection's definition, in BSON, while its conversion to capped has lost the indexes. */
+  converting?: Binary;
+  view?: string;
+  /** The period in which retention last ran. */
+  retainedIn?: string;
+  paused?: string;
+  holds?: Hold[];
+  /** The expiries of the TTL indexes that holds have suspended. */
+  suspendedTtl?: { collection: UUID; index: string; seconds: number }[];
+  /** The collections that the latest rotations made into archives. */
+  rotated?: UUID[];
+  /** Large archives with no time index, with the sizes at which their fences were last checked. */
+  scanned?: string[];
+  /** Unfiled documents from before this time have been offered to their archives. */
+  offeredUntil?: Date;
+  /** Goes up whenever documents move between collections, or an archive changes its name. */
+  version?: number;
+  /** When the collections, or the documents' places in them, last changed. The view checks it. */
+  changedAt?: Date;
+  /** The random version that the view was built for. Absent during a change. */
+  layoutVersion?: number;
+  /** Goes up before and after this tool changes documents in archives. */
+  edits?: number;
+  /** A move without a transaction, whose documents may be in both collections. `ids` is BSON. */
+  batch?: { from: string; to: string; ids: Binary };
+  claims?: LeaseEntry[];
+  historyLength?: number;
+  /** Goes up whenever the state is backed up. */
+  revision?: number;
+  /** When a daemon last served the series. Absent after a clean stop. */
+  daemonSeenAt?: Date;
+  /** The last error of each job, until it next succeeds. */
+  failures?: Record<string, string>;
+}
+
+export function states(db: Db): Collection<SeriesState> {
+  return db.collection<SeriesState>(STATE);
+}
+
+export function checkFormat(what: string, format: unknown, known: number): void {
+  if (format === known) return;
+  throw new RotateError(
+    'STATE_FORMAT',
+    `${what} has format ${String(format)}, and this release reads format ${known}. Upgrade mongo-rotate.`,
+  );
+}
+
+export function checkedState(series: string, stored: SeriesState | null | undefined): SeriesState {
+  const state = stored ?? { _id: series, format: STATE_FORMAT };
+  checkFormat(`The state of "${series}"`, state.format, STATE_FORMAT);
+  return state;
+}
+
+export async function readState(db: Db, series: string): Promise<SeriesState> {
+  return checkedState(series, await states(db).findOne({ _id: series }));
+}
+
+/** The same for as long as this tool has not edited an archive. Undefined while it may be doing so. */
+export function editStamp({ claims = [], edits = 0 }: SeriesState): number | undefined {
+  return claims.some(({ kind }) => kind === 'edit') ? undefined : edits;
+}
+
+/** The series that have been served, by name. */
+export function recordedSeries(db: Db): Promise<string[]> {
+  return states(db).distinct('_id', { settings: { $exists: true } });
+}

@@ -1,0 +1,140 @@
+import type { Db, Document, RunCommandCursor } from 'mongodb';
+import { NAMEABLE, type Period, type Range } from '../model/period.js';
+import type { TimeCodec } from '../model/time-codec.js';
+import { PLAIN_BSON } from '../mongo/database.js';
+import { tolerate } from '../mongo/errors.js';
+import { union } from '../mongo/union.js';
+import type { SeriesShape } from './series.js';
+
+export interface Stats {
+  documents: number;
+  /** The documents' own size: uncompressed, and without indexes. */
+  bytes: number;
+  /** Storage and indexes, as of the server's last checkpoint. */
+  diskBytes: number;
+  /** Documents on each shard; empty without sharding. */
+  shards: Record<string, number>;
+}
+
+/** From the server's running totals, so the cost does not depend on the collection's size. */
+export function statsCommand(name: string): Document {
+  const storageStats = { count: 1, size: 1, totalSize: 1, numOrphanDocs: 1 };
+  const pipeline = [{ $collStats: { storageStats: {} } }, { $project: { shard: 1, storageStats } }];
+  return { aggregate: name, pipeline, cursor: {} };
+}
+
+/** Adds up the rows of a `statsCommand`: there is one for each shard. */
+export async function sumStats(cursor: RunCommandCursor): Promise<Stats> {
+  const rows: Document[] | undefined = await cursor.toArray().catch(tolerate('NamespaceNotFound'));
+  const stats: Stats = { documents: 0, bytes: 0, diskBytes: 0, shards: {} };
+  for (const row of rows ?? []) {
+    const { count = 0, size = 0, totalSize = 0, numOrphanDocs = 0 } = row.storageStats;
+    const owned = count - numOrphanDocs;
+    stats.documents += owned;
+    stats.bytes += count && Math.round((size * owned) / count);
+    stats.diskBytes += totalSize;
+    if (row.shard) stats.shards[row.shard as string] = owned;
+  }
+  return stats;
+}
+
+export function readStats(db: Db, name: string): Promise<Stats> {
+  return sumStats(db.runCursorCommand(statsCommand(name), PLAIN_BSON));
+}
+
+type Size = Pick<Stats, 'documents' | 'bytes'>;
+
+/** The totals of several collections in one command, with orphans: enough to notice a change. */
+export async function readSizes(db: Db, names: string[]): Promise<Size[]> {
+  const { name, stages } = union(
+    names.map((name, position) => ({
+      name,
+      stages: [
+        { $collStats: { storageStats: {} } },
+        { $replaceWith: { position, count: '$storageStats.count', size: '$storageStats.size' } },
+      ],
+    })),
+  );
+  const sizes = names.map(() => ({ documents: 0, bytes: 0 }));
+  const rows = await db
+    .collection(name)
+    .aggregate(stages)
+    .toArray()
+    .catch(tolerate('NamespaceNotFound'));
+  for (const { position, count = 0, size = 0 } of rows ?? []) {
+    sizes[position]!.documents += count;
+    sizes[position]!.bytes += size;
+  }
+  return sizes;
+}
+
+export async function readSize(db: Db, name: string): Promise<Size> {
+  return (await readSizes(db, [name]))[0]!;
+}
+
+/** Looks for a document, as the running totals can be wrong after a crash. */
+export async function hasDocuments(db: Db, name: string, filter: Document = {}): Promise<boolean> {
+  return (await db.collection(name).findOne(filter, { projection: { _id: 1 } })) !== null;
+}
+
+/** The oldest (1) or newest (-1) time that a collection has within a range. */
+export async function edgeTime(
+  db: Db,
+  name: string,
+  time: TimeCodec,
+  range: Range,
+  direction: 1 | -1,
+): Promise<number | undefined> {
+  const document = await db.collection(name).findOne(time.inside(range), {
+    sort: { [time.path]: direction },
+    projection: { [time.path]: 1 },
+  });
+  return document ? time.instantOf(time.valueIn(document)) : undefined;
+}
+
+export async function timeSpan(
+  db: Db,
+  name: string,
+  time: TimeCodec,
+  range: Range,
+): Promise<{ oldest?: Date; newest?: Date }> {
+  const [oldest, newest] = await Promise.all(
+    ([1, -1] as const).map(async (direction) => {
+      const instant = await edgeTime(db, name, time, range, direction);
+      return instant === undefined ? undefined : new Date(instant);
+    }),
+  );
+  return { oldest, newest };
+}
+
+export interface PeriodTally {
+  period: Period;
+  documents: number;
+}
+
+/** Every zone's offset is a multiple of this, so no such stretch has a period's boundary within it. */
+const QUARTER_HOUR_MS = 900_000;
+
+/** How many of the matching documents each period has, oldest first. */
+export async function tallyByPeriod(
+  db: Db,
+  { calendar, time }: SeriesShape,
+  name: string,
+  filter: Document,
+): Promise<PeriodTally[]> {
+  const instant = { $toLong: { $toDate: `$${time.path}` } };
+  const rows = db
+    .collection(name)
+    .aggregate([
+      { $match: { $and: [filter, time.inside(NAMEABLE)] } },
+      { $group: { _id: { $floor: { $divide: [instant, QUARTER_HOUR_MS] } }, n: { $sum: 1 } } },
+      { $sort: { _id: 1 } },
+    ]);
+  const tallies: PeriodTally[] = [];
+  for await (const { _id, n } of rows) {
+    const period = calendar.at(_id * QUARTER_HOUR_MS);
+    if (tallies.at(-1)?.period !== period) tallies.push({ period, documents: 0 });
+    tallies.at(-1)!.documents += n;
+  }
+  return tallies;
+}

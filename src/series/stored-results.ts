@@ -1,0 +1,63 @@
+import { Binary, type Collection, type Db, type UUID } from 'mongodb';
+import type { CollectionRef } from '../mongo/database.js';
+import { readStats } from './stats.js';
+
+const PARTIALS = 'mongo_rotate.partials';
+const PARTIALS_FORMAT = 1;
+const ENTRY_BYTES = 2 ** 20;
+const TOTAL_BYTES = 64 * 2 ** 20;
+
+/** What one pipeline gave for some archives. It is good while `stamp` describes them. */
+export interface Partial {
+  _id: string;
+  archives: UUID[];
+  stamp: string;
+  /** BSON documents, end to end. */
+  rows: Uint8Array;
+}
+
+type Stored = Omit<Partial, 'rows'> & { rows: Binary; format: number; at: Date };
+
+function partials(db: Db): Collection<Stored> {
+  return db.collection<Stored>(PARTIALS, { writeConcern: { w: 1 } });
+}
+
+export async function readPartials(db: Db, ids: string[]): Promise<Map<string, Partial>> {
+  const found = await partials(db)
+    .find({ _id: { $in: ids }, format: PARTIALS_FORMAT }, { batchSize: ids.length + 1 })
+    .toArray();
+  return new Map(found.map((stored) => [stored._id, { ...stored, rows: stored.rows.value() }]));
+}
+
+export async function storePartials(db: Db, fresh: Partial[]): Promise<void> {
+  const small = fresh.filter(({ rows }) => rows.length <= ENTRY_BYTES);
+  if (small.length === 0) return;
+  await partials(db).bulkWrite(
+    small.map(({ _id, rows, ...rest }) => {
+      const replacement = {
+        ...rest,
+        rows: new Binary(rows),
+        format: PARTIALS_FORMAT,
+        at: new Date(),
+      };
+      return { replaceOne: { filter: { _id }, replacement, upsert: true } };
+    }),
+    { ordered: false },
+  );
+  for (
+    let stats = await readStats(db, PARTIALS);
+    stats.bytes > TOTAL_BYTES;
+    stats = await readStats(db, PARTIALS)
+  ) {
+    const middle = await partials(db).findOne(
+      {},
+      { sort: { at: 1 }, skip: stats.documents >> 1, projection: { at: 1 } },
+    );
+    if (!middle) return;
+    await partials(db).deleteMany({ at: { $lte: middle.at } });
+  }
+}
+
+export async function forgetPartials(db: Db, { uuid }: CollectionRef): Promise<void> {
+  await partials(db).deleteMany({ archives: uuid });
+}

@@ -1,0 +1,182 @@
+import type { Document } from 'mongodb';
+import { randomInt } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { RotateError } from '../errors.js';
+import { listCollections } from '../mongo/collections.js';
+import { MAJORITY } from '../mongo/database.js';
+import { tolerate } from '../mongo/errors.js';
+import { union } from '../mongo/union.js';
+import { collationOf } from './definition.js';
+import { LAYOUT_CHANGES, withLease, type Lease } from './leases.js';
+import { listMembers, type Members } from './members.js';
+import { isRotating, type AnySeries, type Series } from './series.js';
+import { readState, states, type LeaseKind } from './state.js';
+import { guardStage, guardedVersion } from './view-guard.js';
+
+const MOST_TRIES = 5;
+
+/** Of the state: a process is changing the layout, or has died with a batch half moved. */
+const IS_CHANGING = {
+  $or: [
+    '$batch',
+    {
+      $anyElementTrue: {
+        $map: {
+          input: { $ifNull: ['$claims', []] },
+          in: {
+            $and: [{ $in: ['$$this.kind', LAYOUT_CHANGES] }, { $gt: ['$$this.until', '$$NOW'] }],
+          },
+        },
+      },
+    },
+  ],
+};
+
+interface View {
+  viewOn: string;
+  pipeline?: Document[];
+  collation: Document;
+}
+
+function viewOver({ name }: Series, { all, live }: Members, version: number): View {
+  const others = all.filter((member) => member !== live).map((member) => member.name);
+  const { stages } = union([name, ...others].map((branch) => ({ name: branch, stages: [] })));
+  const pipeline = [...stages, guardStage(name, version)];
+  return { viewOn: name, pipeline, collation: collationOf(live?.options ?? {}) };
+}
+
+async function findView({ db }: Series, name: string): Promise<View | undefined> {
+  const [info] = await listCollections(db, { name });
+  if (!info) return undefined;
+  const { viewOn, pipeline } = info.options ?? {};
+  return { viewOn, pipeline, collation: collationOf(info.options ?? {}) };
+}
+
+/** The version that the view was built for, if it reads just these members. */
+function versionOver(series: Series, members: Members, view?: View): number | undefined {
+  const version = guardedVersion(view?.pipeline);
+  return version && isDeepStrictEqual(view, viewOver(series, members, version))
+    ? version
+    : undefined;
+}
+
+async function stateMatches({ db, name }: Series, $expr: Document): Promise<boolean> {
+  return (await states(db).findOne({ _id: name, $expr }, { projection: { _id: 1 } })) !== null;
+}
+
+/** A change that is dated in the future, by a clock since put right, would fail every query. */
+async function passesGuard(series: Series, version?: number): Promise<boolean> {
+  const conditions = [{ $eq: ['$layoutVersion', version] }, { $lte: ['$changedAt', '$$NOW'] }];
+  return version !== undefined && stateMatches(series, { $and: conditions });
+}
+
+export async function viewIsCurrent(
+  series: Series,
+  members: Members,
+  recorded: string | undefined,
+): Promise<boolean> {
+  const { view } = series.config;
+  if (view !== recorded) return false;
+  return !view || passesGuard(series, versionOver(series, members, await findView(series, view)));
+}
+
+async function dropView(series: Series, name: string): Promise<void> {
+  if ((await findView(series, name))?.viewOn !== series.name) return;
+  await series.db
+    .command({ drop: name, writeConcern: MAJORITY })
+    .catch(tolerate('NamespaceNotFound'));
+}
+
+/** Makes, renames or removes the view as configured. */
+export async function configureView(series: Series): Promise<void> {
+  const { db, name, config } = series;
+  const { view: recorded } = await readState(db, name);
+  if (config.view !== recorded) {
+    const existing = config.view && (await findView(series, config.view));
+    // A view with the guard is the series' own, though the state may have been lost.
+    if (existing && !(existing.viewOn === name && guardedVersion(existing.pipeline))) {
+      throw new RotateError(
+        'CONFIG',
+        `The view "${config.view}" cannot be made, as the name is in use. Choose another name.`,
+      );
+    }
+    if (recorded) await dropView(series, recorded);
+    await states(db).updateOne(
+      { _id: name },
+      config.view ? { $set: { view: config.view } } : { $unset: { view: 1 } },
+    );
+  }
+  // The lease may be a dead process's, which will refresh nothing. So wait for its end.
+  if (await stateMatches(series, IS_CHANGING)) await withLease(series, 'edit', async () => {});
+  await refreshView(series);
+}
+
+async function writeView(
+  series: Series,
+  name: string,
+  wanted: View,
+  existing?: View,
+): Promise<void> {
+  const { db, server } = series;
+  const { collation, ...source } = wanted;
+  if (server.can('collMod') && isDeepStrictEqual(existing?.collation, collation)) {
+    await db.command({ collMod: name, ...source, writeConcern: MAJORITY });
+  } else {
+    await dropView(series, name);
+    await db
+      .command({ create: name, ...wanted, writeConcern: MAJORITY })
+      .catch(tolerate('NamespaceExists'));
+  }
+}
+
+/** Lets the view answer again, unless the layout has changed since `changedAt` was read. */
+async function recordVersion(
+  { db, name }: Series,
+  layoutVersion: number,
+  changedAt?: Date,
+): Promise<void> {
+  // With its lease gone, a process that was only asleep cannot carry on.
+  const cond = { $not: { $in: ['$$this.kind', LAYOUT_CHANGES] } };
+  const claims = { $filter: { input: { $ifNull: ['$claims', []] }, cond } };
+  await states(db).updateOne(
+    { _id: name, changedAt: changedAt ?? { $exists: false }, $expr: { $not: IS_CHANGING } },
+    [{ $set: { layoutVersion, changedAt: '$$NOW', claims } }],
+  );
+}
+
+/**
+ * Points the series' view, if it has one, at the collections that exist now, and lets it answer.
+ * During a change it does nothing: that is left to whoever ends the change.
+ */
+export async function refreshView(series: Series): Promise<void> {
+  for (let tries = 0; tries < MOST_TRIES; tries++) {
+    const { view, changedAt } = await readState(series.db, series.name);
+    if (!view || (await stateMatches(series, IS_CHANGING))) return;
+    const [existing, members] = await Promise.all([
+      findView(series, view),
+      listMembers(series.db, series),
+    ]);
+    if (existing && existing.viewOn !== series.name) return;
+    let version = versionOver(series, members, existing);
+    if (await passesGuard(series, version)) return;
+    // Without collMod the view is absent for a moment, so it is replaced only when it must be.
+    if (version === undefined || series.server.can('collMod')) {
+      version = randomInt(1, 2 ** 31);
+      await writeView(series, view, viewOver(series, members, version), existing);
+    }
+    // The next round sees whether another process has come between.
+    await recordVersion(series, version, changedAt);
+  }
+}
+
+/** Runs `work` under a lease that makes the view fail, and then lets the view answer again. */
+export async function changeLayout<T>(
+  series: AnySeries,
+  kind: LeaseKind,
+  work: (lease: Lease) => Promise<T>,
+): Promise<T> {
+  // Until the next pass mends a view that could not be refreshed, it fails rather than lies.
+  return withLease(series, kind, work).finally(
+    async () => isRotating(series) && refreshView(series).catch(() => {}),
+  );
+}

@@ -1,0 +1,93 @@
+import { expect, test } from '@jest/globals';
+import { rotatingCollection } from '../../src/index.js';
+import { SEEDED } from '../support/arbitraries.js';
+import { freshDatabase, REPLICA_SET, rotatorAt, STANDALONE } from '../support/database.js';
+import { compareQueries, scatter } from '../support/differential.js';
+import { generator } from '../support/generate.js';
+import { startScript } from '../support/processes.js';
+
+const NOW = '2026-08-20';
+const QUERIES = 200;
+const CLUSTERED = { clusteredIndex: { key: { _id: 1 }, unique: true } };
+
+test.each([
+  ['hand-made months with no state', { maintained: false }],
+  ['hand-made months with only dates and nulls', { maintained: false, oddTimes: false }],
+  ['fenced months', {}],
+  ['fenced months with only dates and nulls', { oddTimes: false }],
+  ['fenced months with stored results', { appendOnly: true }],
+  [
+    'a default collation, on a standalone server',
+    { server: STANDALONE, options: { collation: { locale: 'en', strength: 2 } } },
+  ],
+  ['so many weeks that they are read in bundles', { period: 'week' }],
+  ['bundles of weeks with only dates and nulls', { period: 'week', oddTimes: false }],
+  ['bundles of weeks with stored results', { period: 'week', appendOnly: true }],
+  ['the time in _id', { timeField: '_id' }],
+  ['the time in a nested field', { timeField: 'meta.at' }],
+  ['clustered months with stored results', { options: CLUSTERED, appendOnly: true }],
+  ['clustered months with the time in _id', { options: CLUSTERED, timeField: '_id' }],
+  ['capped months', { options: { capped: true, size: 2 ** 20 }, maintained: false }],
+  ['hand-made months whose ids recur', { recurringIds: true, maintained: false }],
+  ['clustered weeks whose ids recur', { recurringIds: true, options: CLUSTERED, period: 'week' }],
+  ['months on a client that promotes no value', { client: { promoteValues: false } }],
+  [
+    'months on a client with bigints and buffers',
+    {
+      client: { useBigInt64: true, promoteBuffers: true, ignoreUndefined: true },
+      recurringIds: true,
+    },
+  ],
+])(
+  '%s answer as one collection',
+  async (
+    name,
+    {
+      maintained = true,
+      server = REPLICA_SET,
+      timeField = 'time',
+      oddTimes,
+      appendOnly,
+      options,
+      period,
+      recurringIds,
+      client,
+    },
+  ) => {
+    const db = freshDatabase(server, client);
+    const make = generator(SEEDED.seed * 1000 + name.length, { timeField, oddTimes, recurringIds });
+    const plain = await scatter(db, make, timeField, options, period);
+    if (maintained) await rotatorAt(db, NOW, { timeField, appendOnly, period }).runOnce();
+    const series = rotatingCollection(db, 'events');
+    const { collections } = await series.find().explain();
+    expect(
+      collections.filter(({ reason }) => reason.includes('its fence')).length >= (period ? 25 : 8),
+    ).toBe(maintained);
+    expect(await compareQueries(series, plain, make, QUERIES)).toBeGreaterThan(QUERIES / 2);
+    expect((await db.collection('mongo_rotate.partials').countDocuments()) > 0).toBe(
+      Boolean(appendOnly),
+    );
+  },
+);
+
+test('the answers are the same while another process rotates and refiles', async () => {
+  const db = freshDatabase();
+  const make = generator(SEEDED.seed);
+  const plain = await scatter(db, make, 'time');
+  const rotating = await startScript('maintainer', {
+    uri: db.uri,
+    now: NOW,
+    method: 'rotate',
+    options: { force: true },
+  });
+  const series = rotatingCollection(db, 'events');
+  for (let n = 300; n < 340; n++) {
+    // An empty collection is not rotated.
+    const document = make.document(n);
+    await Promise.all([series.insertOne(document), plain.insertOne(document)]);
+    await compareQueries(series, plain, make, 8);
+  }
+  expect((await rotating.stop()).filter((action) => action === 'rotate').length).toBeGreaterThan(
+    10,
+  );
+}, 300_000);
