@@ -1,5 +1,4 @@
-export default {
-  testMatch: ['<rootDir>/test/**/*.test.ts'],
+const common = {
   extensionsToTreatAsEsm: ['.ts'],
   moduleNameMapper: { '^(\\.{1,2}/.*)\\.js$': '$1' },
   transform: {
@@ -8,13 +7,29 @@ export default {
       {
         useESM: true,
         diagnostics: { ignoreCodes: [151001] },
-        tsconfig: { rootDir: '.', module: 'ESNext', moduleResolution: 'bundler' },
+        // With isolatedModules, a file is transpiled and its types are not checked.
+        tsconfig: {
+          rootDir: '.',
+          module: 'ESNext',
+          moduleResolution: 'bundler',
+          isolatedModules: true,
+        },
       },
     ],
   },
-  globalSetup: './test/support/start-servers.js',
-  globalTeardown: './test/support/stop-servers.js',
-  // The files share two servers, and some set fail points or load them heavily.
-  maxWorkers: 1,
+};
+
+export default {
+  projects: [
+    { ...common, displayName: 'unit', testMatch: ['<rootDir>/test/**/*.unit.test.ts'] },
+    {
+      ...common,
+      displayName: 'server',
+      testMatch: ['<rootDir>/test/**/*.test.ts', '!**/*.unit.test.ts'],
+      globalSetup: './test/support/install-tools.js',
+      testEnvironment: './test/support/environment.js',
+    },
+  ],
+  maxWorkers: 2,
   testTimeout: 120_000,
 };

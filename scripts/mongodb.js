@@ -26,7 +26,7 @@ function fromConda(spec, program) {
 }
 
 /** MONGOD names a binary and MONGODB_VERSION a release. With neither, one on PATH will do. */
-function serverSource() {
+export function serverSource() {
   const { MONGOD, MONGODB_VERSION } = process.env;
   const version = MONGODB_VERSION || DEFAULT_VERSION;
   const mongod = MONGOD

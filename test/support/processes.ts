@@ -5,6 +5,8 @@ import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { afterTest, scratchFolder } from './database.js';
 
+export { startServer } from './servers.js';
+
 const CLI = 'dist/bin/mongo-rotate.js';
 
 function killAfterTest(child) {
@@ -32,6 +34,8 @@ export function cli(db, args, options = {}) {
   return startCli([...args, '--uri', db.uri], options).result;
 }
 
+export const lines = ({ stdout }) => stdout.trimEnd().split('\n');
+
 export function writeScratchFile(name, content) {
   const path = join(scratchFolder(), name);
   writeFileSync(path, content);
@@ -58,23 +62,6 @@ export async function startScript(name, settings) {
     stop() {
       child.send('stop');
       return reply();
-    },
-  };
-}
-
-/** A private deployment, which lasts until `stop` or until this process ends. */
-export async function startServer(topology, options = {}) {
-  const child = fork('test/support/server.js', [JSON.stringify({ topology, options })], {
-    execArgv: [],
-  });
-  const exited = once(child, 'exit');
-  const [server] = await Promise.race([once(child, 'message'), exited]);
-  if (!server.uri) throw new Error(`The ${topology} deployment did not start`);
-  return {
-    ...server,
-    async stop() {
-      child.disconnect();
-      await exited;
     },
   };
 }

@@ -1,0 +1,104 @@
+import { expect, test } from '@jest/globals';
+import { Decimal128, Long } from 'mongodb';
+import { freshDatabase, utc } from '../support/database.js';
+import { cli, lines, startCli } from '../support/processes.js';
+
+async function queryable() {
+  const db = freshDatabase();
+  await db.collection('events-202601').insertOne({
+    _id: 1,
+    time: utc('2026-01-31T23:30:00'),
+    big: Long.fromString('9007199254740993'),
+    text: '=1+1',
+    n: -5,
+  });
+  await db.collection('events').insertOne({
+    _id: 2,
+    time: utc('2026-02-10'),
+    big: new Decimal128('-0.1'),
+    text: 'a,"b"\n',
+    meta: { tags: ['x'] },
+  });
+  return db;
+}
+
+test('find takes mongosh syntax and Extended JSON, and loses no digit', async () => {
+  const db = await queryable();
+  const first =
+    '{"_id":1,"time":{"$date":"2026-01-31T23:30:00Z"},"big":{"$numberLong":"9007199254740993"},"text":"=1+1","n":-5}';
+  const filters = [
+    '{"big": 9007199254740993}',
+    '{big: NumberLong(9007199254740993)}',
+    '{time: {$lt: {$date: "2026-02-01"}}, text: /^=/}',
+    '{time: ISODate("2026-01-31T23:30:00Z")}',
+  ];
+  for (const filter of filters) expect(lines(await cli(db, ['find', filter]))).toEqual([first]);
+  expect((await cli(db, ['count', '{"big": 9007199254740992}'])).stdout).toBe('0\n');
+  expect(
+    JSON.parse(
+      (await cli(db, ['find', '--json', '--sort=-time', '--limit', '1', '--project', '_id']))
+        .stdout,
+    ),
+  ).toEqual([{ _id: 2 }]);
+});
+
+test('--from and --to are read in the configured zone', async () => {
+  const db = await queryable();
+  expect((await cli(db, ['count', '--from', '2026-02-01'])).stdout).toBe('1\n');
+  expect(
+    (
+      await cli(db, [
+        'count',
+        '--from',
+        '2026-02-01',
+        '--to',
+        '2026-02-10 01:00',
+        '--timezone',
+        'Europe/Paris',
+      ])
+    ).stdout,
+  ).toBe('1\n');
+  expect(
+    lines(
+      await cli(db, [
+        'aggregate',
+        '[{$count: "n"}]',
+        '--from',
+        '2026-02-01',
+        '--timezone',
+        'Europe/Paris',
+      ]),
+    ),
+  ).toEqual(['{"n":2}']);
+  expect(await cli(db, ['count', '--from', '01/02/2026'])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('ambiguous'),
+  });
+  expect((await cli(db, ['find', '--explain'])).stdout).toContain(
+    'read  events-202601: it is not fenced',
+  );
+});
+
+test('CSV has every column, and its text stays text', async () => {
+  expect((await cli(await queryable(), ['find', '--format', 'csv'])).stdout).toBe(
+    '_id,time,big,text,n,meta.tags\n' +
+      "1,2026-01-31T23:30:00.000Z,9007199254740993,'=1+1,-5,\n" +
+      '2,2026-02-10T00:00:00.000Z,-0.1,"a,""b""\n",,"[""x""]"\n',
+  );
+});
+
+test('a long result keeps a late column in CSV, and a closed pipe ends it quietly', async () => {
+  const db = freshDatabase();
+  await db
+    .collection('events')
+    .insertMany([
+      ...Array.from({ length: 25_000 }, (_, _id) => ({ _id })),
+      { _id: 'last', late: 1 },
+    ]);
+  const rows = lines(await cli(db, ['find', '--format', 'csv']));
+  expect([rows.length, rows[0], rows.at(-1)]).toEqual([25_002, '_id,late', 'last,1']);
+
+  const { child, result } = startCli(['find', '--uri', db.uri]);
+  child.stdout.destroy();
+  expect(await result).toMatchObject({ code: 0, stderr: '' });
+});

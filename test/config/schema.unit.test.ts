@@ -1,0 +1,48 @@
+import { expect, test } from '@jest/globals';
+import fc from 'fast-check';
+import { parseConfig } from '../../src/config/schema.js';
+import { RotateError } from '../../src/index.js';
+import { parseInstant } from '../../src/model/instant.js';
+import { damaged, MANY, outcome, textOf } from '../support/arbitraries.js';
+
+test('a size, a duration or a date is read exactly or refused', () => {
+  fc.assert(
+    fc.property(
+      textOf('0129.-e kKMGBdm', 6),
+      fc.oneof(damaged('2026-01-31 12:00:00+01:00'), fc.string()),
+      (text, date) => {
+        const sizes = outcome(
+          () => parseConfig({ collections: { e: { maxSize: text } } }).series[0].maxSize,
+        );
+        if (!(sizes instanceof RotateError))
+          expect(sizes).toBe(
+            Math.floor(parseFloat(text) * 1024 ** ('kmg'.indexOf(text.at(-2).toLowerCase()) + 1)),
+          );
+        const seconds = outcome(
+          () =>
+            parseConfig({ collections: { e: { policy: 'ttl', expireAfter: text } } }).series[0]
+              .expireAfter,
+        );
+        if (!(seconds instanceof RotateError))
+          expect(seconds).toBeCloseTo(parseFloat(text) * { d: 86_400, m: 60 }[text.at(-1)]);
+        const time = outcome(() => parseInstant(date, 'UTC'));
+        expect(time instanceof RotateError || Number.isFinite(+time)).toBe(true);
+      },
+    ),
+    MANY,
+  );
+});
+
+test.each([
+  [{ events: { retension: {} } }, 'collections.events: unknown key "retension"'],
+  [{ events: { timezone: 'Mars/Olympus' } }, 'unknown zone "Mars/Olympus"'],
+  [{ events: { maxSize: '5 parsecs' } }, 'maxSize: write a size like'],
+  [{ events: { period: 'fortnight' } }, '"day"|"week"|"month"|"year"'],
+  [{ events: { retention: { periods: 0 } } }, 'keep at least 1'],
+  [{ events: { policy: 'ttl', expireAfter: '3M' } }, 'write a duration like'],
+  [{ events: { policy: 'fifo' } }, 'use rotate, ttl, capped or keepLast'],
+  [{ events: { view: 'events-202601' } }, 'name of an archive'],
+  [{ 'system.users': {} }, 'reserved'],
+])('the configuration %j is refused', (collections, message) => {
+  expect(() => parseConfig({ collections })).toThrow(message);
+});
