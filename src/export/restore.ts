@@ -1,12 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { RotateError } from '../errors.js';
 import type { Period } from '../model/period.js';
 import { renameCollection, type CollectionRef } from '../mongo/database.js';
-import { MOVE_NOTICE_MS, type Lease } from '../series/leases.js';
+import { changeLayout } from '../series/change-layout.js';
+import type { Lease } from '../series/leases.js';
 import { listMembers } from '../series/members.js';
 import type { Series } from '../series/series.js';
 import { ttlIndexesOf } from '../series/ttl.js';
-import { changeLayout } from '../series/view.js';
 import { plural } from '../text.js';
 import { tracked } from './contents.js';
 import { discardLoading, load } from './load.js';
@@ -84,9 +83,7 @@ export async function restore(
       parts.push({ collection, slot, documents: manifest.count });
     }
     await hold();
-    // Readers wait while this lease stands, and so see all the parts or none.
-    await changeLayout(series, 'publish', async (lock) => {
-      await Promise.all([lock.update({ $inc: { version: 1 } }), sleep(MOVE_NOTICE_MS)]);
+    await changeLayout(series, 'publish', async () => {
       for (const { slot, collection, documents } of parts) {
         const { name: _id, location } = slot;
         await writeExportRecord(db, {

@@ -125,7 +125,7 @@ export class Filing {
     );
     this.#ready.add(collection.name);
     if (!existing) this.members = await listMembers(db, series);
-    if (isRotating(series)) await refreshView(series);
+    await refreshView(series);
     return collection;
   }
 }

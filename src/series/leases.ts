@@ -75,6 +75,11 @@ export class Lease {
     if (matchedCount === 0) throw this.#lost();
   }
 
+  /** Makes the reads that are under way start over. `change` is made in the same write. */
+  raiseVersion(change?: UpdateFilter<SeriesState>, session?: ClientSession): Promise<void> {
+    return this.update({ ...change, $inc: { version: 1 } }, session);
+  }
+
   /** Throws if the lease has been lost. */
   async renew(): Promise<void> {
     const renewed = { $mergeObjects: ['$$this', { until: EXPIRY }] };

@@ -7,10 +7,10 @@ import { MAJORITY } from '../mongo/database.js';
 import { tolerate } from '../mongo/errors.js';
 import { union } from '../mongo/union.js';
 import { collationOf } from './definition.js';
-import { LAYOUT_CHANGES, withLease, type Lease } from './leases.js';
+import { LAYOUT_CHANGES, withLease } from './leases.js';
 import { listMembers, type Members } from './members.js';
-import { isRotating, type AnySeries, type Series } from './series.js';
-import { readState, states, type LeaseKind } from './state.js';
+import type { SeriesId, AnySeries, Series } from './series.js';
+import { readState, states } from './state.js';
 import { guardStage, guardedVersion } from './view-guard.js';
 
 const MOST_TRIES = 5;
@@ -38,14 +38,14 @@ interface View {
   collation: Document;
 }
 
-function viewOver({ name }: Series, { all, live }: Members, version: number): View {
+function viewOver({ name }: SeriesId, { all, live }: Members, version: number): View {
   const others = all.filter((member) => member !== live).map((member) => member.name);
   const { stages } = union([name, ...others].map((branch) => ({ name: branch, stages: [] })));
   const pipeline = [...stages, guardStage(name, version)];
   return { viewOn: name, pipeline, collation: collationOf(live?.options ?? {}) };
 }
 
-async function findView({ db }: Series, name: string): Promise<View | undefined> {
+async function findView({ db }: SeriesId, name: string): Promise<View | undefined> {
   const [info] = await listCollections(db, { name });
   if (!info) return undefined;
   const { viewOn, pipeline } = info.options ?? {};
@@ -53,19 +53,19 @@ async function findView({ db }: Series, name: string): Promise<View | undefined>
 }
 
 /** The version that the view was built for, if it reads just these members. */
-function versionOver(series: Series, members: Members, view?: View): number | undefined {
+function versionOver(series: SeriesId, members: Members, view?: View): number | undefined {
   const version = guardedVersion(view?.pipeline);
   return version && isDeepStrictEqual(view, viewOver(series, members, version))
     ? version
     : undefined;
 }
 
-async function stateMatches({ db, name }: Series, $expr: Document): Promise<boolean> {
+async function stateMatches({ db, name }: SeriesId, $expr: Document): Promise<boolean> {
   return (await states(db).findOne({ _id: name, $expr }, { projection: { _id: 1 } })) !== null;
 }
 
 /** A change that is dated in the future, by a clock since put right, would fail every query. */
-async function passesGuard(series: Series, version?: number): Promise<boolean> {
+async function passesGuard(series: SeriesId, version?: number): Promise<boolean> {
   const conditions = [{ $eq: ['$layoutVersion', version] }, { $lte: ['$changedAt', '$$NOW'] }];
   return version !== undefined && stateMatches(series, { $and: conditions });
 }
@@ -80,7 +80,7 @@ export async function viewIsCurrent(
   return !view || passesGuard(series, versionOver(series, members, await findView(series, view)));
 }
 
-async function dropView(series: Series, name: string): Promise<void> {
+async function dropView(series: SeriesId, name: string): Promise<void> {
   if ((await findView(series, name))?.viewOn !== series.name) return;
   await series.db
     .command({ drop: name, writeConcern: MAJORITY })
@@ -112,7 +112,7 @@ export async function configureView(series: Series): Promise<void> {
 }
 
 async function writeView(
-  series: Series,
+  series: AnySeries,
   name: string,
   wanted: View,
   existing?: View,
@@ -131,7 +131,7 @@ async function writeView(
 
 /** Lets the view answer again, unless the layout has changed since `changedAt` was read. */
 async function recordVersion(
-  { db, name }: Series,
+  { db, name }: SeriesId,
   layoutVersion: number,
   changedAt?: Date,
 ): Promise<void> {
@@ -148,10 +148,11 @@ async function recordVersion(
  * Points the series' view, if it has one, at the collections that exist now, and lets it answer.
  * During a change it does nothing: that is left to whoever ends the change.
  */
-export async function refreshView(series: Series): Promise<void> {
+export async function refreshView(series: AnySeries): Promise<void> {
   for (let tries = 0; tries < MOST_TRIES; tries++) {
-    const { view, changedAt } = await readState(series.db, series.name);
-    if (!view || (await stateMatches(series, IS_CHANGING))) return;
+    const { view, changedAt, settings } = await readState(series.db, series.name);
+    // Without a period the archives cannot be listed, and the view would leave them out.
+    if (!view || !settings?.period || (await stateMatches(series, IS_CHANGING))) return;
     const [existing, members] = await Promise.all([
       findView(series, view),
       listMembers(series.db, series),
@@ -167,16 +168,4 @@ export async function refreshView(series: Series): Promise<void> {
     // The next round sees whether another process has come between.
     await recordVersion(series, version, changedAt);
   }
-}
-
-/** Runs `work` under a lease that makes the view fail, and then lets the view answer again. */
-export async function changeLayout<T>(
-  series: AnySeries,
-  kind: LeaseKind,
-  work: (lease: Lease) => Promise<T>,
-): Promise<T> {
-  // Until the next pass mends a view that could not be refreshed, it fails rather than lies.
-  return withLease(series, kind, work).finally(
-    async () => isRotating(series) && refreshView(series).catch(() => {}),
-  );
 }

@@ -1,14 +1,13 @@
 import type { ClientSession, Db } from 'mongodb';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { commandSized, insertCommand, readByIds, runWrite } from '../../mongo/bulk.js';
 import { MAJORITY, type CollectionRef } from '../../mongo/database.js';
 import { hasCode, isRejection } from '../../mongo/errors.js';
 import { RawValue } from '../../mongo/raw.js';
-import { endAbandonedSession, startRecordedSession } from '../abandoned-sessions.js';
-import { MOVE_NOTICE_MS, type Lease } from '../leases.js';
+import { startRecordedSession } from '../abandoned-sessions.js';
+import { changeLayout } from '../change-layout.js';
+import type { Lease } from '../leases.js';
 import type { AnySeries } from '../series.js';
-import { changeLayout } from '../view.js';
-import { finishRecordedMove, moveRecorded, type Moved } from './recorded-move.js';
+import { moveRecorded, type Moved } from './recorded-move.js';
 
 /** Thrown to undo a transaction whose delete matched other documents than it had copied. */
 class AmbiguousIds extends Error {}
@@ -35,7 +34,7 @@ async function moveInTransaction(
         { session },
       );
       if (n !== documents.length) throw new AmbiguousIds();
-      await lock.update({ $inc: { version: 1 } }, session);
+      await lock.raiseVersion({}, session);
       return n;
     },
     // Waiting for the majority also keeps a refile from outrunning replication.
@@ -72,26 +71,18 @@ async function moveDocuments(
   return moveRecorded(db, lock, from, to, ids);
 }
 
-/** Runs `work` while no update across periods does, after clearing up behind any dead mover. */
 export function withMoveLock<T>(series: AnySeries, work: (lock: Lease) => Promise<T>): Promise<T> {
-  return changeLayout(series, 'move', async (lock) => {
-    if (lock.state.mover) {
-      await endAbandonedSession(series.db, lock.state.mover);
-      await lock.update({ $unset: { mover: true } });
-    }
-    await finishRecordedMove(series.db, lock);
-    return work(lock);
-  });
+  return changeLayout(series, 'recover', work);
 }
 
 /** Moves documents by id, byte for byte. Nothing in the target is ever overwritten. */
 export type Move = (from: CollectionRef, to: CollectionRef, ids: RawValue[]) => Promise<Moved>;
 
 export function withMover(series: AnySeries, work: (move: Move) => Promise<void>): Promise<void> {
-  return withMoveLock(series, async (lock) => {
+  return changeLayout(series, 'move', async (lock) => {
     const { session, id } = startRecordedSession(series.db);
     try {
-      await Promise.all([lock.update({ $set: { mover: id } }), sleep(MOVE_NOTICE_MS)]);
+      await lock.update({ $set: { mover: id } });
       await work(async (from, to, ids) => {
         const all: Moved = { count: 0, rejected: [] };
         for (const group of commandSized(ids, ({ bytes }) => bytes.length)) {

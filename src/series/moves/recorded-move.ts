@@ -56,7 +56,7 @@ export async function moveRecorded(
   if (free.length === 0) return moved;
 
   const batch = { from: from.name, to: to.name, ids: new Binary(BSON.serialize({ ...free })) };
-  await lock.update({ $set: { batch }, $inc: { version: 1 } });
+  await lock.raiseVersion({ $set: { batch } });
   for (const group of commandSized(await readByIds(db, from, free), ({ length }) => length)) {
     const insert = { ...insertCommand(to, group), ordered: false, writeConcern: MAJORITY };
     const { writeErrors } = await runWrite(db, insert, { expected: REJECTIONS });
@@ -78,7 +78,7 @@ export async function moveRecorded(
     moved.unindexable ||= writeErrors.some(({ code }) => !BROKEN_RULES.includes(code));
     moved.rejected.push(...[...failed].map(rawId));
   }
-  await lock.update({ $unset: { batch: true }, $inc: { version: 1 } });
+  await lock.raiseVersion({ $unset: { batch: true } });
   return moved;
 }
 
@@ -110,5 +110,5 @@ export async function finishRecordedMove(db: Db, lock: Lease): Promise<void> {
     await repairCopies(db, from, to, ids);
     await deleteUnchanged(db, from, await readByIds(db, to, ids));
   }
-  await lock.update({ $unset: { batch: true }, $inc: { version: 1 } });
+  await lock.raiseVersion({ $unset: { batch: true } });
 }

@@ -4,12 +4,12 @@ import { renameCollection, type CollectionRef } from '../../../mongo/database.js
 import { hasCode, isRejection, tolerate } from '../../../mongo/errors.js';
 import { permissive, standIn, type Index } from '../../../mongo/indexes.js';
 import { endAbandonedSession, startRecordedSession } from '../../../series/abandoned-sessions.js';
+import { changeLayout } from '../../../series/change-layout.js';
 import { createIndexes, readDefinition } from '../../../series/definition.js';
 import type { Lease } from '../../../series/leases.js';
 import { probeLock, withLockLimit } from '../../../series/lock-wait.js';
 import { withMoveLock } from '../../../series/moves/move.js';
 import type { Series } from '../../../series/series.js';
-import { changeLayout } from '../../../series/view.js';
 import type { SwapStep } from '../plan/live.js';
 import { prepareLink, renameBehindGate, renameInOpen, type Renames } from './gate.js';
 import { promote, readyStandby } from './standby.js';
