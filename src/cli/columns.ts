@@ -4,7 +4,7 @@ import { isPlainObject } from '../documents.js';
 import { RotateError } from '../errors.js';
 import { isObjectId } from '../model/time-codec.js';
 import { FarDate } from '../mongo/exact.js';
-import { doubleText, toExtendedJson } from '../mongo/extended-json.js';
+import { doubleText, toExtendedJson } from '../mongo/to-json.js';
 import type { RotatingCursor } from '../query/api/cursor.js';
 import { printable } from '../text.js';
 import { print, write } from './output.js';

@@ -1,6 +1,6 @@
 import type { Document } from 'mongodb';
 import { RotateError } from '../errors.js';
-import { toExtendedJson } from '../mongo/extended-json.js';
+import { toExtendedJson } from '../mongo/to-json.js';
 import type { RotatingCursor } from '../query/api/cursor.js';
 import type { Arguments } from './invocation.js';
 import { print, write } from './output.js';

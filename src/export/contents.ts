@@ -16,9 +16,7 @@ export interface Contents {
   crcSum: number;
 }
 
-export function noContents(): Contents {
-  return { count: 0, bytes: 0, crcSum: 0 };
-}
+export const NO_CONTENTS: Readonly<Contents> = { count: 0, bytes: 0, crcSum: 0 };
 
 export function addContents(contents: Contents, documents: Buffer[]): void {
   contents.count += documents.length;
@@ -29,7 +27,7 @@ export function addContents(contents: Contents, documents: Buffer[]): void {
 }
 
 export async function contentsOf(batches: Batches): Promise<Contents> {
-  const contents = noContents();
+  const contents = { ...NO_CONTENTS };
   for await (const documents of batches) addContents(contents, documents);
   return contents;
 }

@@ -8,12 +8,11 @@ import { readStats, timeSpan } from '../series/stats.js';
 import {
   addContents,
   contentsOf,
-  noContents,
+  NO_CONTENTS,
   readCollection,
   sameContents,
   tracked,
   type Batches,
-  type Contents,
 } from './contents.js';
 import {
   deleteExportRecord,
@@ -21,7 +20,8 @@ import {
   writeExportRecord,
   type ExportRecord,
 } from './records.js';
-import { explainFailure, verify, type ExportLocation, type Store } from './stores/store.js';
+import type { ExportLocation, Store } from './stores/store.js';
+import { explainFailure, verify } from './verify.js';
 
 export interface Export {
   location: string;
@@ -34,7 +34,7 @@ export interface Export {
 
 async function write(
   series: Series,
-  slot: ExportLocation,
+  place: ExportLocation,
   archive: Archive,
   lease: Lease,
 ): Promise<void> {
@@ -45,61 +45,48 @@ async function write(
     timeSpan(db, archive.name, time, NAMEABLE),
     series.now(),
   ]);
-  const contents = noContents();
+  const contents = { ...NO_CONTENTS };
   async function* counted(): Batches {
-    for await (const batch of tracked(
-      series,
-      `export ${slot.name}`,
-      documents,
-      readCollection(db, series.server, archive),
-    )) {
+    const batches = readCollection(db, series.server, archive);
+    for await (const batch of tracked(series, `export ${place.name}`, documents, batches)) {
       addContents(contents, batch);
       yield batch;
     }
   }
   const about = {
     database: db.databaseName,
-    collection: slot.name,
+    collection: place.name,
     period: archive.period.key,
     timeField: time.path,
     oldest: oldest?.toISOString(),
     newest: newest?.toISOString(),
     exportedAt: new Date(now).toISOString(),
   };
-  await slot.write(definition, counted(), () => ({ ...about, ...contents }), lease);
+  await place.write(definition, counted(), () => ({ ...about, ...contents }), lease);
 }
 
 /** The archive's own earlier export, or else the first part that no other archive's export has. */
-function chooseSlot(
-  { naming }: Series,
+async function chooseLocation(
+  { db, server, naming }: Series,
   store: Store,
   archive: Archive,
-  ledger: ExportRecord[],
-): ExportLocation {
+  records: ExportRecord[],
+): Promise<ExportLocation> {
   const { period } = archive;
-  const own = ledger.find(({ source }) => source.equals(archive.uuid));
-  if (own) return store.slot(own._id, period);
-  let { part } = archive;
-  while (ledger.some(({ _id }) => _id === naming.part(period, part))) part++;
-  return store.slot(naming.part(period, part), period);
-}
-
-/** After a dump and restore, an archive has a new UUID but may have been exported already. */
-async function findTwin(
-  store: Store,
-  archive: Archive,
-  ledger: ExportRecord[],
-  current: () => Promise<Contents>,
-): Promise<ExportLocation | undefined> {
-  if (ledger.length === 0 || ledger.some(({ source }) => source.equals(archive.uuid)))
-    return undefined;
-  const contents = await current();
-  for (const { _id } of ledger.filter(({ documents }) => documents === contents.count)) {
-    const slot = store.slot(_id, archive.period);
-    const manifest = await slot.manifest().catch(() => undefined);
-    if (manifest && sameContents(manifest, contents)) return slot;
+  const own = records.find(({ source }) => source.equals(archive.uuid));
+  if (own) return store.at(own._id, period);
+  if (records.length > 0) {
+    // After a dump and restore, an archive has a new UUID but may have been exported already.
+    const contents = await contentsOf(readCollection(db, server, archive));
+    for (const { _id } of records.filter(({ documents }) => documents === contents.count)) {
+      const place = store.at(_id, period);
+      const manifest = await place.manifest().catch(() => undefined);
+      if (manifest && sameContents(manifest, contents)) return place;
+    }
   }
-  return undefined;
+  let { part } = archive;
+  while (records.some(({ _id }) => _id === naming.part(period, part))) part++;
+  return store.at(naming.part(period, part), period);
 }
 
 /** Ends with a verified export of the archive, made now or earlier, or throws. */
@@ -110,52 +97,49 @@ export async function exportArchive(
   lease: Lease,
   { provisional }: { provisional: boolean },
 ): Promise<Export> {
-  const { db } = series;
-  const current = (): Promise<Contents> => contentsOf(readCollection(db, series.server, archive));
-  const ledger = await readExportRecords(db, series.name, archive.period.key);
-  const slot =
-    (await findTwin(store, archive, ledger, current)) ?? chooseSlot(series, store, archive, ledger);
-  const { location } = slot;
-  const entry = {
-    _id: slot.name,
-    series: series.name,
-    period: archive.period.key,
-    location,
-    source: archive.uuid,
-  };
+  const { db, server } = series;
+  const records = await readExportRecords(series, archive.period.key);
+  const place = await chooseLocation(series, store, archive, records);
+  const { name: _id, location } = place;
+  const entry = { _id, period: archive.period.key, location, source: archive.uuid };
   const failed = explainFailure(
-    `${slot.name} could not be exported to ${location}`,
+    `${place.name} could not be exported to ${location}`,
     'Nothing was dropped. Fix that, and run it again.',
   );
 
-  const isUnfinished = ledger.some(
+  const isUnfinished = records.some(
     (known) =>
       known.provisional && known.location === location && known.source.equals(archive.uuid),
   );
-  if (isUnfinished) await slot.remove().catch(failed);
-  const isNew = !(await slot.isTaken().catch(failed));
+  if (isUnfinished) await place.remove().catch(failed);
+  const isNew = !(await place.isTaken().catch(failed));
   if (isNew) {
-    await writeExportRecord(db, { ...entry, provisional: true });
-    await write(series, slot, archive, lease).catch(failed);
+    await writeExportRecord(series, { ...entry, provisional: true });
+    await write(series, place, archive, lease).catch(failed);
   }
-  const manifest = await verify(series, slot);
-  const isComplete = async (): Promise<boolean> => sameContents(await current(), manifest);
+  const manifest = await verify(series, place);
+  const isComplete = async (): Promise<boolean> =>
+    sameContents(await contentsOf(readCollection(db, server, archive)), manifest);
   if (!isNew && !(await isComplete())) {
     throw new RotateError(
       'EXPORT',
-      `The export at ${location} does not hold what ${slot.name} holds now, and is never overwritten. Nothing was dropped. Move or delete that export, and run it again.`,
+      `The export at ${location} does not hold what ${place.name} holds now, and is never overwritten. Nothing was dropped. Move or delete that export, and run it again.`,
     );
   }
   const mayWithdraw = isNew && provisional;
-  await writeExportRecord(db, { ...entry, provisional: mayWithdraw, documents: manifest.count });
+  await writeExportRecord(series, {
+    ...entry,
+    provisional: mayWithdraw,
+    documents: manifest.count,
+  });
   return {
     location,
     documents: manifest.count,
     isComplete,
     async withdraw() {
       if (!mayWithdraw) return;
-      await slot.remove().catch(failed);
-      await deleteExportRecord(db, slot.name);
+      await place.remove().catch(failed);
+      await deleteExportRecord(series, place.name);
     },
   };
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { checkFormat } from '../series/state.js';
 import type { Contents } from './contents.js';
 
@@ -12,17 +12,13 @@ export interface Manifest extends Contents {
   oldest?: string;
   newest?: string;
   exportedAt: string;
-  /** By file name, for an export in a directory. */
+  /** By file name, for an export in the dump format. */
   sha256?: Record<string, string>;
-}
-
-export function sha256(data: string | Uint8Array): string {
-  return createHash('sha256').update(data).digest('hex');
 }
 
 export function writeManifest(manifest: Manifest): string {
   const body = { format: MANIFEST_FORMAT, ...manifest };
-  return `${JSON.stringify({ ...body, checksum: sha256(JSON.stringify(body)) }, null, 2)}\n`;
+  return `${JSON.stringify({ ...body, checksum: hash('sha256', JSON.stringify(body)) }, null, 2)}\n`;
 }
 
 export function readManifest(text: string): Manifest {
@@ -31,6 +27,7 @@ export function readManifest(text: string): Manifest {
     checksum: unknown;
   };
   checkFormat('Its manifest', body.format, MANIFEST_FORMAT);
-  if (checksum !== sha256(JSON.stringify(body))) throw new Error('its manifest has been altered');
+  if (checksum !== hash('sha256', JSON.stringify(body)))
+    throw new Error('its manifest has been altered');
   return body;
 }

@@ -1,14 +1,13 @@
 import type { Collection, Db, UUID } from 'mongodb';
+import type { SeriesId } from '../series/series.js';
 import { checkFormat } from '../series/state.js';
 
-const LEDGER = 'mongo_rotate.exports';
-const LEDGER_FORMAT = 1;
+const FORMAT = 1;
 
 /** What the source database remembers of an export. */
 export interface ExportRecord {
   /** The export's name. */
   _id: string;
-  series: string;
   period: string;
   location: string;
   /** The archive that it is a copy of. */
@@ -21,28 +20,34 @@ export interface ExportRecord {
   writtenOff?: boolean;
 }
 
-function ledger(db: Db): Collection<ExportRecord & { format: number }> {
-  return db.collection(LEDGER);
+function records(db: Db): Collection<ExportRecord & { series: string; format: number }> {
+  return db.collection('mongo_rotate.exports');
 }
 
 export async function readExportRecords(
-  db: Db,
-  series: string,
+  { db, name }: SeriesId,
   period?: string,
 ): Promise<ExportRecord[]> {
-  const entries = await ledger(db).find({ series, period }).sort({ _id: 1 }).toArray();
-  for (const { format } of entries) checkFormat('The list of exports', format, LEDGER_FORMAT);
+  const entries = await records(db).find({ series: name, period }).sort({ _id: 1 }).toArray();
+  for (const { format } of entries) checkFormat('The list of exports', format, FORMAT);
   return entries;
 }
 
-export async function writeExportRecord(db: Db, { _id, ...entry }: ExportRecord): Promise<void> {
-  await ledger(db).replaceOne({ _id }, { ...entry, format: LEDGER_FORMAT }, { upsert: true });
+export async function writeExportRecord(
+  { db, name }: SeriesId,
+  { _id, ...entry }: ExportRecord,
+): Promise<void> {
+  await records(db).replaceOne(
+    { _id },
+    { series: name, ...entry, format: FORMAT },
+    { upsert: true },
+  );
 }
 
-export async function deleteExportRecord(db: Db, _id: string): Promise<void> {
-  await ledger(db).deleteOne({ _id });
+export async function deleteExportRecord({ db }: SeriesId, _id: string): Promise<void> {
+  await records(db).deleteOne({ _id });
 }
 
 export async function writeOff(db: Db, names: string[]): Promise<void> {
-  await ledger(db).updateMany({ _id: { $in: names } }, { $set: { writtenOff: true } });
+  await records(db).updateMany({ _id: { $in: names } }, { $set: { writtenOff: true } });
 }

@@ -10,19 +10,21 @@ import { plural } from '../text.js';
 import { tracked } from './contents.js';
 import { discardLoading, load } from './load.js';
 import { readExportRecords, writeExportRecord } from './records.js';
-import { explainFailure, verify, type ExportLocation, type Store } from './stores/store.js';
+import type { ExportLocation, Store } from './stores/store.js';
+import { explainFailure, verify } from './verify.js';
 
 /** The period's exports that have yet to be restored. Throws if one would overwrite a collection. */
-export async function slotsToRestore(
+export async function exportsToRestore(
   series: Series,
   store: Store,
   period: Period,
 ): Promise<ExportLocation[]> {
   const { db, name, naming } = series;
-  const [names, members, ledger] = await Promise.all([
-    store.names(period),
+  const records = await readExportRecords(series, period.key);
+  const recorded = records.map(({ _id }) => _id);
+  const [names, members] = await Promise.all([
+    store.names(period, recorded),
     listMembers(db, series),
-    readExportRecords(db, name, period.key),
   ]);
   const exported = names.sort().filter((candidate) => {
     const parsed = naming.parse(candidate);
@@ -35,7 +37,7 @@ export async function slotsToRestore(
     );
   }
   const isPresent = (part: string): boolean =>
-    ledger.some(
+    records.some(
       ({ _id, source }) => _id === part && members.archives.some(({ uuid }) => uuid.equals(source)),
     );
   const absent = exported.filter((part) => !isPresent(part));
@@ -49,53 +51,51 @@ export async function slotsToRestore(
       `${blocked} is in the database already, and a restore never overwrites. Rename or drop it first.`,
     );
   }
-  return absent.map((part) => store.slot(part, period));
+  return absent.map((part) => store.at(part, period));
 }
 
 /** `hold` runs once everything is loaded, so that retention never sees the period unheld. */
 export async function restore(
   series: Series,
   period: Period,
-  slots: ExportLocation[],
+  places: ExportLocation[],
   lease: Lease,
   hold: () => Promise<void>,
 ): Promise<string> {
   const { db } = series;
-  const parts: { collection: CollectionRef; slot: ExportLocation; documents: number }[] = [];
+  const parts: { collection: CollectionRef; place: ExportLocation; documents: number }[] = [];
   const ttlIndexes = new Set<string>();
   try {
     const manifests = [];
-    for (const slot of slots) manifests.push(await verify(series, slot));
+    for (const place of places) manifests.push(await verify(series, place));
     for (const [position, manifest] of manifests.entries()) {
-      const slot = slots[position]!;
-      const batches = tracked(series, `restore ${slot.name}`, manifest.count, slot.read(manifest));
-      const definition = await slot.definition(manifest);
+      const place = places[position]!;
+      const batches = tracked(
+        series,
+        `restore ${place.name}`,
+        manifest.count,
+        place.read(manifest),
+      );
+      const definition = await place.definition(manifest);
       for (const { name } of ttlIndexesOf(definition.options, definition.indexes))
         ttlIndexes.add(name);
       const collection = await load(series, lease, db, definition, batches).catch(
         explainFailure(
-          `${slot.name} could not be restored`,
+          `${place.name} could not be restored`,
           series.server.can('collMod')
             ? 'Nothing was changed. Fix that, and run it again.'
             : 'Nothing was changed. Documents that predate their validator need the collMod privilege.',
         ),
       );
-      parts.push({ collection, slot, documents: manifest.count });
+      parts.push({ collection, place, documents: manifest.count });
     }
     await hold();
     await changeLayout(series, 'publish', async () => {
-      for (const { slot, collection, documents } of parts) {
-        const { name: _id, location } = slot;
-        await writeExportRecord(db, {
-          _id,
-          series: series.name,
-          period: period.key,
-          location,
-          source: collection.uuid,
-          provisional: false,
-          documents,
-        });
-        await renameCollection(db, collection, slot.name);
+      for (const { place, collection, documents } of parts) {
+        const { name: _id, location } = place;
+        const record = { _id, period: period.key, location, source: collection.uuid };
+        await writeExportRecord(series, { ...record, provisional: false, documents });
+        await renameCollection(db, collection, place.name);
       }
     });
   } finally {

@@ -1,5 +1,4 @@
-import { exportDatabase } from '../export/stores/database.js';
-import { checkDirectory } from '../export/stores/directory.js';
+import { openStore } from '../export/stores/open.js';
 import { toFailure } from '../mongo/errors.js';
 import { windowStart } from '../policies/rotate/retention.js';
 import type { Definition } from '../series/definition.js';
@@ -55,7 +54,7 @@ function* judgeDefinition(
 }
 
 async function* checkRotation(series: Series): AsyncGenerator<Finding> {
-  const { db, config, server, calendar } = series;
+  const { db, config, server } = series;
   const [now, state, members] = await Promise.all([
     series.now(),
     readState(db, series.name),
@@ -74,8 +73,7 @@ async function* checkRotation(series: Series): AsyncGenerator<Finding> {
     };
   }
   if (!config.exportTo) return;
-  if ('directory' in config.exportTo) await checkDirectory(config.exportTo.directory, true);
-  else exportDatabase(series, config.exportTo.database, calendar.at(now));
+  await (await openStore(series)).checkWritable();
   yield { level: 'ok', message: 'Exports can be written.' };
 }
 

@@ -14,15 +14,11 @@ const DEFAULTS = {
 export function withLuxonDefaults<T>(work: () => T): T {
   const { defaultNumberingSystem, defaultOutputCalendar, throwOnInvalid, twoDigitCutoffYear } =
     Settings;
+  const own = { defaultNumberingSystem, defaultOutputCalendar, throwOnInvalid, twoDigitCutoffYear };
   Object.assign(Settings, DEFAULTS);
   try {
     return work();
   } finally {
-    Object.assign(Settings, {
-      defaultNumberingSystem,
-      defaultOutputCalendar,
-      throwOnInvalid,
-      twoDigitCutoffYear,
-    });
+    Object.assign(Settings, own);
   }
 }

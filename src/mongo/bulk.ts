@@ -32,9 +32,8 @@ interface WriteError {
   errmsg: string;
 }
 
-export interface WriteReply {
+interface WriteReply {
   n: number;
-  nModified?: number;
   writeErrors: WriteError[];
 }
 
@@ -45,18 +44,12 @@ async function sendWrite(
   command: Document,
   { expected = [], ...options }: WriteOptions,
 ): Promise<WriteReply> {
-  const {
-    n,
-    nModified,
-    writeErrors = [],
-  } = await db.command(command, {
-    ...options,
-    // A refusal quotes the document.
-    enableUtf8Validation: false,
-  });
+  // A refusal quotes the document, which may not be UTF-8.
+  const reply = await db.command(command, { ...options, enableUtf8Validation: false });
+  const { n, writeErrors = [] } = reply;
   const failure = (writeErrors as WriteError[]).find(({ code }) => !expected.includes(code));
   if (failure) throw new MongoServerError(failure);
-  return { n, nModified, writeErrors };
+  return { n, writeErrors };
 }
 
 async function insertKeepingTimestamps(

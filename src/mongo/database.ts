@@ -46,24 +46,19 @@ export function renameCommand(db: Db, from: { name: string; uuid?: UUID }, to: s
   };
 }
 
-export async function renameCollection(db: Db, from: CollectionRef, to: string): Promise<void> {
-  await ownDatabase(db, 'admin').command({
-    ...renameCommand(db, from, to),
-    writeConcern: MAJORITY,
-  });
+/** Runs a command that changes the catalog, and waits for a majority unless it says otherwise. */
+export async function runDurably(db: Db, command: Document): Promise<void> {
+  await db.command({ ...command, writeConcern: command.writeConcern ?? MAJORITY }, PLAIN_BSON);
 }
 
-export async function dropCollection(db: Db, { name, uuid }: CollectionRef): Promise<void> {
-  await db.command({ drop: name, collectionUUID: uuid, writeConcern: MAJORITY });
+export function renameCollection(db: Db, from: CollectionRef, to: string): Promise<void> {
+  return runDurably(ownDatabase(db, 'admin'), renameCommand(db, from, to));
 }
 
-export async function modifyCollection(
-  db: Db,
-  { name, uuid }: CollectionRef,
-  changes: Document,
-): Promise<void> {
-  await db.command(
-    { collMod: name, collectionUUID: uuid, writeConcern: MAJORITY, ...changes },
-    PLAIN_BSON,
-  );
+export function dropCollection(db: Db, { name, uuid }: CollectionRef): Promise<void> {
+  return runDurably(db, { drop: name, collectionUUID: uuid });
+}
+
+export function modifyCollection(db: Db, target: CollectionRef, changes: Document): Promise<void> {
+  return runDurably(db, { collMod: target.name, collectionUUID: target.uuid, ...changes });
 }

@@ -1,4 +1,4 @@
-import type { Db, Document, MongoServerError } from 'mongodb';
+import { BSONType, type Db, type Document, type MongoServerError } from 'mongodb';
 import { RotateError } from '../errors.js';
 import { hasCode } from './errors.js';
 import { rawFields, rawId, RawValue } from './raw.js';
@@ -8,7 +8,6 @@ import { rawFields, rawId, RawValue } from './raw.js';
  * bypassEmptyTsReplacement. On a server that lacks the option, a $set puts the value back.
  */
 
-const TIMESTAMP_TYPE = 0x11;
 const EMPTY = Buffer.alloc(8);
 
 function emptyTimestamps(document: Uint8Array): string[] {
@@ -18,7 +17,7 @@ function emptyTimestamps(document: Uint8Array): string[] {
   return [...rawFields(bytes)]
     .filter(
       ([name, value]) =>
-        value.type === TIMESTAMP_TYPE && EMPTY.equals(value.bytes) && name !== '_id',
+        value.type === BSONType.timestamp && EMPTY.equals(value.bytes) && name !== '_id',
     )
     .map(([name]) => name);
 }
@@ -51,6 +50,8 @@ export function timestampRepair(document: Uint8Array): Document | undefined {
       `The field "${unreachable}" holds Timestamp(0, 0), which this server would replace in a copy. Rename the field, or upgrade MongoDB to the latest patch release.`,
     );
   }
-  const $set = Object.fromEntries(names.map((name) => [name, new RawValue(EMPTY, TIMESTAMP_TYPE)]));
+  const $set = Object.fromEntries(
+    names.map((name) => [name, new RawValue(EMPTY, BSONType.timestamp)]),
+  );
   return { q: { _id: { $eq: rawId(document) } }, u: { $set }, multi: true };
 }

@@ -1,4 +1,4 @@
-import type { MongoError, MongoServerError } from 'mongodb';
+import type { MongoError } from 'mongodb';
 import { messageOf, RotateError } from '../errors.js';
 
 export const SERVER_CODES = {
@@ -33,6 +33,7 @@ export const SERVER_CODES = {
   StaleConfig: 13388,
   UnknownField: 40415,
 } as const;
+type CodeName = keyof typeof SERVER_CODES;
 
 /** A collection's own rules: a unique index, and its validator. */
 export const BROKEN_RULES: number[] = [
@@ -57,30 +58,34 @@ export const REJECTIONS = [
   [17261, 17262],
 ].flat();
 
+/** Errors are told by code, not by class: the caller's driver may be another copy than ours. */
+function codeOf(error: unknown): number {
+  // With promoteValues off, the code is an Int32.
+  return Number((error as Partial<MongoError> | undefined)?.code);
+}
+
 export function isRejection(error: unknown): boolean {
-  return REJECTIONS.includes(Number((error as Partial<MongoServerError>).code));
+  return REJECTIONS.includes(codeOf(error));
 }
 
 // What a member answers while it shuts down, steps down or cannot reach another.
 const FAILOVER_CODES = new Set([6, 7, 89, 91, 133, 189, 9001, 10107, 11600, 11602, 13435, 13436]);
 // BadValue, FailedToParse, TypeMismatch, an index or option that cannot be, an unknown operator or stage.
 const MISTAKE_CODES = new Set([2, 9, 14, 67, 72, 168, 197, 15952, 40324]);
+const NAMESPACE_CODES = ['NamespaceExists', 'NamespaceNotFound'] as const;
+const LOCK_CODES = ['LockBusy', 'LockTimeout'] as const;
 const CONNECTION_ERROR = /^(Mongo(Network|ServerSelection|PoolCleared)|PoolClearedOnNetwork)/;
 
-/** Goes by code, not by class: the caller's driver may be another copy than ours. */
-export function hasCode(error: unknown, ...names: (keyof typeof SERVER_CODES)[]): boolean {
-  // With promoteValues off, the code is an Int32.
-  const code = Number((error as Partial<MongoServerError> | undefined)?.code);
-  return names.some((name) => SERVER_CODES[name] === code);
+export function hasCode(error: unknown, ...names: CodeName[]): boolean {
+  return names.some((name) => SERVER_CODES[name] === codeOf(error));
 }
 
 export function isOutage(error: unknown): boolean {
-  const { name = '', code } = error as Partial<MongoError>;
-  return CONNECTION_ERROR.test(name) || FAILOVER_CODES.has(Number(code));
+  return CONNECTION_ERROR.test((error as Error).name) || FAILOVER_CODES.has(codeOf(error));
 }
 
 /** For `.catch()`: the named failures are expected, and give undefined. */
-export function tolerate(...names: (keyof typeof SERVER_CODES)[]): (error: unknown) => undefined {
+export function tolerate(...names: CodeName[]): (error: unknown) => undefined {
   return (error) => {
     if (hasCode(error, ...names)) return undefined;
     throw error;
@@ -113,33 +118,17 @@ export function toRotateError(cause: unknown): RotateError {
       { cause },
     );
   }
-  if (
-    hasCode(
-      cause,
-      'CollectionUUIDMismatch',
-      'QueryPlanKilled',
-      'NamespaceExists',
-      'NamespaceNotFound',
-    )
-  ) {
+  if (hasCode(cause, 'CollectionUUIDMismatch', 'QueryPlanKilled', ...NAMESPACE_CODES)) {
     return new RotateError(
       'LAYOUT_CHANGED',
       `A collection was created, renamed or dropped meanwhile (${message}). Try again.`,
       { cause },
     );
   }
-  if (
-    hasCode(
-      cause,
-      'IndexBuildInProgress',
-      'LockBusy',
-      'LockTimeout',
-      'ConflictingOperationInProgress',
-    )
-  ) {
+  if (hasCode(cause, 'IndexBuildInProgress', 'ConflictingOperationInProgress', ...LOCK_CODES)) {
     return new RotateError('BUSY', `The collection is busy (${message}). Try again.`, { cause });
   }
-  if (MISTAKE_CODES.has(Number((cause as Partial<MongoError>).code))) {
+  if (MISTAKE_CODES.has(codeOf(cause))) {
     return new RotateError(
       'USAGE',
       `MongoDB refused: ${message.replace(/\.$/, '')}. Correct the query or the configuration.`,

@@ -8,17 +8,7 @@ import { RawValue } from './raw.js';
  * number, and has no Date past the year 275760. What is decoded here is encoded as it was.
  */
 
-const TYPE = {
-  double: 0x01,
-  string: 0x02,
-  document: 0x03,
-  array: 0x04,
-  undefined: 0x06,
-  date: 0x09,
-  dbPointer: 0x0c,
-  int: 0x10,
-  long: 0x12,
-};
+const { BSONType: TYPE } = BSON;
 
 type Entry = readonly [name: string, value: unknown];
 
@@ -119,7 +109,7 @@ export function decodeExact(document: Uint8Array, { numberTypes = false } = {}):
       BSON.onDemand.parseToElements(bytes, start),
       ([type, nameAt, nameLength, at, length]): Entry => [
         bytes.toString('utf8', nameAt, nameAt + nameLength),
-        type === TYPE.document || type === TYPE.array
+        type === TYPE.object || type === TYPE.array
           ? decode(at, type === TYPE.array)
           : decodeScalar(type, bytes.subarray(at, at + length)),
       ],
@@ -134,11 +124,18 @@ export async function readExact(cursor: { toArray(): Promise<unknown[]> }): Prom
   return (await cursor.toArray()).map((bytes) => decodeExact(bytes as Uint8Array));
 }
 
+/** Changes each element of an array or field of a document. For any other value it gives undefined. */
+export function mapFields(
+  value: unknown,
+  change: (field: unknown) => unknown,
+): Document | undefined {
+  if (Array.isArray(value)) return value.map(change);
+  if (!types.isMap(value) && !isPlainObject(value)) return undefined;
+  const entries: [unknown, unknown][] = types.isMap(value) ? [...value] : Object.entries(value);
+  return orderedDocument(entries.map(([name, field]) => [String(name), change(field)]));
+}
+
 /** The same value, with each Map in it turned into a document that keeps the Map's order. */
 export function mapsToDocuments(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(mapsToDocuments);
-  const isMap = types.isMap(value);
-  if (!isMap && !isPlainObject(value)) return value;
-  const entries: [unknown, unknown][] = isMap ? [...value] : Object.entries(value);
-  return orderedDocument(entries.map(([name, field]) => [String(name), mapsToDocuments(field)]));
+  return mapFields(value, mapsToDocuments) ?? value;
 }

@@ -1,31 +1,10 @@
 import { BSON, Code, Double, Long, type Document } from 'mongodb';
-import { types } from 'node:util';
 import { isPlainObject } from '../documents.js';
 import { parseInstant } from '../model/instant.js';
-import { NAMEABLE } from '../model/period.js';
-import { isObjectId } from '../model/time-codec.js';
-import { exactDate, FarDate, orderedDocument } from './exact.js';
+import { decodeExact, exactDate, mapFields, orderedDocument } from './exact.js';
 
-const WRAPPERS = new Set(
-  [
-    'oid',
-    'date',
-    'numberInt',
-    'numberLong',
-    'numberDouble',
-    'numberDecimal',
-    'binary',
-    'uuid',
-    'timestamp',
-    'regularExpression',
-    'minKey',
-    'maxKey',
-    'symbol',
-    'code',
-    'dbPointer',
-    'undefined',
-  ].map((name) => `$${name}`),
-);
+const WRAPPER =
+  /^\$(oid|date|number(Int|Long|Double|Decimal)|binary|uuid|timestamp|regularExpression|minKey|maxKey|symbol|code|dbPointer|undefined)$/;
 // Spelled out, it lets V8 skip ahead, which is four times as fast as a counted repeat.
 const MANY_DIGITS = new RegExp('[\\d.]'.repeat(16));
 const WHOLE_DOUBLE = /\.0+\s*[,}\]]|\d[eE][+-]?\d+\s*[,}\]]/;
@@ -52,6 +31,12 @@ const DEEPEST = 100;
 
 function markedKey(key: string): string {
   return JSON.stringify(KEY_MARK + key.replace(/["']/g, ''));
+}
+
+function unmarked(fields: Document): Document {
+  return orderedDocument(
+    Object.entries(fields).map(([key, field]) => [/^\0\d+$/.test(key) ? key.slice(1) : key, field]),
+  );
 }
 
 function needsLong(digits: string): boolean {
@@ -132,7 +117,7 @@ export function revive(value: unknown, zone: string, depth = 0, longs = false): 
   const fields = value as Document;
   let hasMarks = false;
   for (const key in fields) {
-    if (WRAPPERS.has(key)) {
+    if (key[0] === '$' && WRAPPER.test(key)) {
       if (Object.keys(fields).length > 1 && key !== '$code' && key !== '$binary')
         throw new Error(`${key} must stand alone in its object`);
       return unwrap(fields, key, zone, depth);
@@ -145,10 +130,7 @@ export function revive(value: unknown, zone: string, depth = 0, longs = false): 
     } else if (Array.isArray(field) || isPlainObject(field))
       fields[key] = revive(field, zone, depth + 1, longs);
   }
-  if (!hasMarks) return value;
-  return orderedDocument(
-    Object.entries(fields).map(([key, field]) => [/^\0\d+$/.test(key) ? key.slice(1) : key, field]),
-  );
+  return hasMarks ? unmarked(fields) : value;
 }
 
 /** Reads Extended JSON with the number types and the key order that mongoimport gives it. */
@@ -156,35 +138,16 @@ export function parseJson(text: string, zone: string): unknown {
   return revive(JSON.parse(protectJson(text)), zone, 0, true);
 }
 
-/** A double as text that cannot be taken for an integer. */
-export function doubleText(number: number): string {
-  if (!Number.isInteger(number)) return String(number);
-  if (!Number.isSafeInteger(number)) return number.toExponential();
-  return Object.is(number, -0) ? '-0.0' : `${number}.0`;
+/** Unlike `revive`, this refuses nothing that an export may hold, however deep or odd. */
+function fromCanonical(value: unknown): unknown {
+  if (!isPlainObject(value)) return mapFields(value, fromCanonical) ?? value;
+  if (!WRAPPER.test(Object.keys(value)[0] ?? '')) return mapFields(unmarked(value), fromCanonical);
+  // An export may have NaN here, which Long reads as 0 where BigInt would throw.
+  if (value.$date) return exactDate(Long.fromString(value.$date.$numberLong).toBigInt());
+  return BSON.EJSON.deserialize(value, { relaxed: false });
 }
 
-/** The commonest values are written here, as bson takes several times as long over them. */
-function relaxed(value: unknown): unknown {
-  if (typeof value === 'number')
-    return Number.isFinite(value) ? value : { $numberDouble: String(value) };
-  if (typeof value !== 'object' || value === null) return value;
-  if (Array.isArray(value)) return value.map(relaxed);
-  if (isPlainObject(value)) {
-    const copy = types.isProxy(value) ? orderedDocument(Object.entries(value)) : { ...value };
-    for (const key in copy) if (typeof copy[key] !== 'string') copy[key] = relaxed(copy[key]);
-    return copy;
-  }
-  if (value instanceof FarDate) return value.toExtendedJSON();
-  if (isObjectId(value)) return { $oid: value.toHexString() };
-  if (value instanceof Date && value.getTime() >= 0 && value.getTime() < NAMEABLE.end)
-    return { $date: value.toISOString().replace('.000', '') };
-  if (value instanceof Double) return { $numberDouble: doubleText(value.value) };
-  // The driver leaves a Long as it is only when a number could not hold it.
-  return BSON.EJSON.serialize(value, { relaxed: (value as Document)._bsontype !== 'Long' });
-}
-
-/** Relaxed Extended JSON that loses no digit of a 64-bit integer. */
-export function toExtendedJson(value: unknown): string {
-  // JSON.stringify cannot write 20.0, so such a double is unwrapped afterwards.
-  return JSON.stringify(relaxed(value)).replace(/\{"\$numberDouble":"(-?\d[\d.e+-]*)"\}/g, '$1');
+/** Reads what `stringifyExact` wrote. */
+export function parseExact(text: string): Document {
+  return decodeExact(BSON.serialize(fromCanonical(JSON.parse(protectJson(text))) as Document));
 }

@@ -93,7 +93,7 @@ export function indexBeside(others: Index[], key: Record<string, number>): Index
 }
 
 /** Whether an index can serve every range and sort on `key`. */
-export function servesKey(index: Index, key: Record<string, number>): boolean {
+function servesKey(index: Index, key: Record<string, number>): boolean {
   const { key: stored, partialFilterExpression, sparse } = index;
   return (
     !(partialFilterExpression || sparse) &&
@@ -106,7 +106,7 @@ export function servesKey(index: Index, key: Record<string, number>): boolean {
   );
 }
 
-/** `indexes`, and one on `key` unless one of them can do its work. Whoever hid one wants to do without. */
+/** `indexes`, and one on `key` unless one of them can do its work. A hidden one counts, as it was hidden on purpose. */
 export function withIndexOn(indexes: Index[], key: Record<string, number>): Index[] {
   return indexes.some((index) => servesKey(index, key))
     ? indexes
@@ -124,13 +124,8 @@ export function withTimeIndex(indexes: Index[], path: string): Index[] {
     [path, 1],
     [OWN_FIELD, 1],
   ]);
-  return [
-    ...others,
-    indexes.find(({ name }) => name === defaultIndexName(key)) ?? {
-      key,
-      name: defaultIndexName(key),
-    },
-  ];
+  const name = defaultIndexName(key);
+  return [...others, indexes.find((index) => index.name === name) ?? { key, name }];
 }
 
 export function hasTimeIndex(indexes: Index[], path: string): boolean {

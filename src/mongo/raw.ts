@@ -1,8 +1,7 @@
 import { BSON, ObjectId } from 'mongodb';
 import { RotateError } from '../errors.js';
 
-const DOCUMENT_TYPE = 0x03;
-const OBJECT_ID_TYPE = 0x07;
+const OBJECT_ID = BSON.BSONType.objectId;
 /** The server allows itself a little over the 16 MB that it allows a user. */
 const LARGEST_STORED = 17 * 2 ** 20;
 const NO_ID = new Uint8Array(12);
@@ -15,13 +14,13 @@ const NO_ID = new Uint8Array(12);
 export class RawValue extends ObjectId {
   constructor(
     readonly bytes: Uint8Array,
-    readonly type: number = DOCUMENT_TYPE,
+    readonly type: number = BSON.BSONType.object,
   ) {
     super(NO_ID);
   }
 
   serializeInto(buffer: Uint8Array, index: number): number {
-    buffer[buffer.lastIndexOf(OBJECT_ID_TYPE, index - 1)] = this.type;
+    buffer[buffer.lastIndexOf(OBJECT_ID, index - 1)] = this.type;
     buffer.set(this.bytes, index);
     return this.bytes.length;
   }

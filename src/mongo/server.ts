@@ -37,12 +37,8 @@ export async function serverTime(db: Db): Promise<number> {
 /** Every safeguard rests on collectionUUID, which older servers and imitations lack. */
 async function checksUuids(db: Db): Promise<boolean> {
   try {
-    await db.command({
-      find: 'mongo_rotate.state',
-      limit: 1,
-      singleBatch: true,
-      collectionUUID: new UUID(),
-    });
+    const find = { find: 'mongo_rotate.state', limit: 1, singleBatch: true };
+    await db.command({ ...find, collectionUUID: new UUID() });
     return false;
   } catch (error) {
     if (hasCode(error, 'CollectionUUIDMismatch')) return true;

@@ -18,6 +18,10 @@ function config(db: Db, name: string): ReturnType<Db['collection']> {
   return ownDatabase(db, 'config').collection(name);
 }
 
+function readConfig(db: Db, name: string, filter: Document, options = {}): Promise<Document[]> {
+  return readExact(config(db, name).find(filter, { ...options, raw: true }));
+}
+
 export async function readSharding(
   db: Db,
   server: Server,
@@ -25,22 +29,12 @@ export async function readSharding(
 ): Promise<Sharding | undefined> {
   const ns = `${db.databaseName}.${name}`;
   try {
-    const [entry] = await readExact(
-      config(db, 'collections').find({ _id: ns as never, uuid }, { raw: true }),
-    );
+    const [entry] = await readConfig(db, 'collections', { _id: ns, uuid });
     if (!entry || entry.unsplittable) return undefined;
     requirePrivileges(server, db.databaseName, SHARD_ACTIONS);
-    const zones = await readExact(
-      config(db, 'tags').find(
-        { ns },
-        { projection: { _id: 0, min: 1, max: 1, tag: 1 }, sort: { min: 1 }, raw: true },
-      ),
-    );
-    return {
-      key: entry.key,
-      unique: Boolean(entry.unique),
-      zones: zones as Sharding['zones'],
-    };
+    const options = { projection: { _id: 0, min: 1, max: 1, tag: 1 }, sort: { min: 1 } };
+    const zones = (await readConfig(db, 'tags', { ns }, options)) as Sharding['zones'];
+    return { key: entry.key, unique: Boolean(entry.unique), zones };
   } catch (error) {
     if (!hasCode(error, 'Unauthorized')) throw error;
     if (!(await db.command({ collStats: name })).sharded) return undefined;
@@ -90,10 +84,8 @@ export async function spread(db: Db, collection: CollectionRef, sharding: Shardi
       ]),
     );
   };
-  const chunkAt = async (position: number): Promise<Document | undefined> => {
-    const filter = { uuid: collection.uuid, min: point(position) };
-    return (await readExact(config(db, 'chunks').find(filter, { raw: true })))[0];
-  };
+  const chunkAt = async (position: number): Promise<Document | undefined> =>
+    (await readConfig(db, 'chunks', { uuid: collection.uuid, min: point(position) }))[0];
 
   for (let position = 1; position < shards.length; position++) {
     if (!(await chunkAt(position))) await admin.command({ split: ns, middle: point(position) });

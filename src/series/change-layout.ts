@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { endAbandonedSession } from './abandoned-sessions.js';
+import { endAbandonedSession } from '../mongo/sessions.js';
 import { MOVE_NOTICE_MS, withLease, type Lease } from './leases.js';
 import { finishRecordedMove } from './moves/recorded-move.js';
 import type { AnySeries } from './series.js';

@@ -1,6 +1,6 @@
 import type { Db, Document } from 'mongodb';
 import { requireCollection, type ListedCollection } from '../mongo/collections.js';
-import { MAJORITY, PLAIN_BSON, type CollectionRef } from '../mongo/database.js';
+import { PLAIN_BSON, runDurably, type CollectionRef } from '../mongo/database.js';
 import { readExact } from '../mongo/exact.js';
 import { permissive, SIMPLE_COLLATION, standIn, type Index } from '../mongo/indexes.js';
 import type { Server } from '../mongo/server.js';
@@ -16,13 +16,10 @@ export interface Definition {
 
 export const BARE: Definition = { options: {}, indexes: [] };
 
-/** The ICU version belongs to the server's build, and another build would refuse it. */
-function portableCollation({ version, ...collation }: Document): Document {
-  return collation;
-}
-
+/** Without the ICU version, which belongs to the server's build: another build would refuse it. */
 export function collationOf(options: Document): Document {
-  return portableCollation(options.collation ?? SIMPLE_COLLATION);
+  const { version, ...collation } = options.collation ?? SIMPLE_COLLATION;
+  return collation as Document;
 }
 
 export async function listIndexes(db: Db, name: string): Promise<Index[]> {
@@ -58,16 +55,7 @@ export async function createIndexes(
 ): Promise<void> {
   if (indexes.length === 0) return;
   const commitQuorum = server && server.topology !== 'standalone' ? 'majority' : undefined;
-  await db.command(
-    {
-      createIndexes: name,
-      collectionUUID: uuid,
-      indexes,
-      commitQuorum,
-      writeConcern: MAJORITY,
-    },
-    PLAIN_BSON,
-  );
+  await runDurably(db, { createIndexes: name, collectionUUID: uuid, indexes, commitQuorum });
 }
 
 /** Makes the empty collection, without indexes or sharding. */

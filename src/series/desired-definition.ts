@@ -3,20 +3,18 @@ import type { RotateConfig } from '../config/schema.js';
 import { defaultIndexName, mergeIndexes, namedIndexes, withTimeIndex } from '../mongo/indexes.js';
 import { BARE, readDefinition, type Definition } from './definition.js';
 import type { Archive, Members } from './members.js';
-import type { Series } from './series.js';
+import type { AnySeries } from './series.js';
 import type { SeriesState } from './state.js';
 
 /** What a fresh collection of the series should be like. */
 function desiredDefinition(
-  config: RotateConfig,
+  config: Pick<RotateConfig, 'indexes'> & Partial<Pick<RotateConfig, 'options' | 'shardKey'>>,
+  timeField: string,
   live: Definition = BARE,
   inherited: Definition = BARE,
 ): Definition {
   const existing = mergeIndexes(live.indexes, inherited.indexes);
-  let indexes = withTimeIndex(
-    mergeIndexes(existing, namedIndexes(config.indexes)),
-    config.timeField,
-  );
+  let indexes = withTimeIndex(mergeIndexes(existing, namedIndexes(config.indexes)), timeField);
   let sharding = live.sharding ?? inherited.sharding;
   const key = config.shardKey;
   if (key && !isDeepStrictEqual(Object.entries(key), Object.entries(sharding?.key ?? {}))) {
@@ -26,11 +24,8 @@ function desiredDefinition(
     if (name !== '_id_1')
       indexes = mergeIndexes(indexes, [{ key, name, collation: { locale: 'simple' } }]);
   }
-  return {
-    options: { ...inherited.options, ...live.options, ...config.options },
-    indexes,
-    sharding,
-  };
+  const options = { ...inherited.options, ...live.options, ...config.options };
+  return { options, indexes, sharding };
 }
 
 /** The recorded live collection, if it has become an archive without the state being told. */
@@ -48,7 +43,7 @@ export function ancestorOf(members: Members, state: SeriesState): Archive | unde
 }
 
 export async function readDesiredDefinition(
-  { db, server, config }: Series,
+  { db, server, config, time }: AnySeries,
   members: Members,
   state: SeriesState,
 ): Promise<{ desired: Definition; live?: Definition }> {
@@ -57,5 +52,5 @@ export async function readDesiredDefinition(
       async (member) => member && readDefinition(db, server, member),
     ),
   );
-  return { desired: desiredDefinition(config, live, inherited), live };
+  return { desired: desiredDefinition(config, time.path, live, inherited), live };
 }

@@ -5,7 +5,7 @@ import type { TimeCodec } from '../model/time-codec.js';
 /*
  * A fence is a validator that bounds an archive's times. collMod accepts documents that break a
  * new validator, so its comment says whether the contents have been verified since. Kept there,
- * that word travels with the collection through renames, dumps and restores.
+ * that mark travels with the collection through renames, dumps and restores.
  */
 const UNVERIFIED = 'mongo-rotate fence v1, unverified';
 const VERIFIED = 'mongo-rotate fence v1';

@@ -16,7 +16,7 @@ import {
 import { readDesiredDefinition } from './desired-definition.js';
 import { heldPeriods } from './holds.js';
 import { listMembers, type Member, type Members } from './members.js';
-import { isRotating, type AnySeries } from './series.js';
+import type { AnySeries } from './series.js';
 import { readState, type SeriesState } from './state.js';
 import { hasDocuments } from './stats.js';
 import { withoutTtl } from './ttl.js';
@@ -98,6 +98,13 @@ export class Filing {
     return heldPeriods(calendar, state, now).some((held) => overlaps(held, period));
   }
 
+  /** Only a series with periods hands its definition on to new collections. */
+  async #readDesired(): Promise<Definition> {
+    const state = await readState(this.series.db, this.series.name);
+    if (state.settings && !state.settings.period) return BARE;
+    return (await readDesiredDefinition(this.series, this.members, state)).desired;
+  }
+
   #freeName(destination: Destination): string {
     return this.series.naming.freePart(destination, this.members.taken);
   }
@@ -114,10 +121,7 @@ export class Filing {
       this.#ready.add(existing.name);
       return existing;
     }
-    this.#desired ??= isRotating(series)
-      ? (await readDesiredDefinition(series, this.members, await readState(db, series.name)))
-          .desired
-      : BARE;
+    this.#desired ??= await this.#readDesired();
     const definition = await adapt(this.#desired);
     const collection = existing ?? (await createWithOptions(db, name, definition.options));
     await completeCollection(db, collection, definition).catch(

@@ -1,12 +1,15 @@
-import type { ClientSession, Db, Document, UpdateFilter } from 'mongodb';
+import type { ClientSession, Document, UpdateFilter } from 'mongodb';
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RotateError } from '../errors.js';
-import { endBlockingMove } from './abandoned-sessions.js';
+import { hasCode } from '../mongo/errors.js';
+import { endAbandonedSession } from '../mongo/sessions.js';
 import type { SeriesId } from './series.js';
 import {
   checkedState,
+  readState,
+  STATE,
   STATE_FORMAT,
   states,
   type LeaseEntry,
@@ -15,9 +18,9 @@ import {
 } from './state.js';
 
 /*
- * Claims form one first-come queue in a series' state, timed by the server's clock.
- * `live` and `archives` are the leases of the two jobs of maintenance. The others are short
- * turns, which keep an update across periods apart from whatever would move its documents.
+ * Leases form one first-come queue in a series' state, timed by the server's clock.
+ * `live` and `archives` are held by the two jobs of maintenance. The others are short locks,
+ * which keep a write across periods apart from whatever would move its documents.
  */
 const WAITS_FOR: Record<LeaseKind, LeaseKind[]> = {
   live: ['live'],
@@ -28,8 +31,8 @@ const WAITS_FOR: Record<LeaseKind, LeaseKind[]> = {
   edit: ['swap', 'move', 'publish'],
 };
 
-/** The claims under which documents or names move. Taking or releasing one makes the view fail. */
-export const LAYOUT_CHANGES: LeaseKind[] = ['swap', 'move', 'publish'];
+/** The locks under which documents or names move. Taking or releasing one makes the view fail. */
+const LAYOUT_CHANGES: LeaseKind[] = ['swap', 'move', 'publish'];
 
 const LIFETIME_MS = 8000;
 const RENEWAL_MS = 2000;
@@ -42,16 +45,37 @@ const EXPIRY = { $add: ['$$NOW', LIFETIME_MS] };
  */
 export const MOVE_NOTICE_MS = 30;
 
+/** Conditions on one lease, for `leasesWhere`. */
+export const IS_UNEXPIRED = { $gt: ['$$this.until', '$$NOW'] };
+export const CHANGES_LAYOUT = { $in: ['$$this.kind', LAYOUT_CHANGES] };
+
+/** An expression for the state's leases that meet a condition. */
+export function leasesWhere(cond: Document): Document {
+  return { $filter: { input: { $ifNull: ['$claims', []] }, cond } };
+}
+
 export const OWNER = `${hostname()}:${process.pid}`;
 
-export interface LeaseOptions {
+interface LeaseOptions {
   /** In place of a majority, for a holder that notices a failover by itself. */
   writeConcern?: { w: 1 };
-  /** How long to wait for the turn, if that is less than usual. */
+  /** How long to wait for the lease, if that is less than usual. */
   patienceMs?: number;
 }
 
 type Holder = SeriesId & { signal?: AbortSignal };
+
+/** Ends the transaction of a move if it keeps others from writing to the state. */
+async function endBlockingMove({ db, name }: SeriesId): Promise<void> {
+  const { mover } = await readState(db, name);
+  if (!mover) return;
+  const updates = [{ q: { _id: name, mover }, u: { $currentDate: { probedAt: true } } }];
+  // No transaction keeps the state locked for so long, unless its process is dead or suspended.
+  const reply = await db
+    .command({ update: STATE, updates, maxTimeMS: 2000, writeConcern: { w: 1 } })
+    .catch((error: unknown) => ({ writeErrors: [error] }));
+  if (hasCode(reply.writeErrors?.[0], 'MaxTimeMSExpired')) await endAbandonedSession(db, mover);
+}
 
 export class Lease {
   readonly #token = randomUUID();
@@ -60,8 +84,7 @@ export class Lease {
   state!: SeriesState;
 
   constructor(
-    private readonly db: Db,
-    private readonly series: string,
+    private readonly series: SeriesId,
     private readonly kind: LeaseKind,
     private readonly options: LeaseOptions = {},
   ) {}
@@ -71,7 +94,9 @@ export class Lease {
     change: UpdateFilter<SeriesState> | Document[],
     session?: ClientSession,
   ): Promise<void> {
-    const { matchedCount } = await states(this.db).updateOne(this.#held, change, { session });
+    const { matchedCount } = await states(this.series.db).updateOne(this.#held, change, {
+      session,
+    });
     if (matchedCount === 0) throw this.#lost();
   }
 
@@ -93,7 +118,7 @@ export class Lease {
 
   /** A write to the state that hangs may be waiting for the transaction of a dead process. */
   async keepAlive(): Promise<void> {
-    if (this.#writing > 0) await endBlockingMove(this.db, this.series);
+    if (this.#writing > 0) await endBlockingMove(this.series);
     else await this.renew();
   }
 
@@ -110,10 +135,13 @@ export class Lease {
       ...(this.kind === 'edit' && { edits: { $sum: ['$edits', 1] } }),
       ...(this.#changesLayout && { changedAt: '$$NOW', layoutVersion: '$$REMOVE' }),
     };
-    this.state = checkedState(this.series, await this.#set({ _id: this.series }, fields, true));
+    this.state = checkedState(
+      this.series.name,
+      await this.#set({ _id: this.series.name }, fields, true),
+    );
   }
 
-  async waitForTurn(signal?: AbortSignal): Promise<void> {
+  async waitInQueue(signal?: AbortSignal): Promise<void> {
     const began = performance.now();
     const patienceMs = Math.min(PATIENCE_MS, this.options.patienceMs ?? Infinity);
     for (let blocker = this.#blocker; blocker; blocker = this.#blocker) {
@@ -121,7 +149,7 @@ export class Lease {
       if (waited > patienceMs) {
         throw new RotateError(
           'BUSY',
-          `${blocker.owner} is still working on "${this.series}". Try again when it has finished.`,
+          `${blocker.owner} is still working on "${this.series.name}". Try again when it has finished.`,
         );
       }
       await sleep(Math.min(500, 5 + waited / 4), undefined, { signal });
@@ -130,8 +158,8 @@ export class Lease {
   }
 
   async release(): Promise<void> {
-    await states(this.db).updateOne(
-      { _id: this.series },
+    await states(this.series.db).updateOne(
+      { _id: this.series.name },
       {
         $pull: { claims: { token: this.#token } },
         ...(this.kind === 'edit' && { $inc: { edits: 1 } }),
@@ -140,7 +168,7 @@ export class Lease {
           $unset: { layoutVersion: true },
         }),
       },
-      // A release that is rolled back only makes the next claimant wait for the expiry.
+      // A release that is rolled back only makes the next process wait for the expiry.
       { writeConcern: { w: 1 } },
     );
   }
@@ -148,7 +176,7 @@ export class Lease {
   #set(filter: Document, fields: Document, upsert: boolean): Promise<SeriesState | null> {
     const { writeConcern } = this.options;
     this.#writing++;
-    return states(this.db)
+    return states(this.series.db)
       .findOneAndUpdate(filter, [{ $set: fields }], {
         upsert,
         returnDocument: 'after',
@@ -162,48 +190,45 @@ export class Lease {
   }
 
   get #held(): Document {
-    return { _id: this.series, 'claims.token': this.#token };
+    return { _id: this.series.name, 'claims.token': this.#token };
   }
 
   get #isMine(): Document {
     return { $eq: ['$$this.token', this.#token] };
   }
 
-  // Everyone removes expired claims before acting, so one that is still there was never passed.
+  // A lease that is still listed cannot have been taken over: a process removes expired leases
+  // before it takes one.
   get #survivors(): Document {
-    const cond = { $or: [this.#isMine, { $gt: ['$$this.until', '$$NOW'] }] };
-    return { $filter: { input: { $ifNull: ['$claims', []] }, cond } };
+    return leasesWhere({ $or: [this.#isMine, IS_UNEXPIRED] });
   }
 
   get #blocker(): LeaseEntry | undefined {
     const queue = this.state.claims!;
-    const ahead = queue.slice(
-      0,
-      queue.findIndex(({ token }) => token === this.#token),
-    );
-    return ahead.find(({ kind }) => WAITS_FOR[this.kind].includes(kind));
+    const position = queue.findIndex(({ token }) => token === this.#token);
+    return queue.slice(0, position).find(({ kind }) => WAITS_FOR[this.kind].includes(kind));
   }
 
   #lost(): RotateError {
     return new RotateError(
       'LEASE_LOST',
-      `The lease on "${this.series}" ran out and passed to another process. Try again.`,
+      `The lease on "${this.series.name}" ran out and passed to another process. Try again.`,
     );
   }
 }
 
 export async function withLease<T>(
-  { db, name, signal }: Holder,
+  series: Holder,
   kind: LeaseKind,
   work: (lease: Lease) => Promise<T>,
   options?: LeaseOptions,
 ): Promise<T> {
-  const lease = new Lease(db, name, kind, options);
+  const lease = new Lease(series, kind, options);
   // A failed renewal shows at the next update, and a failed release is cured by the expiry.
   const heartbeat = setInterval(() => void lease.keepAlive().catch(() => {}), RENEWAL_MS).unref();
   try {
     await lease.enqueue();
-    await lease.waitForTurn(signal);
+    await lease.waitInQueue(series.signal);
     return await work(lease);
   } finally {
     clearInterval(heartbeat);
@@ -217,15 +242,9 @@ export async function withEditLock<T>(
   work: (lease: Lease) => Promise<T>,
   options?: LeaseOptions,
 ): Promise<T> {
-  return withLease(
-    series,
-    'edit',
-    (lease) => {
-      if (lease.state.batch) throw halfMovedError(series.name);
-      return work(lease);
-    },
-    options,
-  );
+  const unlessHalfMoved = (lease: Lease): Promise<T> =>
+    lease.state.batch ? Promise.reject(halfMovedError(series.name)) : work(lease);
+  return withLease(series, 'edit', unlessHalfMoved, options);
 }
 
 export function halfMovedError(series: string): RotateError {

@@ -3,6 +3,7 @@ import { Naming } from '../model/naming.js';
 import { listCollections } from '../mongo/collections.js';
 import { tolerate } from '../mongo/errors.js';
 import { TRUSTED_FENCE } from './fence.js';
+import type { SeriesId } from './series.js';
 import { checkFormat, readState, STATE_FORMAT, states, type SeriesState } from './state.js';
 
 /*
@@ -47,20 +48,17 @@ const LOST = 'its state was dropped, or replaced by an older copy';
 const HOLDS_UNKNOWN = `${LOST}, so holds may be missing; place them again`;
 
 /** Without a copy, the history's own numbers and the fences show that there once was more. */
-async function lossWithoutBackup(
-  db: Db,
-  series: string,
-): Promise<Partial<SeriesState> | undefined> {
-  const last = await db.collection(HISTORY).findOne({ series }, { sort: { number: -1 } });
-  const { historyLength = 0, settings, paused } = await readState(db, series);
+async function lossWithoutBackup({
+  db,
+  name,
+}: SeriesId): Promise<Partial<SeriesState> | undefined> {
+  const last = await db.collection(HISTORY).findOne({ series: name }, { sort: { number: -1 } });
+  const { historyLength = 0, settings, paused } = await readState(db, name);
   if (last?.number > historyLength) return { historyLength: last!.number, paused: HOLDS_UNKNOWN };
   if (settings || paused) return undefined;
-  const fenced = await listCollections(db, {
-    ...new Naming(series).filter,
-    ...TRUSTED_FENCE,
-  });
+  const fenced = await listCollections(db, { ...new Naming(name).filter, ...TRUSTED_FENCE });
   // Another process may have recorded its settings and fenced since the state was read.
-  return fenced.length > 0 && !(await readState(db, series)).settings
+  return fenced.length > 0 && !(await readState(db, name)).settings
     ? { paused: HOLDS_UNKNOWN }
     : undefined;
 }
@@ -74,7 +72,7 @@ async function inspectState(
     backups(db).findOne({ _id: series }),
     readState(db, series),
   ]);
-  if (!backup) return { state: first, repairs: await lossWithoutBackup(db, series) };
+  if (!backup) return { state: first, repairs: await lossWithoutBackup({ db, name: series }) };
   checkFormat(`The copy of the state of "${series}"`, backup.format, STATE_FORMAT);
   const isBehind = ({ revision = 0 }: SeriesState): boolean => revision < backup.state.revision!;
   // The copy may only have been made between the two reads.

@@ -85,7 +85,7 @@ export interface SeriesState {
   rotated?: UUID[];
   /** Large archives with no time index, with the sizes at which their fences were last checked. */
   scanned?: string[];
-  /** Unfiled documents from before this time have been offered to their archives. */
+  /** Unfiled documents from before this time have been refiled, where their archives take them. */
   offeredUntil?: Date;
   /** Goes up whenever documents move between collections, or an archive changes its name. */
   version?: number;

@@ -32,27 +32,18 @@ export async function readPartials(db: Db, ids: string[]): Promise<Map<string, P
 export async function storePartials(db: Db, fresh: Partial[]): Promise<void> {
   const small = fresh.filter(({ rows }) => rows.length <= ENTRY_BYTES);
   if (small.length === 0) return;
+  const at = new Date();
   await partials(db).bulkWrite(
     small.map(({ _id, rows, ...rest }) => {
-      const replacement = {
-        ...rest,
-        rows: new Binary(rows),
-        format: PARTIALS_FORMAT,
-        at: new Date(),
-      };
+      const replacement = { ...rest, rows: new Binary(rows), format: PARTIALS_FORMAT, at };
       return { replaceOne: { filter: { _id }, replacement, upsert: true } };
     }),
     { ordered: false },
   );
-  for (
-    let stats = await readStats(db, PARTIALS);
-    stats.bytes > TOTAL_BYTES;
-    stats = await readStats(db, PARTIALS)
-  ) {
-    const middle = await partials(db).findOne(
-      {},
-      { sort: { at: 1 }, skip: stats.documents >> 1, projection: { at: 1 } },
-    );
+  // Delete the older half until the rest fits.
+  for (let stats; (stats = await readStats(db, PARTIALS)).bytes > TOTAL_BYTES;) {
+    const options = { sort: { at: 1 }, skip: stats.documents >> 1, projection: { at: 1 } } as const;
+    const middle = await partials(db).findOne({}, options);
     if (!middle) return;
     await partials(db).deleteMany({ at: { $lte: middle.at } });
   }

@@ -3,33 +3,21 @@ import { randomInt } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { RotateError } from '../errors.js';
 import { listCollections } from '../mongo/collections.js';
-import { MAJORITY } from '../mongo/database.js';
+import { runDurably } from '../mongo/database.js';
 import { tolerate } from '../mongo/errors.js';
 import { union } from '../mongo/union.js';
 import { collationOf } from './definition.js';
-import { LAYOUT_CHANGES, withLease } from './leases.js';
+import { CHANGES_LAYOUT, IS_UNEXPIRED, leasesWhere, withLease } from './leases.js';
 import { listMembers, type Members } from './members.js';
-import type { SeriesId, AnySeries, Series } from './series.js';
+import type { AnySeries, Series, SeriesId } from './series.js';
 import { readState, states } from './state.js';
 import { guardStage, guardedVersion } from './view-guard.js';
 
 const MOST_TRIES = 5;
 
-/** Of the state: a process is changing the layout, or has died with a batch half moved. */
+/** A condition on the state: a process is changing the layout, or has died with a batch half moved. */
 const IS_CHANGING = {
-  $or: [
-    '$batch',
-    {
-      $anyElementTrue: {
-        $map: {
-          input: { $ifNull: ['$claims', []] },
-          in: {
-            $and: [{ $in: ['$$this.kind', LAYOUT_CHANGES] }, { $gt: ['$$this.until', '$$NOW'] }],
-          },
-        },
-      },
-    },
-  ],
+  $or: ['$batch', { $anyElementTrue: leasesWhere({ $and: [CHANGES_LAYOUT, IS_UNEXPIRED] }) }],
 };
 
 interface View {
@@ -82,9 +70,7 @@ export async function viewIsCurrent(
 
 async function dropView(series: SeriesId, name: string): Promise<void> {
   if ((await findView(series, name))?.viewOn !== series.name) return;
-  await series.db
-    .command({ drop: name, writeConcern: MAJORITY })
-    .catch(tolerate('NamespaceNotFound'));
+  await runDurably(series.db, { drop: name }).catch(tolerate('NamespaceNotFound'));
 }
 
 /** Makes, renames or removes the view as configured. */
@@ -120,12 +106,10 @@ async function writeView(
   const { db, server } = series;
   const { collation, ...source } = wanted;
   if (server.can('collMod') && isDeepStrictEqual(existing?.collation, collation)) {
-    await db.command({ collMod: name, ...source, writeConcern: MAJORITY });
+    await runDurably(db, { collMod: name, ...source });
   } else {
     await dropView(series, name);
-    await db
-      .command({ create: name, ...wanted, writeConcern: MAJORITY })
-      .catch(tolerate('NamespaceExists'));
+    await runDurably(db, { create: name, ...wanted }).catch(tolerate('NamespaceExists'));
   }
 }
 
@@ -135,9 +119,8 @@ async function recordVersion(
   layoutVersion: number,
   changedAt?: Date,
 ): Promise<void> {
-  // With its lease gone, a process that was only asleep cannot carry on.
-  const cond = { $not: { $in: ['$$this.kind', LAYOUT_CHANGES] } };
-  const claims = { $filter: { input: { $ifNull: ['$claims', []] }, cond } };
+  // Expired locks are removed, so that a process that was only suspended cannot carry on.
+  const claims = leasesWhere({ $not: CHANGES_LAYOUT });
   await states(db).updateOne(
     { _id: name, changedAt: changedAt ?? { $exists: false }, $expr: { $not: IS_CHANGING } },
     [{ $set: { layoutVersion, changedAt: '$$NOW', claims } }],

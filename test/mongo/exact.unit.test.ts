@@ -1,7 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { BSON, Double, Long } from 'mongodb';
-import { parseExact, stringifyExact } from '../../src/mongo/exact-json.js';
 import { decodeExact, FarDate, mapsToDocuments } from '../../src/mongo/exact.js';
+import { parseExact } from '../../src/mongo/extended-json.js';
+import { stringifyExact } from '../../src/mongo/to-json.js';
 import { asHex, everyType } from '../support/every-type.js';
 
 const encoded = (document) => asHex([BSON.serialize(document)]);

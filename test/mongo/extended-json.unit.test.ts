@@ -1,7 +1,8 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { BSON, ObjectId } from 'mongodb';
-import { parseJson, revive, toExtendedJson } from '../../src/mongo/extended-json.js';
+import { parseJson, revive } from '../../src/mongo/extended-json.js';
+import { toExtendedJson } from '../../src/mongo/to-json.js';
 import { MANY, SEEDED, textOf } from '../support/arbitraries.js';
 
 test('JSON integers keep every digit, and strings are left alone', () => {

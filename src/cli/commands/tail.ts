@@ -1,5 +1,5 @@
 import { RotateError } from '../../errors.js';
-import { toExtendedJson } from '../../mongo/extended-json.js';
+import { toExtendedJson } from '../../mongo/to-json.js';
 import { tail } from '../../query/api/tail.js';
 import { stopSignal, wholeNumberFlag, type Invocation } from '../invocation.js';
 import { EXIT, print } from '../output.js';

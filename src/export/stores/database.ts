@@ -1,101 +1,117 @@
-import type { Collection, Db } from 'mongodb';
+import type { Db } from 'mongodb';
 import { RotateError } from '../../errors.js';
 import type { Period } from '../../model/period.js';
 import { findCollection, listCollections, type ListedCollection } from '../../mongo/collections.js';
-import { dropCollection, ownDatabase, renameCollection } from '../../mongo/database.js';
+import {
+  dropCollection,
+  modifyCollection,
+  ownDatabase,
+  renameCollection,
+  runDurably,
+} from '../../mongo/database.js';
 import { requirePrivileges, WRITE_ACTIONS } from '../../mongo/server.js';
-import { readDefinition, type Definition } from '../../series/definition.js';
-import type { Lease } from '../../series/leases.js';
+import { createIndexes, readDefinition } from '../../series/definition.js';
 import type { Series } from '../../series/series.js';
-import { readCollection, type Batches } from '../contents.js';
+import {
+  CLUSTERED_INDEX,
+  isSuspended,
+  readTtlIndexes,
+  setTtl,
+  suspendedSeconds,
+  withoutTtl,
+} from '../../series/ttl.js';
+import { readCollection } from '../contents.js';
 import { discardLoading, load } from '../load.js';
-import { readManifest, writeManifest, type Manifest } from '../manifest.js';
-import type { ExportLocation, Store } from './store.js';
+import { readManifest, writeManifest } from '../manifest.js';
+import type { ExpiringCopy, ExportLocation, Inspection, Store } from './store.js';
 
 const MANIFESTS = 'mongo_rotate.manifests';
 
 /** A collection in another database, with its manifest stored beside it. */
-class DatabaseSlot implements ExportLocation {
-  readonly location: string;
-  readonly #manifests: Collection<{ _id: string; text: string }>;
-
-  constructor(
-    private readonly series: Series,
-    private readonly db: Db,
-    readonly name: string,
-  ) {
-    this.location = `${db.databaseName}.${name}`;
-    this.#manifests = db.collection(MANIFESTS);
-  }
-
-  async isTaken(): Promise<boolean> {
-    return (await listCollections(this.db, { name: this.name })).length > 0;
-  }
-
-  async manifest(): Promise<Manifest> {
-    const stored = await this.#manifests.findOne({ _id: this.name });
-    if (!stored) throw new Error('it has no manifest');
-    return readManifest(stored.text);
-  }
-
-  async definition(): Promise<Definition> {
-    return readDefinition(this.db, this.series.server, await this.#collection());
-  }
-
-  async *read(): Batches {
-    yield* readCollection(this.db, this.series.server, await this.#collection());
-  }
-
-  async write(
-    definition: Definition,
-    batches: Batches,
-    describe: () => Manifest,
-    lease: Lease,
-  ): Promise<void> {
-    try {
-      const collection = await load(this.series, lease, this.db, definition, batches);
-      await lease.renew();
-      await renameCollection(this.db, collection, this.name);
-      await this.#manifests.replaceOne(
-        { _id: this.name },
-        { text: writeManifest(describe()) },
-        { upsert: true },
-      );
-    } finally {
-      await discardLoading(this.series, lease);
-    }
-  }
-
-  async remove(): Promise<void> {
-    const collection = await findCollection(this.db, this.name);
-    await this.#manifests.deleteOne({ _id: this.name });
-    if (collection) await dropCollection(this.db, collection);
-  }
-
-  async #collection(): Promise<ListedCollection> {
-    const collection = await findCollection(this.db, this.name);
+function copyLocation(series: Series, db: Db, name: string): ExportLocation {
+  const manifests = db.collection<{ _id: string; text: string }>(MANIFESTS);
+  async function copy(): Promise<ListedCollection> {
+    const collection = await findCollection(db, name);
     if (!collection) throw new Error('it does not exist');
     return collection;
   }
-}
-
-export function exportDatabase({ db, server }: Series, template: string, { key }: Period): Db {
-  const name = template.replaceAll('{period}', key);
-  if ([db.databaseName.toLowerCase(), 'admin', 'config', 'local'].includes(name.toLowerCase())) {
-    throw new RotateError(
-      'CONFIG',
-      `exportTo.database cannot be "${name}". Name a database of its own.`,
-    );
-  }
-  requirePrivileges(server, name, WRITE_ACTIONS);
-  return ownDatabase(db, name);
-}
-
-export function openDatabaseStore(series: Series, template: string): Store {
   return {
-    slot: (name, period) =>
-      new DatabaseSlot(series, exportDatabase(series, template, period), name),
-    names: async (period) =>
-      (await listCollections(exportDatabase(series, template, period), {})).map(({ name }) => name),
+    name,
+    location: `${db.databaseName}.${name}`,
+    isTaken: async () => (await listCollections(db, { name })).length > 0,
+    async manifest() {
+      const stored = await manifests.findOne({ _id: name });
+      if (!stored) throw new Error('it has no manifest');
+      return readManifest(stored.text);
+    },
+    definition: async () => readDefinition(db, series.server, await copy()),
+    async *read() {
+      yield* readCollection(db, series.server, await copy());
+    },
+    async write(definition, batches, describe, lease) {
+      try {
+        const collection = await load(series, lease, db, definition, batches);
+        await lease.renew();
+        await renameCollection(db, collection, name);
+        const text = writeManifest(describe());
+        await manifests.replaceOne({ _id: name }, { text }, { upsert: true });
+      } finally {
+        await discardLoading(series, lease);
+      }
+    },
+    async remove() {
+      const collection = await findCollection(db, name);
+      await manifests.deleteOne({ _id: name });
+      if (collection) await dropCollection(db, collection);
+    },
   };
+}
+
+export function databaseStore(series: Series, template: string): Store {
+  const { db, server, calendar } = series;
+  function databaseFor({ key }: Period): Db {
+    const name = template.replaceAll('{period}', key);
+    if ([db.databaseName.toLowerCase(), 'admin', 'config', 'local'].includes(name.toLowerCase())) {
+      throw new RotateError(
+        'CONFIG',
+        `exportTo.database cannot be "${name}". Name a database of its own.`,
+      );
+    }
+    requirePrivileges(server, name, WRITE_ACTIONS);
+    return ownDatabase(db, name);
+  }
+  return {
+    at: (name, period) => copyLocation(series, databaseFor(period), name),
+    names: async (period) =>
+      (await listCollections(databaseFor(period), {})).map(({ name }) => name),
+    checkWritable: async () => void databaseFor(calendar.at(await series.now())),
+  };
+}
+
+export async function inspectCopy(series: Series, location: string): Promise<Inspection> {
+  const dot = location.indexOf('.');
+  const db = ownDatabase(series.db, location.slice(0, dot));
+  if (!series.server.can('listCollections', db.databaseName)) return { missing: false };
+  const collection = await findCollection(db, location.slice(dot + 1));
+  if (!collection) return { missing: true };
+  const active = (await readTtlIndexes(db, collection)).filter((index) => !isSuspended(index));
+  const indexes = active.map(({ name }) => name);
+  return { missing: false, expiring: active[0] && { location, db, collection, indexes } };
+}
+
+/** The readWrite role may build an index again, and the daemon's role may only change its TTL. */
+export async function stopExpiry({ server }: Series, copy: ExpiringCopy): Promise<void> {
+  const { db, collection } = copy;
+  const { indexes } = withoutTtl(await readDefinition(db, server, collection));
+  for (const name of copy.indexes) {
+    if (name !== CLUSTERED_INDEX && server.can('dropIndex', db.databaseName)) {
+      await runDurably(db, { dropIndexes: collection.name, index: name });
+      await createIndexes(db, collection, [indexes.find((index) => index.name === name)!], server);
+      continue;
+    }
+    requirePrivileges(server, db.databaseName, ['collMod']);
+    await (name === CLUSTERED_INDEX
+      ? modifyCollection(db, collection, { expireAfterSeconds: 'off' })
+      : setTtl({ db, server }, collection, name, suspendedSeconds(name)));
+  }
 }

@@ -1,7 +1,7 @@
 import { RotateError } from '../../errors.js';
 import { exportArchive } from '../../export/export.js';
-import { restore, slotsToRestore } from '../../export/restore.js';
-import { openStore } from '../../export/stores/store.js';
+import { exportsToRestore, restore } from '../../export/restore.js';
+import { openStore } from '../../export/stores/open.js';
 import { oneOff, type Job, type Plan, type Step } from '../../maintain/job.js';
 import type { Period } from '../../model/period.js';
 import { RESTORED } from '../../series/holds.js';
@@ -44,8 +44,8 @@ export function exportJob(series: Series, period: Period): Job<Step & { archive:
 }
 
 export function restoreJob(series: Series, period: Period): Job {
-  const slots = async (): ReturnType<typeof slotsToRestore> =>
-    slotsToRestore(series, await openStore(series), period);
+  const slots = async (): ReturnType<typeof exportsToRestore> =>
+    exportsToRestore(series, await openStore(series), period);
   const plan = async (): Promise<Partial<Plan>> => {
     const parts = await slots();
     const reason = `from ${parts.map(({ location }) => location).join(', ')}`;

@@ -1,6 +1,6 @@
-import { stopExpiry } from '../../export/audit.js';
 import { discardLoading } from '../../export/load.js';
 import { writeOff } from '../../export/records.js';
+import { stopExpiry } from '../../export/stores/database.js';
 import type { Clock } from '../../maintain/clock.js';
 import { emptyPlan, record, type Job } from '../../maintain/job.js';
 import { mend } from '../../maintain/mend.js';

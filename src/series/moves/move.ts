@@ -1,25 +1,20 @@
-import type { ClientSession, Db } from 'mongodb';
+import type { ClientSession } from 'mongodb';
 import { commandSized, insertCommand, readByIds, runWrite } from '../../mongo/bulk.js';
 import { MAJORITY, type CollectionRef } from '../../mongo/database.js';
 import { hasCode, isRejection } from '../../mongo/errors.js';
 import { RawValue } from '../../mongo/raw.js';
-import { startRecordedSession } from '../abandoned-sessions.js';
+import type { Server } from '../../mongo/server.js';
+import { startRecordedSession } from '../../mongo/sessions.js';
 import { changeLayout } from '../change-layout.js';
 import type { Lease } from '../leases.js';
 import type { AnySeries } from '../series.js';
-import { moveRecorded, type Moved } from './recorded-move.js';
+import { moveRecorded, type MoveBatch, type Moved } from './recorded-move.js';
 
 /** Thrown to undo a transaction whose delete matched other documents than it had copied. */
 class AmbiguousIds extends Error {}
 
-async function moveInTransaction(
-  db: Db,
-  lock: Lease,
-  session: ClientSession,
-  from: CollectionRef,
-  to: CollectionRef,
-  ids: RawValue[],
-): Promise<Moved> {
+async function moveInTransaction(batch: MoveBatch, session: ClientSession): Promise<Moved> {
+  const { db, lock, from, to, ids } = batch;
   const count = await session.withTransaction(
     async () => {
       const documents = await readByIds(db, from, ids, { session });
@@ -28,11 +23,8 @@ async function moveInTransaction(
         await runWrite(db, insertCommand(to, group), { session });
       }
       const deletes = [{ q: { _id: { $in: ids } }, limit: 0 }];
-      const { n } = await runWrite(
-        db,
-        { delete: from.name, collectionUUID: from.uuid, deletes },
-        { session },
-      );
+      const command = { delete: from.name, collectionUUID: from.uuid, deletes };
+      const { n } = await runWrite(db, command, { session });
       if (n !== documents.length) throw new AmbiguousIds();
       await lock.raiseVersion({}, session);
       return n;
@@ -43,17 +35,10 @@ async function moveInTransaction(
   return { count, rejected: [] };
 }
 
-async function moveDocuments(
-  { db, server }: AnySeries,
-  lock: Lease,
-  session: ClientSession,
-  from: CollectionRef,
-  to: CollectionRef,
-  ids: RawValue[],
-): Promise<Moved> {
+async function moveBatch(server: Server, batch: MoveBatch, session: ClientSession): Promise<Moved> {
   if (server.topology !== 'standalone') {
     try {
-      return await moveInTransaction(db, lock, session, from, to, ids);
+      return await moveInTransaction(batch, session);
     } catch (error) {
       // One rejected document undoes a whole transaction; the recorded move sorts them out at once.
       const needsSorting = isRejection(error);
@@ -68,7 +53,7 @@ async function moveDocuments(
       if (!(needsSorting || unfit || error instanceof AmbiguousIds)) throw error;
     }
   }
-  return moveRecorded(db, lock, from, to, ids);
+  return moveRecorded(batch);
 }
 
 export function withMoveLock<T>(series: AnySeries, work: (lock: Lease) => Promise<T>): Promise<T> {
@@ -79,14 +64,15 @@ export function withMoveLock<T>(series: AnySeries, work: (lock: Lease) => Promis
 export type Move = (from: CollectionRef, to: CollectionRef, ids: RawValue[]) => Promise<Moved>;
 
 export function withMover(series: AnySeries, work: (move: Move) => Promise<void>): Promise<void> {
+  const { db, server } = series;
   return changeLayout(series, 'move', async (lock) => {
-    const { session, id } = startRecordedSession(series.db);
+    const { session, id } = startRecordedSession(db);
     try {
       await lock.update({ $set: { mover: id } });
       await work(async (from, to, ids) => {
         const all: Moved = { count: 0, rejected: [] };
         for (const group of commandSized(ids, ({ bytes }) => bytes.length)) {
-          const moved = await moveDocuments(series, lock, session, from, to, group);
+          const moved = await moveBatch(server, { db, lock, from, to, ids: group }, session);
           all.count += moved.count;
           all.rejected.push(...moved.rejected);
           all.unindexable ||= moved.unindexable;

@@ -7,6 +7,14 @@ import { BROKEN_RULES, REJECTIONS } from '../../mongo/errors.js';
 import { rawFields, rawId, withoutId, type RawValue } from '../../mongo/raw.js';
 import type { Lease } from '../leases.js';
 
+export interface MoveBatch {
+  db: Db;
+  lock: Lease;
+  from: CollectionRef;
+  to: CollectionRef;
+  ids: RawValue[];
+}
+
 export interface Moved {
   count: number;
   /** The ids that the target would not take. Their documents are still in the source. */
@@ -29,26 +37,15 @@ async function deleteUnchanged(db: Db, from: CollectionRef, documents: Buffer[])
       },
       limit: 0,
     }));
-    const command = {
-      delete: from.name,
-      collectionUUID: from.uuid,
-      deletes,
-      writeConcern: MAJORITY,
-    };
-    deleted += (await runWrite(db, command)).n;
+    const command = { delete: from.name, collectionUUID: from.uuid, deletes };
+    deleted += (await runWrite(db, { ...command, writeConcern: MAJORITY })).n;
   }
   return deleted;
 }
 
 /** Copies, then deletes. The batch is recorded first, so readers wait and a crash can be mended. */
-export async function moveRecorded(
-  db: Db,
-  lock: Lease,
-  from: CollectionRef,
-  to: CollectionRef,
-  ids: RawValue[],
-): Promise<Moved> {
-  // Leaving out ids that the target has means that whatever it has of the batch is our copy.
+export async function moveRecorded({ db, lock, from, to, ids }: MoveBatch): Promise<Moved> {
+  // Ids that the target has are left out, so any that it has later on are copies from this batch.
   const present = (await readByIds(db, to, ids, { projection: { _id: 1 } })).map(rawId);
   const taken = new Set(present.map(({ key }) => key));
   const free = ids.filter(({ key }) => !taken.has(key));
@@ -65,14 +62,10 @@ export async function moveRecorded(
     const deleted = await deleteUnchanged(db, from, copied);
     if (deleted < copied.length) {
       // Someone changed these in the source meanwhile, so the copies are the stale ones.
-      const stayed = new Set(
-        (await readByIds(db, from, copied.map(rawId))).map((bytes) => rawId(bytes).key),
-      );
-      await deleteUnchanged(
-        db,
-        to,
-        copied.filter((bytes) => stayed.has(rawId(bytes).key)),
-      );
+      const stayed = await readByIds(db, from, copied.map(rawId));
+      const keys = new Set(stayed.map((bytes) => rawId(bytes).key));
+      const stale = copied.filter((bytes) => keys.has(rawId(bytes).key));
+      await deleteUnchanged(db, to, stale);
     }
     moved.count += deleted;
     moved.unindexable ||= writeErrors.some(({ code }) => !BROKEN_RULES.includes(code));
@@ -83,12 +76,7 @@ export async function moveRecorded(
 }
 
 /** The move may have stopped between copying a document and putting back its Timestamp(0, 0). */
-async function repairCopies(
-  db: Db,
-  from: CollectionRef,
-  to: CollectionRef,
-  ids: RawValue[],
-): Promise<void> {
+async function repairCopies({ db, from, to, ids }: MoveBatch): Promise<void> {
   const copies = await readByIds(db, to, ids);
   const suspects = copies.filter((copy) => !hasEmptyTimestamp(copy)).map(rawId);
   const originals = (await readByIds(db, from, suspects)).filter(hasEmptyTimestamp);
@@ -97,7 +85,7 @@ async function repairCopies(
   await runWrite(db, { update: to.name, collectionUUID: to.uuid, updates, writeConcern: MAJORITY });
 }
 
-/** Goes forward only, so that a sleeper who wakes up and deletes from the source loses nothing. */
+/** Goes forward only, so that nothing is lost if a suspended process resumes and deletes from the source. */
 export async function finishRecordedMove(db: Db, lock: Lease): Promise<void> {
   const { batch } = lock.state;
   if (!batch) return;
@@ -107,7 +95,7 @@ export async function finishRecordedMove(db: Db, lock: Lease): Promise<void> {
   ]);
   const ids = [...rawFields(batch.ids.value()).values()];
   if (from && to) {
-    await repairCopies(db, from, to, ids);
+    await repairCopies({ db, lock, from, to, ids });
     await deleteUnchanged(db, from, await readByIds(db, to, ids));
   }
   await lock.raiseVersion({ $unset: { batch: true } });

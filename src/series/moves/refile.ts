@@ -10,15 +10,16 @@ import type { AnySeries } from '../series.js';
 import { withMover, type Move } from './move.js';
 import type { Moved } from './recorded-move.js';
 
+const DECODING = { bsonRegExp: true, validation: { utf8: false } } as const;
 const BATCH_DOCUMENTS = 2000;
 /** How many ids may wait for their batches to fill up. */
 const MOST_WAITING = 100_000;
 /** How long updates across periods are kept waiting at a time. */
-const TURN_MS = 1000;
-/** Without transactions, reads can only succeed between turns. */
+const LOCK_MS = 1000;
+/** Without transactions, reads can only succeed while the lock is released. */
 const READERS_PAUSE_MS = 100;
 
-export interface FilingRules {
+interface FilingRules {
   /** Documents from this time on, and undated ones, go to the unfiled collection. */
   closedUntil: number;
   /** File into new parts that reject nothing. */
@@ -60,10 +61,7 @@ async function* batchesByPeriod(
 
   for await (const rows of rawBatches(db, server, find, limit * 4)) {
     for (const row of rows) {
-      const { time: value, bytes } = BSON.deserialize(row, {
-        bsonRegExp: true,
-        validation: { utf8: false },
-      });
+      const { time: value, bytes } = BSON.deserialize(row, DECODING);
       const instant = time.instantOf(value) ?? NaN;
       const own =
         instant >= NAMEABLE.start && instant < closedUntil ? calendar.at(instant) : undefined;
@@ -75,11 +73,8 @@ async function* batchesByPeriod(
       batch.ids.push(new RawValue(Buffer.from(id.bytes), id.type));
       batch.bytes += bytes as number;
       const isFull = batch.ids.length >= limit || batch.bytes >= BATCH_BYTES / 2;
-      for (const ready of ++waitingIds > MOST_WAITING
-        ? [...waiting.values()]
-        : isFull
-          ? [batch]
-          : []) {
+      const due = ++waitingIds > MOST_WAITING ? [...waiting.values()] : isFull ? [batch] : [];
+      for (const ready of due) {
         waiting.delete(ready.period);
         waitingIds -= ready.ids.length;
         yield ready;
@@ -143,14 +138,14 @@ export async function refile(
     let next = await batches.next();
     while (!next.done) {
       await withMover(series, async (move) => {
-        const turnEnds = performance.now() + TURN_MS;
+        const unlockAt = performance.now() + LOCK_MS;
         while (!next.done) {
           series.signal?.throwIfAborted();
           const batch = next.value;
           [next] = await settleAll(batches.next(), file(batch, move));
           done += batch.ids.length;
           series.onProgress?.({ task: `refile ${source.name}`, done, total: rules.total });
-          if (performance.now() > turnEnds || aheadOfRate() > 0) break;
+          if (performance.now() > unlockAt || aheadOfRate() > 0) break;
         }
       });
       const pause = !next.done && series.server.topology === 'standalone' ? READERS_PAUSE_MS : 0;

@@ -1,4 +1,5 @@
-import type { AuditedExport, ExpiringCopy } from '../../../export/audit.js';
+import type { AuditedExport } from '../../../export/audit.js';
+import type { ExpiringCopy } from '../../../export/stores/store.js';
 import type { Plan, RecordStep, Step } from '../../../maintain/job.js';
 import type { Period, Range } from '../../../model/period.js';
 import type { Archive, Member } from '../../../series/members.js';

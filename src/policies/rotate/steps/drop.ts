@@ -1,7 +1,8 @@
 import type { Document } from 'mongodb';
 import { RotateError } from '../../../errors.js';
 import { exportArchive, type Export } from '../../../export/export.js';
-import { openStore, type Store } from '../../../export/stores/store.js';
+import { openStore } from '../../../export/stores/open.js';
+import type { Store } from '../../../export/stores/store.js';
 import { overlaps, type Range } from '../../../model/period.js';
 import { dropCollection, renameCollection } from '../../../mongo/database.js';
 import { heldPeriods } from '../../../series/holds.js';

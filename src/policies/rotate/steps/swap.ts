@@ -3,7 +3,7 @@ import { findCollection, requireCollection } from '../../../mongo/collections.js
 import { renameCollection, type CollectionRef } from '../../../mongo/database.js';
 import { hasCode, isRejection, tolerate } from '../../../mongo/errors.js';
 import { permissive, standIn, type Index } from '../../../mongo/indexes.js';
-import { endAbandonedSession, startRecordedSession } from '../../../series/abandoned-sessions.js';
+import { endAbandonedSession, startRecordedSession } from '../../../mongo/sessions.js';
 import { changeLayout } from '../../../series/change-layout.js';
 import { createIndexes, readDefinition } from '../../../series/definition.js';
 import type { Lease } from '../../../series/leases.js';

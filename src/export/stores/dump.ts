@@ -1,0 +1,156 @@
+import { createHash, hash } from 'node:crypto';
+import { unescape } from 'node:querystring';
+import { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
+import { promisify } from 'node:util';
+import { createGunzip, gunzipSync, gzip, gzipSync } from 'node:zlib';
+import { parseExact } from '../../mongo/extended-json.js';
+import { splitDocuments } from '../../mongo/raw.js';
+import { stringifyExact } from '../../mongo/to-json.js';
+import type { Batches } from '../contents.js';
+import { readManifest, writeManifest, type Manifest } from '../manifest.js';
+import type { BlobStore, Chunks, NewBlob, Writer } from './blob-store.js';
+import type { ExportLocation, Inspection, Store } from './store.js';
+
+/* An export as mongodump --gzip lays out a collection, with a manifest beside it. */
+
+const DATA = '.bson.gz';
+const METADATA = '.metadata.json.gz';
+const MANIFEST = '.manifest.json';
+/** In the order in which they are stored. */
+const FILES = [DATA, METADATA, MANIFEST];
+/** mongorestore passes over a file with this ending. */
+const DRAFT = '.partial';
+
+/** With the longest ending, this makes the 255 bytes that a file name may have. */
+const LONGEST_STEM = 238;
+const SHORTENED = /^.{208}%24[\w-]{27}$/;
+
+/** A long name is cut as mongodump cuts it, so mongorestore takes the real one from the metadata. */
+function stemOf(name: string): string {
+  const stem = encodeURIComponent(name);
+  if (stem.length <= LONGEST_STEM) return stem;
+  return `${stem.slice(0, 208)}%24${hash('sha1', name, 'base64url')}`;
+}
+
+const compress = promisify(gzip);
+const chunkSize = 2 ** 20;
+
+/** A gzip file may be many members in a row, so batches are compressed side by side. */
+async function* compressed(batches: Batches): AsyncGenerator<Buffer> {
+  let isEmpty = true;
+  for await (const member of Readable.from(batches, { highWaterMark: 1 }).map(
+    (documents: Buffer[]) => compress(Buffer.concat(documents), { level: 5, chunkSize }),
+    { concurrency: 3, highWaterMark: 1 } as { concurrency: number },
+  )) {
+    isEmpty = false;
+    yield member;
+  }
+  // No bytes at all are not a gzip file.
+  if (isEmpty) yield gzipSync('');
+}
+
+/** Passes a file's chunks on, and then notes its SHA-256 in `sums`. */
+async function* summed(
+  key: string,
+  chunks: Chunks,
+  sums: Record<string, string>,
+): AsyncGenerator<Buffer> {
+  const sum = createHash('sha256');
+  for await (const chunk of chunks) {
+    sum.update(chunk);
+    yield chunk;
+  }
+  sums[key] = sum.digest('hex');
+}
+
+function checkSum({ sha256 }: Manifest, key: string, sum?: string): void {
+  if (!sum || sha256?.[key] !== sum)
+    throw new Error(`the SHA-256 of ${key} is not the one in its manifest`);
+}
+
+async function manifestOf(blobs: BlobStore, stem: string): Promise<Manifest> {
+  return readManifest((await buffer(blobs.get(stem + MANIFEST))).toString());
+}
+
+function dumpLocation(blobs: BlobStore, name: string): ExportLocation {
+  const stem = stemOf(name);
+  return {
+    name,
+    location: blobs.locate(stem + DATA),
+    isTaken: async () =>
+      (await Promise.all(FILES.map((file) => blobs.has(stem + file)))).includes(true),
+    manifest: () => manifestOf(blobs, stem),
+    async definition(manifest) {
+      const bytes = await buffer(blobs.get(stem + METADATA));
+      checkSum(manifest, stem + METADATA, hash('sha256', bytes));
+      const { options, indexes, sharding } = parseExact(gunzipSync(bytes).toString());
+      return { options, indexes, sharding };
+    },
+    async *read(manifest) {
+      const key = stem + DATA;
+      const sums: Record<string, string> = {};
+      const gunzip = createGunzip({ chunkSize });
+      const piped = pipeline(summed(key, blobs.get(key), sums), gunzip);
+      // A failure also ends the loop below, which reports it.
+      piped.catch(() => {});
+      let rest: Buffer = Buffer.alloc(0);
+      for await (const chunk of gunzip) {
+        const split = splitDocuments(Buffer.concat([rest, chunk]));
+        rest = split.rest;
+        yield split.documents;
+      }
+      await piped;
+      checkSum(manifest, key, sums[key]);
+    },
+    write({ options, indexes, sharding }, batches, describe, writer: Writer) {
+      const metadata = { collectionName: name, type: 'collection', options, indexes, sharding };
+      const draft = stem.length + DRAFT.length <= LONGEST_STEM ? stem : hash('sha256', name);
+      const sha256 = {};
+      const blob = (file: string, chunks: (key: string) => Chunks): NewBlob => ({
+        key: stem + file,
+        draftKey: draft + file + DRAFT,
+        chunks: () => chunks(stem + file),
+      });
+      const files = [
+        blob(DATA, (key) => summed(key, compressed(batches), sha256)),
+        blob(METADATA, (key) => summed(key, [gzipSync(stringifyExact(metadata))], sha256)),
+        blob(MANIFEST, () => [Buffer.from(writeManifest({ ...describe(), sha256 }))]),
+      ];
+      return blobs.putIfAbsent(files, writer);
+    },
+    async remove() {
+      for (const file of FILES.toReversed()) await blobs.delete(stem + file);
+    },
+  };
+}
+
+async function nameOf(blobs: BlobStore, stem: string): Promise<string> {
+  if (!SHORTENED.test(stem)) return unescape(stem);
+  // A damaged export of another series must not stand in the way of this one.
+  return (await manifestOf(blobs, stem).catch(() => undefined))?.collection ?? stem;
+}
+
+export function dumpStore(blobs: BlobStore): Store {
+  return {
+    at: (name) => dumpLocation(blobs, name),
+    checkWritable: () => blobs.checkWritable(),
+    async names(_period, recorded) {
+      const stems = (await blobs.list()).flatMap((key) =>
+        FILES.filter((file) => key.endsWith(file)).map((file) => key.slice(0, -file.length)),
+      );
+      const known = new Map(recorded.map((name) => [stemOf(name), name]));
+      const names = [];
+      for (const stem of new Set(stems)) names.push(known.get(stem) ?? (await nameOf(blobs, stem)));
+      return names;
+    },
+  };
+}
+
+/** `key` is that of the export's data. */
+export async function inspectDump(blobs: BlobStore, key: string): Promise<Inspection> {
+  const keys = [key, key.slice(0, -DATA.length) + MANIFEST];
+  const found = await Promise.all(keys.map((key) => blobs.has(key).catch(() => true)));
+  return { missing: found.includes(false) };
+}

@@ -1,0 +1,34 @@
+import { RotateError } from '../errors.js';
+import { toRotateError } from '../mongo/errors.js';
+import type { Series } from '../series/series.js';
+import { contentsOf, sameContents, tracked } from './contents.js';
+import type { Manifest } from './manifest.js';
+import type { ExportLocation } from './stores/store.js';
+
+/** For `.catch()`: says what could not be done, unless it was for a passing reason. */
+export function explainFailure(what: string, fix: string): (cause: unknown) => never {
+  return (cause) => {
+    const { retryable, code, message } = toRotateError(cause);
+    if (retryable || code === 'EXPORT' || (cause as Error).name === 'AbortError') throw cause;
+    throw new RotateError('EXPORT', `${what}: ${message.replace(/\.$/, '')}. ${fix}`, { cause });
+  };
+}
+
+/** Reads an export from end to end and checks it against its manifest. */
+export async function verify(series: Series, place: ExportLocation): Promise<Manifest> {
+  async function check(): Promise<Manifest> {
+    const manifest = await place.manifest();
+    await place.definition(manifest);
+    const found = await contentsOf(
+      tracked(series, `verify ${place.name}`, manifest.count, place.read(manifest)),
+    );
+    if (sameContents(found, manifest)) return manifest;
+    throw new Error(`its ${found.count} documents are not the ${manifest.count} in its manifest`);
+  }
+  return check().catch(
+    explainFailure(
+      `The export at ${place.location} fails its check`,
+      'Nothing was dropped or restored. Replace it with a good copy or, if the archive still exists, move it away.',
+    ),
+  );
+}
