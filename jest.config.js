@@ -30,6 +30,7 @@ export default {
       testEnvironment: './test/support/environment.js',
     },
   ],
+  testSequencer: './test/support/sequencer.js',
   maxWorkers: 2,
   testTimeout: 120_000,
 };

@@ -17,6 +17,7 @@ import {
   utc,
 } from '../support/database.js';
 import { cli, configFile, startCli, startServer } from '../support/processes.js';
+import { repetitions } from '../support/repetitions.js';
 
 async function startDaemon(uri, collections = { events: {} }) {
   const daemon = startCli(['run', '--config', configFile({ uri, http: { port: 0 }, collections })]);
@@ -207,7 +208,7 @@ async function startInProcess(db, collections, now) {
   return errors;
 }
 
-const SERIES = Number(process.env.SERIES ?? 40);
+const SERIES = Number(process.env.SERIES ?? repetitions(20, 40));
 
 test('many series that are due together all rotate at the first try, a few at a time', async () => {
   const db = freshDatabase(undefined, { monitorCommands: true });

@@ -9,6 +9,7 @@ import {
   scratchFolder,
 } from '../support/database.js';
 import { startServer } from '../support/processes.js';
+import { numbers, range } from '../support/values.js';
 
 /* The limits that Atlas documents for its Free and Flex clusters, on a server of our own. */
 const MOST_STAGES = 50;
@@ -22,10 +23,8 @@ beforeAll(async () => {
 }, 120_000);
 afterAll(() => server?.stop());
 
-const range = (length) => Array.from({ length }, (_, n) => n);
 const day = (n) => new Date(Date.UTC(2023, 0, 1 + n));
 const dayText = (n) => day(n).toISOString().slice(0, 10);
-const numbers = async (cursor) => (await cursor.toArray()).map(({ n }) => n);
 
 /** The server checks only the pipelines that it gets to run. */
 function longestPipeline(value) {

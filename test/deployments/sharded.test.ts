@@ -21,6 +21,7 @@ import { compareQueries, scatter } from '../support/differential.js';
 import { asHex } from '../support/every-type.js';
 import { generator } from '../support/generate.js';
 import { cli, startScript, startServer, writeScratchFile } from '../support/processes.js';
+import { repetitions } from '../support/repetitions.js';
 import { startSecured } from '../support/users.js';
 import { AGAIN, readViewDuringChanges, suspendedRead } from '../support/view.js';
 
@@ -220,9 +221,10 @@ test('reads through mongos answer as one collection', async () => {
     await admin({ shardCollection: `logs.${name}`, key: { _id: 'hashed' } });
   }
   await rotatorAt(asDaemon(), '2026-08-20', { appendOnly: true }).runOnce();
+  const queries = repetitions(50, 250);
   expect(
-    await compareQueries(rotatingCollection(asDaemon(), 'events'), plain, make, 250),
-  ).toBeGreaterThan(125);
+    await compareQueries(rotatingCollection(asDaemon(), 'events'), plain, make, queries),
+  ).toBeGreaterThan(queries / 2);
 });
 
 test('neither a rename nor a mend is begun while it would wait for a transaction', async () => {

@@ -14,10 +14,10 @@ import {
   utc,
 } from '../support/database.js';
 import { cli, configFile } from '../support/processes.js';
+import { daysAgo } from '../support/values.js';
 
 const NOW = '2026-10-10';
 const kinds = (report) => attention(report).map(({ kind }) => kind);
-const daysAgo = (days) => new Date(Date.now() - days * 86_400_000);
 const fill = (db, count, time) =>
   db.collection('events').insertMany(
     Array.from({ length: count }, (_, n) => ({

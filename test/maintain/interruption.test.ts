@@ -3,8 +3,8 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseConfig } from '../../src/config/schema.js';
 import { rotatingCollection } from '../../src/index.js';
-import { SeriesMaintainer } from '../../src/maintain/maintainer.js';
 import { FULL_PASS } from '../../src/maintain/job.js';
+import { SeriesMaintainer } from '../../src/maintain/maintainer.js';
 import {
   connect,
   definitionOf,
@@ -18,6 +18,7 @@ import {
   TOPOLOGIES,
   utc,
 } from '../support/database.js';
+import { repetitions } from '../support/repetitions.js';
 
 const NOW = '2026-11-01';
 const WRITES = [
@@ -98,8 +99,8 @@ describe.each(TOPOLOGIES)('on %s, a second run reaches the same end', (_name, se
 
   test('after a failure from any write onward', async () => {
     const expected = await finish(await scenario(server));
-    // STRIDE=1 tries every write; by default, a different third of them for each seed.
-    const stride = Number(process.env.STRIDE ?? 3);
+    // STRIDE=1 tries every write; otherwise each seed tries a different share of them.
+    const stride = Number(process.env.STRIDE ?? repetitions(11, 3));
     let writes = Number(process.env.SEED ?? 1) % stride;
     for (let hasFailed = true; hasFailed; writes += stride) {
       const setting = await scenario(server);

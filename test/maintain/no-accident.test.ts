@@ -7,6 +7,7 @@ import { rotatingCollection } from '../../src/index.js';
 import { Rotator } from '../../src/rotator.js';
 import { SEEDED } from '../support/arbitraries.js';
 import { freshDatabase, scratchFolder } from '../support/database.js';
+import { repetitions } from '../support/repetitions.js';
 
 // Months are numbered from January 2026.
 const dateOf = (month) => new Date(Date.UTC(2026, month, 15));
@@ -171,7 +172,7 @@ test('whatever happens to the settings, holds, clock and state, nothing goes tha
         [...world.present].filter((month) => month < world.month - 1 && !world.isHeld(month)),
       ).toEqual([]);
     }),
-    { ...SEEDED, numRuns: Number(process.env.RUNS ?? 10), endOnFailure: true },
+    { ...SEEDED, numRuns: Number(process.env.RUNS ?? repetitions(3, 10)), endOnFailure: true },
   );
   expect(dropped).toBeGreaterThan(0);
 }, 900_000);

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { createRotator, keepLastCollection } from '../../src/index.js';
+import { keepLastCollection } from '../../src/index.js';
 import {
   actions,
   attention,
@@ -7,10 +7,10 @@ import {
   freshDatabase,
   insertTimes,
   rotatorAt,
+  rotatorOf,
 } from '../support/database.js';
+import { daysAgo } from '../support/values.js';
 
-const rotatorOf = (db, policy) => createRotator(db, { collections: { c: policy } });
-const daysAgo = (days) => new Date(Date.now() - days * 86_400_000);
 const indexNames = async (collection) =>
   (await collection.indexes())
     .map(({ name }) => name)

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { createRotator, keepLastCollection } from '../../src/index.js';
+import { keepLastCollection } from '../../src/index.js';
 import {
   actions,
   afterTest,
@@ -7,10 +7,10 @@ import {
   definitionOf,
   failCommands,
   freshDatabase,
+  rotatorOf,
 } from '../support/database.js';
+import { daysAgo } from '../support/values.js';
 
-const rotatorOf = (db, policy) => createRotator(db, { collections: { c: policy } });
-const daysAgo = (days) => new Date(Date.now() - days * 86_400_000);
 const waitsFor = (documents) => ({
   series: [
     {

@@ -5,35 +5,41 @@ import { freshDatabase, REPLICA_SET, rotatorAt, STANDALONE } from '../support/da
 import { compareQueries, scatter } from '../support/differential.js';
 import { generator } from '../support/generate.js';
 import { startScript } from '../support/processes.js';
+import { repetitions } from '../support/repetitions.js';
+import { CLUSTERED } from '../support/values.js';
 
 const NOW = '2026-08-20';
-const QUERIES = 200;
-const CLUSTERED = { clusteredIndex: { key: { _id: 1 }, unique: true } };
+const QUERIES = repetitions(40, 200);
 
+// A new row takes the next seed, so that the other rows keep their cases.
 test.each([
-  ['hand-made months with no state', { maintained: false }],
-  ['hand-made months with only dates and nulls', { maintained: false, oddTimes: false }],
-  ['fenced months', {}],
-  ['fenced months with only dates and nulls', { oddTimes: false }],
-  ['fenced months with stored results', { appendOnly: true }],
+  ['hand-made months with no state', { seed: 1, maintained: false }],
+  ['hand-made months with only dates and nulls', { seed: 2, maintained: false, oddTimes: false }],
+  ['fenced months', { seed: 3 }],
+  ['fenced months with only dates and nulls', { seed: 4, oddTimes: false }],
+  ['fenced months with stored results', { seed: 5, appendOnly: true }],
   [
     'a default collation, on a standalone server',
-    { server: STANDALONE, options: { collation: { locale: 'en', strength: 2 } } },
+    { seed: 6, server: STANDALONE, options: { collation: { locale: 'en', strength: 2 } } },
   ],
-  ['so many weeks that they are read in bundles', { period: 'week' }],
-  ['bundles of weeks with only dates and nulls', { period: 'week', oddTimes: false }],
-  ['bundles of weeks with stored results', { period: 'week', appendOnly: true }],
-  ['the time in _id', { timeField: '_id' }],
-  ['the time in a nested field', { timeField: 'meta.at' }],
-  ['clustered months with stored results', { options: CLUSTERED, appendOnly: true }],
-  ['clustered months with the time in _id', { options: CLUSTERED, timeField: '_id' }],
-  ['capped months', { options: { capped: true, size: 2 ** 20 }, maintained: false }],
-  ['hand-made months whose ids recur', { recurringIds: true, maintained: false }],
-  ['clustered weeks whose ids recur', { recurringIds: true, options: CLUSTERED, period: 'week' }],
-  ['months on a client that promotes no value', { client: { promoteValues: false } }],
+  ['so many weeks that they are read in bundles', { seed: 7, period: 'week' }],
+  ['bundles of weeks with only dates and nulls', { seed: 8, period: 'week', oddTimes: false }],
+  ['bundles of weeks with stored results', { seed: 9, period: 'week', appendOnly: true }],
+  ['the time in _id', { seed: 10, timeField: '_id' }],
+  ['the time in a nested field', { seed: 11, timeField: 'meta.at' }],
+  ['clustered months with stored results', { seed: 12, options: CLUSTERED, appendOnly: true }],
+  ['clustered months with the time in _id', { seed: 13, options: CLUSTERED, timeField: '_id' }],
+  ['capped months', { seed: 14, options: { capped: true, size: 2 ** 20 }, maintained: false }],
+  ['hand-made months whose ids recur', { seed: 15, recurringIds: true, maintained: false }],
+  [
+    'clustered weeks whose ids recur',
+    { seed: 16, recurringIds: true, options: CLUSTERED, period: 'week' },
+  ],
+  ['months on a client that promotes no value', { seed: 17, client: { promoteValues: false } }],
   [
     'months on a client with bigints and buffers',
     {
+      seed: 18,
       client: { useBigInt64: true, promoteBuffers: true, ignoreUndefined: true },
       recurringIds: true,
     },
@@ -41,8 +47,9 @@ test.each([
 ])(
   '%s answer as one collection',
   async (
-    name,
+    _name,
     {
+      seed,
       maintained = true,
       server = REPLICA_SET,
       timeField = 'time',
@@ -55,7 +62,7 @@ test.each([
     },
   ) => {
     const db = freshDatabase(server, client);
-    const make = generator(SEEDED.seed * 1000 + name.length, { timeField, oddTimes, recurringIds });
+    const make = generator(SEEDED.seed * 1000 + seed, { timeField, oddTimes, recurringIds });
     const plain = await scatter(db, make, timeField, options, period);
     if (maintained) await rotatorAt(db, NOW, { timeField, appendOnly, period }).runOnce();
     const series = rotatingCollection(db, 'events');
@@ -85,7 +92,7 @@ test('the answers are the same while another process rotates and refiles', async
     // An empty collection is not rotated.
     const document = make.document(n);
     await Promise.all([series.insertOne(document), plain.insertOne(document)]);
-    await compareQueries(series, plain, make, 8);
+    await compareQueries(series, plain, make, repetitions(2, 8));
   }
   expect((await rotating.stop()).filter((action) => action === 'rotate').length).toBeGreaterThan(
     10,

@@ -11,6 +11,7 @@ import {
   utc,
 } from '../support/database.js';
 import { startServer } from '../support/processes.js';
+import { sorted } from '../support/values.js';
 
 let server;
 beforeAll(async () => {
@@ -33,7 +34,6 @@ afterAll(() => server?.stop());
 const on = (name) => new ReadPreference('secondary', [{ name }]);
 const W1 = { writeConcern: { w: 1 } };
 const ON_ALL = { writeConcern: { w: 3 } };
-const sorted = (numbers) => numbers.toSorted((a, b) => a - b);
 const event = (n, day) => ({ n, time: utc(`2026-${day}`) });
 
 /** Until the test ends, or the result is called. */

@@ -10,9 +10,9 @@ import {
   utc,
 } from '../support/database.js';
 import { startScript } from '../support/processes.js';
+import { repetitions } from '../support/repetitions.js';
+import { range, sorted } from '../support/values.js';
 
-const range = (length) => Array.from({ length }, (_, n) => n);
-const sorted = (numbers) => numbers.toSorted((a, b) => a - b);
 /** Three months, shuffled, with many ties. */
 const documents = (count) =>
   range(count).map((n) => ({
@@ -71,7 +71,7 @@ describe.each(TOPOLOGIES)('on %s', (_name, server) => {
       options: { force: true },
     });
     for await (const { old } of cursor) {
-      if (seen.push(old) % 25 !== 0) continue;
+      if (seen.push(old) % repetitions(100, 25) !== 0) continue;
       expect(await series.countDocuments({ old: { $exists: true } })).toBe(3000);
       expect(
         await series

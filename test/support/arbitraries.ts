@@ -1,8 +1,9 @@
 import fc from 'fast-check';
+import { repetitions } from './repetitions.js';
 
 /** SEED tries other cases than the usual ones. */
 export const SEEDED = { seed: Number(process.env.SEED ?? 1) };
-export const MANY = { ...SEEDED, numRuns: 2000 };
+export const MANY = { ...SEEDED, numRuns: repetitions(500, 2000) };
 
 export const AWKWARD_ZONES = [
   'UTC',

@@ -55,6 +55,9 @@ export function rotatorAt(db, now, series = {}, options = {}) {
   );
 }
 
+/** A rotator that keeps the collection `c` by `policy`, on the real clock. */
+export const rotatorOf = (db, policy) => createRotator(db, { collections: { c: policy } });
+
 /** Inserts one document for each time. */
 export function insertTimes(db, name, ...times) {
   return db.collection(name).insertMany(times.map((time) => ({ time: utc(time) })));

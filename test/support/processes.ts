@@ -8,6 +8,8 @@ import { afterTest, scratchFolder } from './database.js';
 export { startServer } from './servers.js';
 
 const CLI = 'dist/bin/mongo-rotate.js';
+/** Hundreds of runs of the command each start sooner for it. */
+const NODE_COMPILE_CACHE = 'node_modules/.cache/node';
 
 function killAfterTest(child) {
   const exited = once(child, 'close');
@@ -21,7 +23,7 @@ export function startCli(args, { env = {}, input = undefined } = {}) {
     ([name]) => !/^MONGO(DB_URI|_ROTATE)/.test(name),
   );
   const child = spawn(process.execPath, [CLI, ...args], {
-    env: { ...Object.fromEntries(inherited), ...env },
+    env: { ...Object.fromEntries(inherited), NODE_COMPILE_CACHE, ...env },
   });
   const output = { stdout: '', stderr: '' };
   for (const stream of ['stdout', 'stderr'])

@@ -10,6 +10,9 @@ import {
   until,
 } from '../../support/database.js';
 import { startScript } from '../../support/processes.js';
+import { repetitions } from '../../support/repetitions.js';
+
+const ROTATIONS = repetitions(30, 100);
 
 async function busyDatabase(server = undefined) {
   const db = freshDatabase(server);
@@ -34,12 +37,12 @@ async function expectNothingLost(db, { acknowledged, errors }) {
 }
 
 test.each(TOPOLOGIES)(
-  '100 rotations under 64 writers on %s lose nothing',
+  `${ROTATIONS} rotations under 64 writers on %s lose nothing`,
   async (name, server) => {
     const { db, writers, definition } = await busyDatabase(server);
     const rotator = createRotator(db, { collections: { events: {} } });
     let mended = 0;
-    for (let rotations = 0; rotations < 100;) {
+    for (let rotations = 0; rotations < ROTATIONS;) {
       const { steps } = (await rotator.rotate({ force: true })).series[0];
       rotations += steps.filter(({ action }) => action === 'rotate').length;
       mended += steps.filter(({ action }) => action === 'mend').length;
@@ -50,7 +53,7 @@ test.each(TOPOLOGIES)(
     // Without the gate, about a quarter of them would.
     if (server === REPLICA_SET) expect(mended).toBeLessThan(3);
     process.stderr.write(
-      `On ${name}, at ${Math.round(result.rate)} inserts a second, ${mended} of 100 rotations needed mending.\n`,
+      `On ${name}, at ${Math.round(result.rate)} inserts a second, ${mended} of ${ROTATIONS} rotations needed mending.\n`,
     );
   },
   300_000,
