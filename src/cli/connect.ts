@@ -19,12 +19,12 @@ function malformed(): RotateError {
 /** The client connects at its first operation. */
 export function openDatabase({ uri, db }: Loaded): Db {
   const parts = URI_PARTS.exec(uri)?.groups;
-  const signs = parts?.authority!.split('@').length;
+  const atSigns = parts?.authority!.split('@').length;
   if (
     !parts ||
-    signs! > 2 ||
+    atSigns! > 2 ||
     parts.database!.includes('@') ||
-    (signs === 1 && parts.rest!.includes('@'))
+    (atSigns === 1 && parts.rest!.includes('@'))
   )
     throw malformed();
   const unlessSet = (name: string, value: unknown): object =>

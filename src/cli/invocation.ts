@@ -33,10 +33,10 @@ export interface Invocation extends Omit<Loaded, 'db'> {
   db: Db;
 }
 
-/** Returns the exit code. */
-export type Command = (invocation: Invocation) => Promise<number>;
+/** Returns the exit code, or nothing for 0. */
+export type Command = (invocation: Invocation) => Promise<number | void>;
 
-export async function invoke(args: Arguments, command: Command): Promise<number> {
+export async function invoke(args: Arguments, command: Command): ReturnType<Command> {
   const loaded = await loadConfig(args, process.env);
   const db = openDatabase(loaded);
   try {

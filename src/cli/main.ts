@@ -29,7 +29,7 @@ function parseArguments(): Arguments {
     .strict()
     .version(version)
     .alias('help', 'h')
-    // yargs lays out its help at every run, and wrapping it is slow.
+    // yargs formats its help at every run, and wrapping is slow: wrap only when it is asked for.
     .wrap(
       process.argv.some((word) => /^(-h|-*help)$/.test(word))
         ? Math.min(100, process.stdout.columns || 100)
@@ -52,16 +52,24 @@ function parseArguments(): Arguments {
   return { ...parsed, command: String(_[0]), files: paths };
 }
 
-async function main(): Promise<number> {
-  const args = parseArguments();
-  const [{ invoke }, { run }] = await Promise.all([
-    import('./invocation.js'),
-    import(`./commands/${args.command}.js`) as Promise<{ run: Command }>,
-  ]);
-  return invoke(args, run);
+/** Only the module of the command that runs is loaded, so that it starts sooner. */
+async function load(name: string): Promise<Command> {
+  if (name === 'run') return (await import('./commands/run.js')).run;
+  if (name === 'import') return (await import('./commands/import.js')).run;
+  if (name === 'find' || name === 'count' || name === 'aggregate' || name === 'tail')
+    return (await import('./commands/queries.js'))[name];
+  if (name === 'status' || name === 'check' || name === 'history')
+    return (await import('./commands/reports.js'))[name];
+  return (await import('./commands/changes.js'))[name === 'plan' ? name : 'change'];
 }
 
-// Whoever closed the pipe has seen enough.
+async function main(): Promise<number> {
+  const args = parseArguments();
+  const [{ invoke }, run] = await Promise.all([import('./invocation.js'), load(args.command)]);
+  return (await invoke(args, run)) ?? EXIT.done;
+}
+
+// A reader that closes the pipe early, as `head` does, is not a failure.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') warn(`mongo-rotate: cannot write the output: ${error.message}`);
   process.exit(error.code === 'EPIPE' ? EXIT.done : EXIT.failed);

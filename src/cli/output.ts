@@ -17,7 +17,7 @@ export function printJson(value: unknown): Promise<void> {
   return print(JSON.stringify(value, null, 2));
 }
 
-/** A URI typed in the wrong place comes back in an error message, so each is hidden whole. */
+/** Hides every URI: one typed in the wrong place would be echoed, password and all. */
 export function warn(message: string): void {
   process.stderr.write(
     `${printable(message).replace(/\b[\w+]{1,20}:\/\/\S.*@\S*|\bmongodb(\+srv)?:\/\/\S+/g, '<URI>')}\n`,

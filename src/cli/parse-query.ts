@@ -29,7 +29,7 @@ async function parseValue(text: string, zone: string): Promise<unknown> {
     if ((error as Error).name !== 'SyntaxError') throw error;
   }
   const { parse, ParseMode } = await import('@mongodb-js/shell-bson-parser');
-  // It answers '' to what it does not understand, which no caller accepts.
+  // It returns '' for text that it cannot parse, which `parseAs` then refuses.
   return revive(asExtendedJson(parse(protectShell(text.trim()), { mode: ParseMode.Loose })), zone);
 }
 
@@ -53,27 +53,22 @@ async function parseAs<T>(
   );
 }
 
-export function parseFilter(text: string, zone: string): Promise<Document> {
-  return parseAs('filter', '{status: 404}', text, zone, isPlainObject);
+export function parseFilter(text: string | undefined, zone: string): Promise<Document> {
+  return parseAs('filter', '{status: 404}', text ?? '{}', zone, isPlainObject);
 }
 
 export function parsePipeline(text: string, zone: string): Promise<Document[]> {
-  return parseAs(
-    'pipeline',
-    '[{$sortByCount: "$path"}]',
-    text,
-    zone,
-    (value): value is Document[] => Array.isArray(value),
-  );
+  return parseAs<Document[]>('pipeline', '[{$sortByCount: "$path"}]', text, zone, Array.isArray);
 }
 
-/** A sort or a projection: a document, or fields with commas between and "-" before those that get `minus`. */
+/** A sort or a projection, as a document or a list like "a,-b". */
 export async function parseFields(
-  what: string,
-  text: string,
+  what: 'sort' | 'projection',
+  text: string | undefined,
   zone: string,
-  minus: -1 | 0,
-): Promise<Document> {
+): Promise<Document | undefined> {
+  if (text === undefined) return undefined;
+  const minus = what === 'sort' ? -1 : 0;
   if (!/^[^{}[\]:,]+(,[^{}[\]:,]+)*$/.test(text))
     return parseAs(what, `{time: ${minus || 1}}`, text, zone, isPlainObject);
   const fields = text.split(',').map((field) => field.trim());

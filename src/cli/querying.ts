@@ -1,19 +1,20 @@
-import type { Db, Document } from 'mongodb';
+import type { Document } from 'mongodb';
 import { chooseOne } from '../config/choose.js';
+import { needsTime } from '../config/needs-time.js';
 import { RotateError } from '../errors.js';
 import { sampleTimeField } from '../maintain/preflight.js';
 import { parseInstant } from '../model/instant.js';
 import { Calendar } from '../model/period.js';
-import { timeCodec, TimeCodec } from '../model/time-codec.js';
+import { timeCodec, type TimeCodec } from '../model/time-codec.js';
 import { findCollection } from '../mongo/collections.js';
 import { ownDatabase } from '../mongo/database.js';
+import { VerbatimDb } from '../mongo/verbatim.js';
 import { rotatingCollection, type RotatingCollection } from '../query/api/collection.js';
-import { VerbatimDb } from '../query/api/verbatim.js';
 import type { RotatingFindOptions } from '../query/plan/options.js';
 import { both } from '../query/plan/targets.js';
 import type { Explanation } from '../query/run/explain.js';
 import type { SeriesOptions } from '../query/run/layout.js';
-import { seriesShape, type SeriesShape } from '../series/series.js';
+import { seriesShape, type SeriesId, type SeriesShape } from '../series/series.js';
 import { readState, type Settings } from '../series/state.js';
 import { printable } from '../text.js';
 import { wholeNumberFlag, type Arguments, type Invocation } from './invocation.js';
@@ -29,7 +30,7 @@ export interface OpenQuery {
   options: Pick<RotatingFindOptions, 'sort' | 'skip' | 'limit' | 'projection'>;
 }
 
-/** The schema is slow to load, and a query with no file has no need of it. */
+/** The schema is slow to load, so a query with no configuration file does without it. */
 async function seriesToRead({
   hasFile,
   input,
@@ -41,33 +42,30 @@ async function seriesToRead({
   }
   const { parseConfig } = await import('../config/schema.js');
   const config = chooseOne(parseConfig(input).series, collection);
-  // What the file leaves out is as recorded.
+  // A setting that the file leaves out is taken from the series' state.
   const { settings, timezone: topLevel } = config.stated;
   const { timeField, period, timezone = topLevel, appendOnly = false } = settings;
   return [config.name, { timeField, period, timezone, appendOnly }, config.policy];
 }
 
 function rangeFilter({ from, to }: Arguments, time: TimeCodec, zone: string): Document {
-  const [start, end] = [from, to].map((text) =>
-    text === undefined ? undefined : parseInstant(text, zone).getTime(),
-  );
-  if (start === undefined && end === undefined) return {};
-  if (start! > end!) throw new RotateError('USAGE', '--from is later than --to. Swap them.');
-  return {
-    [time.path]: {
-      ...(start !== undefined && { $gte: time.bound(start) }),
-      ...(end !== undefined && { $lt: time.bound(end) }),
-    },
+  const [start, end] = [from, to].map((text) => text !== undefined && parseInstant(text, zone));
+  if (start && end && start > end)
+    throw new RotateError('USAGE', '--from is later than --to. Swap them.');
+  const bounds = {
+    ...(start && { $gte: time.bound(+start) }),
+    ...(end && { $lt: time.bound(+end) }),
   };
+  return start || end ? { [time.path]: bounds } : {};
 }
 
 /** A query by a time field that the documents lack would find nothing, and look like an answer. */
 async function checkTimeField(
-  series: SeriesShape & { db: Db },
+  series: SeriesShape & SeriesId,
   recorded?: Settings,
   policy = recorded?.policy,
 ): Promise<void> {
-  if (policy === 'capped' || policy === 'keepLast') return;
+  if (policy && !needsTime(policy)) return;
   if (recorded?.sampled && recorded.timeField === series.time.path) return;
   if (!policy && (await findCollection(series.db, series.name))?.options.capped) return;
   await sampleTimeField(series);
@@ -82,7 +80,7 @@ export async function openQuery(
   const series = rotatingCollection(printsDocuments ? new VerbatimDb(db) : db, name, seriesOptions);
   const [skip, limit] = [wholeNumberFlag(args, 'skip'), wholeNumberFlag(args, 'limit')];
   // Before connecting, so that a typing error is reported as one.
-  if (args.filter !== undefined) await parseFilter(args.filter, 'UTC');
+  await parseFilter(args.filter, 'UTC');
   await db.client.connect();
 
   const { settings } = await warnOfUnknownNames(
@@ -92,22 +90,18 @@ export async function openQuery(
   const zone = seriesOptions.timezone ?? settings?.timezone ?? 'UTC';
   const time = timeCodec(seriesOptions.timeField ?? settings?.timeField ?? 'time');
   const range = rangeFilter(args, time, zone);
-  const typed = args.filter === undefined ? {} : await parseFilter(args.filter, zone);
-  const sort = args.sort === undefined ? undefined : await parseFields('sort', args.sort, zone, -1);
-  const projection =
-    args.project === undefined ? undefined : await parseFields('projection', args.project, zone, 0);
+  const typed = await parseFilter(args.filter, zone);
+  const sort = await parseFields('sort', args.sort, zone);
+  const projection = await parseFields('projection', args.project, zone);
   const filter = time.path in typed ? both(typed, range) : { ...typed, ...range };
   if (readsByTime || time.path in range) {
-    const calendar = new Calendar(
-      seriesOptions.period ?? settings?.period ?? 'month',
-      zone,
-      settings?.earlierPeriods,
+    const period = seriesOptions.period ?? settings?.period ?? 'month';
+    const shape = seriesShape(
+      name,
+      new Calendar(period, zone, settings?.earlierPeriods),
+      time.path,
     );
-    await checkTimeField(
-      { db: ownDatabase(db), ...seriesShape(name, calendar, time.path) },
-      settings,
-      policy,
-    );
+    await checkTimeField({ db: ownDatabase(db), ...shape }, settings, policy);
   }
   return { series, seriesOptions, zone, filter, options: { sort, projection, skip, limit } };
 }

@@ -8,7 +8,7 @@ export function formatTime(date: Date, zone: string): string {
   return new Calendar('day', zone).format(date.getTime());
 }
 
-/** Adopting years of archives fences each one, which would bury the steps that matter. */
+/** A first run over years of archives fences each one. One line stands for all those steps. */
 function withFencesAsOne(steps: StepReport[]): StepReport[] {
   const fences = steps.filter(({ action, outcome }) => action === 'fence' && !outcome);
   if (fences.length <= 3) return steps;

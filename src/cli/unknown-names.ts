@@ -3,19 +3,15 @@ import { RotateError } from '../errors.js';
 import { Naming } from '../model/naming.js';
 import { ownDatabase } from '../mongo/database.js';
 import { hasCode, tolerate, toRotateError } from '../mongo/errors.js';
+import { listNames } from '../text.js';
 import type { Invocation } from './invocation.js';
 import { warn } from './output.js';
 
-const MOST_NAMED = 20;
-
 function listed(kind: string, names: string[]): string {
-  const sorted = [...new Set(names)].sort();
-  if (sorted.length === 0) return '';
-  const more = sorted.length > MOST_NAMED ? `, and ${sorted.length - MOST_NAMED} more` : '';
-  return ` ${kind}: ${sorted.slice(0, MOST_NAMED).join(', ')}${more}.`;
+  return names.length > 0 ? ` ${kind}: ${listNames([...new Set(names)].sort())}.` : '';
 }
 
-/** Asked for in this way, both listings need no privilege of their own. */
+/** With `nameOnly` and the `authorized` option, neither listing needs a privilege. */
 async function collectionNames(db: Db, filter = {}): Promise<string[]> {
   const found = await db
     .listCollections(filter, { nameOnly: true, authorizedCollections: true })

@@ -21,7 +21,7 @@ const range = {
   to: text('Latest time, exclusive'),
   explain: flag('Show which collections are read or skipped, and why'),
 };
-const window = { limit: text('At most this many'), skip: text('Leave out this many first') };
+const window = { limit: text('At most this many'), skip: text('Skip this many first') };
 const documents = {
   ...range,
   ...window,
@@ -33,7 +33,6 @@ const documents = {
   },
 };
 
-/** Each has a module of its name in ./commands, which is loaded only when it runs. */
 export const COMMANDS: [usage: string, summary: string, options: Record<string, Options>][] = [
   [
     'run',
@@ -56,7 +55,7 @@ export const COMMANDS: [usage: string, summary: string, options: Record<string, 
       ...dryRun,
     },
   ],
-  ['prune', 'Apply retention', { yes: flag('Confirm whatever waits for a person'), ...dryRun }],
+  ['prune', 'Apply retention', { yes: flag('Confirm the changes that are paused'), ...dryRun }],
   ['plan', 'Show what the next pass would do, and why', { at: text('Plan for this date instead') }],
   ['status', 'Show periods, sizes, holds and what needs attention', {}],
   ['check', 'Check the configuration, server, privileges and data', {}],

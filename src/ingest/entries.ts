@@ -2,7 +2,7 @@ import { BSON, type Document } from 'mongodb';
 import { crc32 } from 'node:zlib';
 import { unset } from '../documents.js';
 import { parseInstant } from '../model/instant.js';
-import { ALL_TIME, type TimeCodec } from '../model/time-codec.js';
+import { ALL_TIME, timeCodec, type TimeCodec } from '../model/time-codec.js';
 import { FarDate } from '../mongo/exact.js';
 import { parseJson } from '../mongo/extended-json.js';
 import { accessLogIdentity, parseAccessLog, type ParsedLine } from './access-log.js';
@@ -15,9 +15,9 @@ export interface Entry {
   /** BSON, with `_id` first. */
   bytes: Uint8Array;
   instant: number;
-  /** The line brought its own `_id`, so a document with that `_id` may be another one. */
+  /** The line has its own `_id`, so a stored document with that `_id` may be a different one. */
   hasOwnId: boolean;
-  /** Of the line's identity, by which its file is recognized later. */
+  /** CRC-32 of the line's identity, by which its file is recognized later. */
   checksum: number;
 }
 
@@ -64,8 +64,8 @@ export class EntryMaker {
   #slab = Buffer.alloc(0);
   #used = 0;
   readonly #omitted: string[][];
-  /** The field that has a line's time. With `timeField: _id`, that goes into the new `_id`. */
-  readonly #source: string;
+  /** The Date field of a line. If the series keeps its time in `_id`, a new `_id` is made from it. */
+  readonly #date: TimeCodec;
 
   constructor(
     private readonly rules: EntryRules,
@@ -73,7 +73,7 @@ export class EntryMaker {
   ) {
     this.#ids = new LineIds(fileNumber);
     this.#omitted = rules.omit.map((path) => path.split('.'));
-    this.#source = rules.time.path === '_id' ? 'time' : rules.time.path;
+    this.#date = rules.time.bsonType === 'objectId' ? timeCodec('time') : rules.time;
   }
 
   /** Throws with the reason if the line cannot be imported. */
@@ -81,19 +81,20 @@ export class EntryMaker {
     const { time, zone } = this.rules;
     const isJson = text.startsWith('{');
     const { document, identity } = isJson ? parseJsonLine(text, zone) : parseAccessLog(text, zone);
-    if (!isJson && this.#source !== 'time') setPath(document, this.#source, document.time);
+    if (!isJson && this.#date.path !== 'time') setPath(document, this.#date.path, document.time);
 
     const hasOwnId = document._id !== undefined;
+    const isTimeInId = time !== this.#date;
     const instant =
-      time.path === '_id' && hasOwnId ? time.instantOf(document._id) : this.#readTime(document);
+      isTimeInId && hasOwnId ? time.instantOf(document._id) : this.#readTime(document);
     if (instant === undefined && this.rules.needsTime) {
       throw new Error(
-        time.path === '_id' && hasOwnId
+        isTimeInId && hasOwnId
           ? 'its _id is not an ObjectId'
-          : `it has no date in "${this.#source}": write one like 2026-01-31T12:00:00Z`,
+          : `it has no date in "${this.#date.path}": write one like 2026-01-31T12:00:00Z`,
       );
     }
-    if (time.path === '_id' && !(instant! >= 0 && instant! < 2 ** 32 * 1000))
+    if (isTimeInId && !(instant! >= 0 && instant! < 2 ** 32 * 1000))
       throw new Error('an ObjectId cannot hold its time');
     for (const path of this.#omitted) unset(document, path);
 
@@ -103,13 +104,8 @@ export class EntryMaker {
     const bytes = hasOwnId
       ? BSON.serialize(withIdFirst(document))
       : this.#withNewId(document, text.length, identity, instant ?? 0);
-    return {
-      line,
-      bytes,
-      instant: instant ?? 0,
-      hasOwnId,
-      checksum: hasOwnId ? 0 : crc32(identity),
-    };
+    const checksum = hasOwnId ? 0 : crc32(identity);
+    return { line, bytes, instant: instant ?? 0, hasOwnId, checksum };
   }
 
   /** Serializes into a shared slab, and writes the `_id` in front: far cheaper than a buffer each. */
@@ -130,11 +126,11 @@ export class EntryMaker {
   }
 
   #readTime(document: Document): number | undefined {
-    const { time, zone, needsTime } = this.rules;
-    let value: unknown = time.path === '_id' ? document.time : time.valueIn(document);
+    const { zone, needsTime } = this.rules;
+    let value = this.#date.valueIn(document);
     if (typeof value === 'string') {
       try {
-        setPath(document, this.#source, (value = parseInstant(value, zone)));
+        setPath(document, this.#date.path, (value = parseInstant(value, zone)));
       } catch (error) {
         if (needsTime) throw error;
       }

@@ -11,8 +11,9 @@ import { withLease } from '../series/leases.js';
 import { isRotating, type AnySeries } from '../series/series.js';
 import { readRepairedState, repairState } from '../series/state-backup.js';
 import { plural } from '../text.js';
-import { importSources, type ImportOptions, type ImportResult } from './import.js';
+import { importSources, type ImportOptions } from './import.js';
 import type { Source } from './replay.js';
+import type { ImportResult } from './sink.js';
 
 export interface ImportReport extends Omit<ImportResult, 'collections'> {
   collections: Record<string, number>;

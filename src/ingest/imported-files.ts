@@ -18,7 +18,7 @@ export interface ImportedFile {
   format: number;
   /** Checksums of some of its stored lines. A file that has them all is this one, or has grown from it. */
   sample: number[];
-  /** Its lines were stored with no record, so any file that begins as it does may be among them. */
+  /** Lines were stored before this record was, so all files with this first line keep number 0. */
   unrecorded?: boolean;
 }
 
@@ -41,7 +41,7 @@ export class LineSample {
   }
 }
 
-/** The ways to look at the file that is about to be imported. Each reads it from its start. */
+/** The file that is about to be imported. Each method reads it from its start. */
 export interface Candidate {
   /** Its first entries, with the ids of file number 0. */
   head: Entry[];
@@ -86,11 +86,8 @@ export async function recognize(
     number,
     async save({ checksums: sample }, hadStoredLines) {
       const unrecorded = isFirst && hadStoredLines;
-      if (!dryRun)
-        await records.updateOne(
-          { _id: idOf(number) },
-          { $set: unrecorded ? { unrecorded } : { sample } },
-        );
+      const $set = unrecorded ? { unrecorded } : { sample };
+      if (!dryRun) await records.updateOne({ _id: idOf(number) }, { $set });
     },
   });
 

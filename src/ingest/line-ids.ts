@@ -9,7 +9,7 @@ const COUNTERS = 2 ** 22;
  * Stored data depends on this recipe: change it, and every file would import a second time.
  */
 export class LineIds {
-  /** Lines that share a counter only skip each other's numbers, so memory need not grow. */
+  /** Counts repeats by hash, in fixed memory. A collision only leaves a gap in a line's count. */
   readonly #seen = new Uint32Array(COUNTERS);
   #file?: string;
 

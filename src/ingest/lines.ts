@@ -8,7 +8,7 @@ const NEWLINE = 0x0a;
 /** A line's text, or why it has none. */
 export type Line = string | { unreadable: string };
 
-/** Goes by the first two bytes, as standard input has no name to go by. */
+/** Detects gzip by the first two bytes, as standard input has no file name. */
 export async function* decompressed(input: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   const chunks = input[Symbol.asyncIterator]();
   let head: Buffer = Buffer.alloc(0);
@@ -49,7 +49,7 @@ function decode(bytes: Buffer): Line[] {
     });
 }
 
-/** Every line, blank ones too, some at a time. An overlong line is passed over, not kept. */
+/** Every line, blank ones too, in batches. An overlong line is reported without being buffered. */
 export async function* readLines(chunks: AsyncIterable<Buffer>): AsyncGenerator<Line[]> {
   let begun: Buffer[] = [];
   let length = 0;

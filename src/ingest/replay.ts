@@ -19,13 +19,13 @@ export interface Replay {
 
 const MOST_IN_MEMORY = 16 * 2 ** 20;
 
-/** Keeps what a pipe has given: the start in memory, and the rest in a temporary file with no name. */
+/** Keeps what was read from a pipe: the start in memory, and the rest in an unlinked temporary file. */
 class Spool implements Replay {
   readonly #chunks: (Buffer | { position: number; length: number } | undefined)[] = [];
   #bytes = 0;
   #file?: FileHandle;
   #isLastTime = false;
-  /** Stays once the pipe has ended or failed, so that every reading ends in the same way. */
+  /** Kept once the pipe has ended or failed, so that every read of it ends the same way. */
   #pulling?: Promise<boolean>;
 
   constructor(private readonly pipe: AsyncIterator<Buffer>) {}
@@ -39,23 +39,19 @@ class Spool implements Replay {
     }
   }
 
-  readLastTime(): AsyncIterable<Buffer> {
+  async *readLastTime(): AsyncGenerator<Buffer> {
     this.#isLastTime = true;
-    return this.#forgetting();
+    let next = 0;
+    for await (const chunk of this.read()) {
+      this.#chunks[next++] = undefined;
+      yield chunk;
+    }
   }
 
   async close(): Promise<void> {
     // Not waited for, as an idle pipe may never answer.
     this.pipe.return?.().catch(() => {});
     await this.#file?.close();
-  }
-
-  async *#forgetting(): AsyncGenerator<Buffer> {
-    let next = 0;
-    for await (const chunk of this.read()) {
-      this.#chunks[next++] = undefined;
-      yield chunk;
-    }
   }
 
   async #pull(): Promise<boolean> {

@@ -15,12 +15,15 @@ import { readState, type SeriesState } from '../series/state.js';
 import { hasDocuments } from '../series/stats.js';
 import type { Entry } from './entries.js';
 
-export interface Tally {
-  added(collection: string, count: number, period?: Period): void;
-  alreadyThere(count: number): void;
-  rejected(line: number, reason: string): void;
+export class ImportResult {
+  imported = 0;
+  /** Lines that an earlier import had brought in. */
+  alreadyThere = 0;
+  rejected = 0;
+  readonly collections = new Map<string, { documents: number; period?: Period }>();
 }
 
+export type Reject = (line: number, reason: string) => void;
 type Destination = Period | 'live' | 'unfiled';
 
 const ID_TIME = timeCodec('_id');
@@ -47,7 +50,7 @@ function isSameDocument(stored: Buffer, line: Uint8Array): boolean {
   return stored.equals(line) || isDeepStrictEqual(decoded(stored), decoded(line));
 }
 
-/** An `_id` in the one form that all those have which `isSameDocument` takes as equal. */
+/** Normalizes an `_id`, so that those which `isSameDocument` takes as equal have equal bytes. */
 function plainId(id: RawValue): RawValue {
   return VARYING_TYPES.includes(id.type)
     ? rawId(BSON.serialize(decoded(BSON.serialize({ _id: id }))))
@@ -56,17 +59,18 @@ function plainId(id: RawValue): RawValue {
 
 /** Puts one file's entries in their periods' collections, unless the series has them already. */
 export class Sink {
-  /** Collections that were empty when this file first met them hold no earlier copy of it. */
+  /** A collection that was empty when this import first saw it needs no check for duplicates. */
   readonly #wasEmpty = new Map<string, boolean>();
   #version?: number;
 
   constructor(
     private readonly series: AnySeries,
     private readonly options: { w?: W; dryRun?: boolean },
-    private readonly tally: Tally,
+    private readonly result: ImportResult,
+    private readonly reject?: Reject,
   ) {}
 
-  /** No rotation or refile can move a document between the look for it and the insert. */
+  /** Holds the lock, so that no document moves between the check for duplicates and the insert. */
   async put(entries: Entry[]): Promise<void> {
     const { series } = this;
     if (this.options.dryRun) return this.#put(entries, await readState(series.db, series.name));
@@ -82,17 +86,15 @@ export class Sink {
     // A capped collection keeps the order of inserts, so that must be the file's.
     const limit = pLimit(isRotating(series) ? INSERTS_AT_ONCE : 1);
     const inserts: Promise<void>[] = [];
+    const open = openRange(series.calendar, state, now);
     try {
-      for (const [destination, group] of this.#byDestination(
-        entries,
-        openRange(series.calendar, state, now),
-      )) {
+      for (const [destination, group] of this.#byDestination(entries, open)) {
         const fresh = await this.#withoutStored(group, filing.members.all);
         if (fresh.length === 0) continue;
         const period = typeof destination === 'string' ? undefined : destination;
         if (this.options.dryRun) {
           const name = destination === 'live' ? series.name : series.naming.part(destination);
-          this.tally.added(name, fresh.length, period);
+          this.#count(name, fresh.length, period);
           continue;
         }
         const target = await (period
@@ -140,10 +142,10 @@ export class Sink {
   async #withoutStored(entries: Entry[], members: Member[]): Promise<Entry[]> {
     const { db } = this.series;
     const span = spanOf(entries);
-    // An id made here begins with its time, so one probe rules most collections out.
-    const isProbeable =
+    // A generated `_id` begins with its time, so one range query rules out most collections.
+    const hasTimedIds =
       span.start > 0 && span.end < 2 ** 32 * 1000 && !entries.some(({ hasOwnId }) => hasOwnId);
-    const near: Document = isProbeable ? ID_TIME.between(span) : {};
+    const near: Document = hasTimedIds ? ID_TIME.between(span) : {};
     let left = entries;
     for (const member of members) {
       if (left.length === 0 || (member.fence && !overlaps(member.fence, span))) continue;
@@ -168,29 +170,29 @@ export class Sink {
         if (!twin || (entry.hasOwnId && !isSameDocument(twin, entry.bytes))) absent.push(entry);
       }
     }
-    this.tally.alreadyThere(entries.length - absent.length);
+    this.result.alreadyThere += entries.length - absent.length;
     return absent;
   }
 
   async #insert(target: CollectionRef, entries: Entry[], period?: Period): Promise<void> {
     const { w } = this.options;
+    const documents = entries.map(({ bytes }) => bytes);
     const command = {
-      ...insertCommand(
-        target,
-        entries.map(({ bytes }) => bytes),
-      ),
+      ...insertCommand(target, documents),
       ordered: false,
       ...(w !== undefined && { writeConcern: { w } }),
     };
     const { writeErrors } = await runWrite(this.series.db, command, { expected: REJECTIONS });
-    this.tally.added(target.name, entries.length - writeErrors.length, period);
+    this.#count(target.name, entries.length - writeErrors.length, period);
     const reasons = new Map(writeErrors.map(({ index, errmsg }) => [entries[index]!, errmsg]));
     // Another import of the same file may have got there first.
-    for (const entry of await this.#absentFrom(target, [...reasons.keys()])) {
-      this.tally.rejected(
-        entry.line,
-        `${target.name} refused it: ${reasons.get(entry)!.slice(0, 200)}`,
-      );
-    }
+    for (const entry of await this.#absentFrom(target, [...reasons.keys()]))
+      this.reject?.(entry.line, `${target.name} refused it: ${reasons.get(entry)!.slice(0, 200)}`);
+  }
+
+  #count(name: string, added: number, period?: Period): void {
+    const { collections } = this.result;
+    this.result.imported += added;
+    collections.set(name, { documents: (collections.get(name)?.documents ?? 0) + added, period });
   }
 }

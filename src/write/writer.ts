@@ -8,8 +8,8 @@ import {
   type WriteError,
 } from 'mongodb';
 import { messageOf, RotateError } from '../errors.js';
+import { copyOfDocument } from '../mongo/copy.js';
 import { plural } from '../text.js';
-import { snapshot } from './snapshot.js';
 
 export interface WriterOptions {
   /** Documents a batch. 1,000 by default. */
@@ -17,13 +17,13 @@ export interface WriterOptions {
   /** The longest that a document waits for its batch to fill. 100 by default. */
   delayMs?: number;
   writeConcern?: WriteConcernSettings;
-  /** Told of each failure as it happens. The next call throws it all the same. */
+  /** Called at each failure. The next `write`, `flush` or `close` still throws it. */
   onError?: (error: WriterError) => void;
 }
 
 const BATCH_BYTES = 4 * 2 ** 20;
 const LARGEST_DOCUMENT = 16 * 2 ** 20;
-/** One batch on its way and one waiting behind it; more than that holds the caller up. */
+/** One batch in flight and one behind it. With more, `write` waits. */
 const MOST_QUEUED = 2;
 
 export class WriterError extends RotateError {
@@ -73,7 +73,7 @@ export class Writer<T extends Document = Document> implements AsyncDisposable {
     if (this.#isClosed) throw new RotateError('USAGE', 'This writer is closed. Make a new one.');
     this.#throwFailure();
     // Callers often reuse one object.
-    const copy = snapshot(document);
+    const copy = copyOfDocument(document);
     const bytes = BSON.calculateObjectSize(copy, this.collection.bsonOptions);
     if (bytes > LARGEST_DOCUMENT)
       throw new WriterError([copy], new Error('it is larger than 16 MB'));

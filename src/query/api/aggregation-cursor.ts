@@ -1,10 +1,10 @@
 import type { Document, Sort } from 'mongodb';
+import { copyOf } from '../../mongo/copy.js';
 import type { ReadOptions } from '../plan/options.js';
 import { checkPipeline } from '../plan/pipeline.js';
 import { aggregate } from '../run/aggregate.js';
 import { explain, type Explanation } from '../run/explain.js';
 import type { Batches, Query } from '../run/query.js';
-import { copyOf } from './arguments.js';
 import { RotatingCursor } from './cursor.js';
 
 export class RotatingAggregationCursor<T = Document> extends RotatingCursor<T> {

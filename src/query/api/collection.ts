@@ -19,6 +19,7 @@ import type {
 } from 'mongodb';
 import { RotateError } from '../../errors.js';
 import { isZone, UNITS } from '../../model/period.js';
+import { copyOf, copyOfOptions } from '../../mongo/copy.js';
 import {
   DELETE_OPTIONS,
   editAll,
@@ -41,7 +42,6 @@ import { toFindSpec } from '../run/find.js';
 import { LayoutSource, type SeriesOptions } from '../run/layout.js';
 import { Query } from '../run/query.js';
 import { RotatingAggregationCursor } from './aggregation-cursor.js';
-import { copyOf, copyOfOptions } from './arguments.js';
 import { RotatingFindCursor } from './find-cursor.js';
 import { page, type Page } from './page.js';
 

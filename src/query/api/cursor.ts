@@ -7,10 +7,10 @@ import {
 } from 'mongodb';
 import { Readable } from 'node:stream';
 import { RotateError } from '../../errors.js';
+import { copyOfOptions } from '../../mongo/copy.js';
 import { wholeNumber, type ReadOptions } from '../plan/options.js';
 import type { Explanation } from '../run/explain.js';
 import type { Batches, Query } from '../run/query.js';
-import { copyOfOptions } from './arguments.js';
 
 /** What the driver's cursors have in common. It starts at the first read. */
 export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOptions>

@@ -3,11 +3,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { RotateError } from '../../errors.js';
 import { hasCode } from '../../mongo/errors.js';
 import { RawValue } from '../../mongo/raw.js';
+import { decodeVerbatim } from '../../mongo/verbatim.js';
 import type { Member } from '../../series/members.js';
 import { both } from '../plan/targets.js';
 import { LayoutSource } from '../run/layout.js';
 import type { RotatingCollection } from './collection.js';
-import { decodeVerbatim } from './verbatim.js';
 
 export interface FollowOptions {
   filter: Document;
@@ -15,6 +15,7 @@ export interface FollowOptions {
 }
 
 const POLL_MS = 250;
+const RECORD_IDS = { sort: { $natural: -1 }, projection: { _id: 1 }, showRecordId: true };
 
 export function pause(signal: AbortSignal): Promise<void> {
   return sleep(POLL_MS, undefined, { signal });
@@ -24,7 +25,7 @@ async function decoded(cursor: { toArray(): Promise<unknown[]> }): Promise<Docum
   return (await cursor.toArray()).map((bytes) => decodeVerbatim(bytes as Buffer));
 }
 
-/** A change stream's own filter would need every path rewritten, so the server is asked again. */
+/** Filters on the server by `$documents`: in a change stream, every path would need rewriting. */
 async function matching(db: Db, documents: Buffer[], filter: Document): Promise<Document[]> {
   if (documents.length === 0 || Object.keys(filter).length === 0)
     return documents.map((bytes) => decodeVerbatim(bytes));
@@ -32,7 +33,7 @@ async function matching(db: Db, documents: Buffer[], filter: Document): Promise<
   return decoded(db.aggregate([{ $documents: { $literal } }, { $match: filter }], { raw: true }));
 }
 
-/** Yields an empty batch first, once nothing more can be missed. */
+/** Yields an empty batch as soon as the stream is open: no insert after that is missed. */
 export async function* watchInserts(
   db: Db,
   series: RotatingCollection,
@@ -67,7 +68,7 @@ export async function* pollInserts(
   source: LayoutSource,
   { filter, signal }: FollowOptions,
 ): AsyncGenerator<Document[]> {
-  /** Inserts may commit out of order, so each poll looks back over the one before. */
+  /** Inserts may commit out of order, so each poll reads the last poll's records again. */
   const positions = new Map<string, { settled: number; newest: number; seen: Set<number> }>();
 
   async function* poll(member: Member, isFirst: boolean): AsyncGenerator<Document[]> {
@@ -78,16 +79,8 @@ export async function* pollInserts(
     };
     const find = { find: member.name, collectionUUID: member.uuid };
     const recent = new Map<number, unknown>();
-    for await (const bytes of db.runCursorCommand(
-      {
-        ...find,
-        sort: { $natural: -1 },
-        projection: { _id: 1 },
-        showRecordId: true,
-        ...(isFirst && { limit: 1 }),
-      },
-      { raw: true },
-    )) {
+    const newestFirst = { ...find, ...RECORD_IDS, ...(isFirst && { limit: 1 }) };
+    for await (const bytes of db.runCursorCommand(newestFirst, { raw: true })) {
       const { $recordId, _id } = decodeVerbatim(bytes as Buffer);
       if (typeof $recordId !== 'number')
         throw new RotateError(
@@ -98,12 +91,8 @@ export async function* pollInserts(
       recent.set($recordId, _id);
     }
     const [last = newest] = recent.keys();
-    const ids = isFirst
-      ? []
-      : [...recent]
-          .filter(([recordId]) => !seen.has(recordId))
-          .map(([, id]) => id)
-          .reverse();
+    const unseen = isFirst ? [] : [...recent].filter(([recordId]) => !seen.has(recordId));
+    const ids = unseen.map(([, id]) => id).reverse();
     const batches: Document[][] = [];
     for (let start = 0; start < ids.length; start += 10_000) {
       const wanted = both(filter, { _id: { $in: ids.slice(start, start + 10_000) } });

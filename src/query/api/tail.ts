@@ -1,10 +1,10 @@
 import type { Db, Document } from 'mongodb';
+import { decodeVerbatim } from '../../mongo/verbatim.js';
 import { keyedProjection } from '../plan/projection.js';
 import { Given } from '../run/given.js';
 import { LayoutSource, type SeriesOptions } from '../run/layout.js';
-import { rotatingCollection } from './collection.js';
+import type { RotatingCollection } from './collection.js';
 import { pause, pollInserts, watchInserts, type FollowOptions } from './follow.js';
-import { decodeVerbatim, VerbatimDb } from './verbatim.js';
 
 interface TailOptions extends FollowOptions {
   count: number;
@@ -45,17 +45,17 @@ async function* tailCapped(
 /** The last documents, oldest first, and then, if asked, each new one. */
 export async function* tail(
   db: Db,
-  name: string,
+  series: RotatingCollection,
   seriesOptions: SeriesOptions,
   options: TailOptions,
 ): AsyncGenerator<Document, void> {
   const { filter, count, follow, signal } = options;
+  const name = series.collectionName;
   const source = new LayoutSource(db, name, seriesOptions);
   const { members, shape, time: clusterTime } = await source.load();
   if (members.length === 1 && members[0]!.options.capped)
     return yield* tailCapped(db, name, options);
 
-  const series = rotatingCollection(new VerbatimDb(db), name, seriesOptions);
   const inserts =
     follow && (clusterTime ? watchInserts(db, series, options) : pollInserts(db, source, options));
   if (inserts) await inserts.next();

@@ -1,7 +1,7 @@
 import type { Document } from 'mongodb';
 import { isPlainObject } from '../../documents.js';
 import type { TimeCodec } from '../../model/time-codec.js';
-import { copyOf } from '../api/arguments.js';
+import { copyOf } from '../../mongo/copy.js';
 import type { FindSpec } from '../plan/find-spec.js';
 import { sortOrder, unsupported, wholeNumber, type RotatingFindOptions } from '../plan/options.js';
 import { isEmpty } from '../plan/targets.js';

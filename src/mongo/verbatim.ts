@@ -1,23 +1,9 @@
-import { BSON, Db, Double, Long, ObjectId, type Document, type RunCommandCursor } from 'mongodb';
-import { exactDate, orderedDocument } from '../../mongo/exact.js';
-import { RawValue } from '../../mongo/raw.js';
+import { BSON, BSONType, Db, Double, Long, ObjectId, type Document } from 'mongodb';
+import { exactDate, orderedDocument } from './exact.js';
+import { RawValue } from './raw.js';
 
 type Element = [type: number, nameAt: number, nameLength: number, at: number, length: number];
 
-const TYPES = {
-  double: 1,
-  string: 2,
-  document: 3,
-  array: 4,
-  undefined: 6,
-  objectId: 7,
-  boolean: 8,
-  date: 9,
-  null: 10,
-  dbPointer: 12,
-  int: 16,
-  long: 18,
-};
 const DIGIT_NINE = 0x39;
 
 /** Field names recur, and comparing bytes costs far less than making a string. */
@@ -25,13 +11,13 @@ const recentNames = new Array<string>(1024).fill('');
 
 function nameOf(bytes: Buffer, element: Element): string {
   const [at, length] = [element[1], element[2]];
-  const slot = (bytes[at]! * 31 + bytes[at + length - 1]! * 7 + length * 131) % recentNames.length;
-  const name = recentNames[slot]!;
+  const hash = (bytes[at]! * 31 + bytes[at + length - 1]! * 7 + length * 131) % recentNames.length;
+  const name = recentNames[hash]!;
   let same = 0;
   while (same < length && bytes[at + same]! < 128 && bytes[at + same] === name.charCodeAt(same))
     same++;
   if (same === length && name.length === length) return name;
-  return (recentNames[slot] = bytes.toString('utf8', at, at + length));
+  return (recentNames[hash] = bytes.toString('utf8', at, at + length));
 }
 
 function elementsOf(bytes: Buffer, at: number): Element[] {
@@ -40,33 +26,33 @@ function elementsOf(bytes: Buffer, at: number): Element[] {
 
 function valueOf(bytes: Buffer, [type, , , at, length]: Element): unknown {
   switch (type) {
-    case TYPES.string:
+    case BSONType.string:
       return bytes.toString('utf8', at + 4, at + length - 1);
-    case TYPES.int:
+    case BSONType.int:
       return bytes.readInt32LE(at);
-    case TYPES.double: {
+    case BSONType.double: {
       const number = bytes.readDoubleLE(at);
       return Number.isInteger(number) ? new Double(number) : number;
     }
-    case TYPES.long: {
+    case BSONType.long: {
       const long = bytes.readBigInt64LE(at);
       return Number.isSafeInteger(Number(long)) ? Number(long) : Long.fromBigInt(long);
     }
-    case TYPES.boolean:
+    case BSONType.bool:
       return bytes[at] === 1;
-    case TYPES.null:
+    case BSONType.null:
       return null;
-    case TYPES.date:
+    case BSONType.date:
       return exactDate(bytes.readBigInt64LE(at));
-    case TYPES.objectId:
+    case BSONType.objectId:
       return new ObjectId(bytes.subarray(at, at + length));
-    case TYPES.document:
+    case BSONType.object:
       return decodeVerbatim(bytes, at);
-    case TYPES.array:
+    case BSONType.array:
       return elementsOf(bytes, at).map((element) => valueOf(bytes, element));
-    case TYPES.undefined:
+    case BSONType.undefined:
       return { $undefined: true };
-    case TYPES.dbPointer: {
+    case BSONType.dbPointer: {
       const idAt = at + length - 12;
       const $id = new ObjectId(bytes.subarray(idAt, at + length));
       return { $dbPointer: { $ref: bytes.toString('utf8', at + 4, idAt - 1), $id } };
@@ -78,23 +64,22 @@ function valueOf(bytes: Buffer, [type, , , at, length]: Element): unknown {
   }
 }
 
-/** Keeps what `decodeExact` keeps, but for printing, and as fast as the driver decodes. */
+/** Decodes for printing, as fast as the driver does, but keeps key order, doubles and far dates. */
 export function decodeVerbatim(bytes: Buffer, at = 0): Document {
   const elements = elementsOf(bytes, at);
   const document: Document = {};
-  let taken = 0;
   for (const element of elements) {
     const name = nameOf(bytes, element);
-    // An object would move a name that is a number, and take __proto__ for its prototype.
-    if (name.charCodeAt(0) <= DIGIT_NINE || name === '__proto__') break;
+    // A plain object would reorder a numeric name, and treat __proto__ as its prototype.
+    if (name.charCodeAt(0) <= DIGIT_NINE || name === '__proto__') {
+      const rest = elements
+        .slice(elements.indexOf(element))
+        .map((one) => [nameOf(bytes, one), valueOf(bytes, one)] as const);
+      return orderedDocument([...Object.entries(document), ...rest]);
+    }
     document[name] = valueOf(bytes, element);
-    taken++;
   }
-  if (taken === elements.length) return document;
-  const rest = elements
-    .slice(taken)
-    .map((element): [string, unknown] => [nameOf(bytes, element), valueOf(bytes, element)]);
-  return orderedDocument([...Object.entries(document), ...rest]);
+  return document;
 }
 
 /** A handle whose command cursors decode with `decodeVerbatim`, unless they are asked for bytes. */
@@ -104,11 +89,11 @@ export class VerbatimDb extends Db {
   }
 
   override async command(...[command, options]: Parameters<Db['command']>): Promise<Document> {
-    if (options?.raw || options?.fieldsAsRaw) return super.command(command, options);
+    const hasBatch = ['find', 'aggregate', 'getMore'].includes(Object.keys(command)[0]!);
+    if (!hasBatch || options?.raw || options?.fieldsAsRaw) return super.command(command, options);
     const fieldsAsRaw = { firstBatch: true, nextBatch: true };
-    const opensCursor = ['find', 'aggregate', 'getMore'].includes(Object.keys(command)[0]!);
-    const reply = await super.command(command, opensCursor ? { ...options, fieldsAsRaw } : options);
-    for (const batch of opensCursor ? Object.keys(fieldsAsRaw) : []) {
+    const reply = await super.command(command, { ...options, fieldsAsRaw });
+    for (const batch in fieldsAsRaw) {
       const documents: Buffer[] | undefined = reply.cursor?.[batch];
       if (documents) reply.cursor[batch] = documents.map((bytes) => decodeVerbatim(bytes));
     }
@@ -117,7 +102,7 @@ export class VerbatimDb extends Db {
 
   override runCursorCommand(
     ...[command, options]: Parameters<Db['runCursorCommand']>
-  ): RunCommandCursor {
+  ): ReturnType<Db['runCursorCommand']> {
     if (options?.raw) return super.runCursorCommand(command, options);
     const cursor = super.runCursorCommand(command, { ...options, raw: true });
     // The driver's `map` does not apply to buffered documents.

@@ -1,9 +1,11 @@
-import { Binary, type Document } from 'mongodb';
+import type { Binary, Document } from 'mongodb';
 import { types } from 'node:util';
-import { orderedDocument } from '../mongo/exact.js';
+import { orderedDocument } from './exact.js';
 
 /** The BSON classes with fields that a caller may set. The others never change. */
 const MUTABLE = new Set(['Double', 'Int32', 'Code', 'DBRef', 'BSONRegExp', 'BSONSymbol']);
+/** Options that are not sent as BSON. */
+const SHARED_OPTIONS = ['signal', 'readPreference', 'readConcern'];
 
 function copyFields(source: Document): Document {
   const copy = { ...source };
@@ -11,7 +13,10 @@ function copyFields(source: Document): Document {
     const field: unknown = copy[key];
     if (typeof field === 'object') copy[key] = copyValue(field);
   }
-  return copy;
+  // Spreading loses the key order of an `orderedDocument`.
+  return types.isProxy(source)
+    ? orderedDocument(Object.keys(source).map((key) => [key, copy[key]]))
+    : copy;
 }
 
 /** Tells kinds of value apart as the BSON serializer does. */
@@ -23,7 +28,10 @@ function copyValue(given: unknown): unknown {
   const type: unknown = (value as Document)._bsontype;
   if (type === 'Binary') {
     const { buffer, position, sub_type } = value as Binary;
-    return new Binary(Buffer.from(buffer.subarray(0, position)), sub_type);
+    return new (value.constructor as typeof Binary)(
+      Buffer.from(buffer.subarray(0, position)),
+      sub_type,
+    );
   }
   if (MUTABLE.has(type as string))
     return Object.setPrototypeOf(copyFields(value), Object.getPrototypeOf(value));
@@ -36,8 +44,25 @@ function copyValue(given: unknown): unknown {
 }
 
 /** A copy that is stored as the document would be now, whatever the caller does to it later. */
-export function snapshot<T extends Document>(document: T): T {
+export function copyOfDocument<T extends Document>(document: T): T {
   const copy = copyValue(document);
   // The driver adds `_id` as a property, which a Map would not store.
   return (copy instanceof Map ? orderedDocument([...copy]) : copy) as T;
+}
+
+/** A filter, pipeline or update goes into many commands over time, while its caller may reuse it. */
+export function copyOf<T>(value: T): T {
+  try {
+    return copyValue(value) as T;
+  } catch (error) {
+    // A value that contains itself overflows the stack. The driver reports that when it is sent.
+    if (error instanceof RangeError) return value;
+    throw error;
+  }
+}
+
+export function copyOfOptions<T extends object>(options: T): T {
+  const copy = { ...options } as Document;
+  for (const name in copy) if (!SHARED_OPTIONS.includes(name)) copy[name] = copyOf(copy[name]);
+  return copy as T;
 }

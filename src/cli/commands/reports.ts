@@ -1,0 +1,60 @@
+import type { Finding } from '../../maintain/check.js';
+import type { Rotator } from '../../rotator.js';
+import { printable } from '../../text.js';
+import { wholeNumberFlag, type Invocation } from '../invocation.js';
+import { conclude, openRotator } from '../maintenance.js';
+import { print, printJson, style } from '../output.js';
+import { statusLines } from '../status-text.js';
+import { warnOfUnknownNames } from '../unknown-names.js';
+
+function reportOf<T extends { series: { name: string }[] }>(
+  invocation: Invocation,
+  read: (rotator: Rotator) => Promise<T>,
+): Promise<T> {
+  const namesIn = ({ series }: T): string[] => series.map(({ name }) => name);
+  return warnOfUnknownNames(invocation, openRotator(invocation).then(read), namesIn);
+}
+
+export async function status(invocation: Invocation): Promise<number> {
+  const report = await reportOf(invocation, (rotator) => rotator.status());
+  const { series } = report;
+  const sections = series
+    .filter(({ error }) => !error || series.length > 1)
+    .map((one) => statusLines(one).join('\n'));
+  if (invocation.args.json) await printJson(report);
+  else if (sections.length > 0) await print(sections.join('\n\n'));
+  return conclude(
+    series,
+    series.some(({ attention, failures }) => attention.length + failures.length > 0),
+  );
+}
+
+const COLOURS = { ok: 'green', note: 'cyan', problem: 'yellow' } as const;
+
+function findingLine({ level, message }: Finding): string {
+  return `  ${style(COLOURS[level], level.padEnd(7))} ${printable(message)}`;
+}
+
+export async function check(invocation: Invocation): Promise<number> {
+  const report = await reportOf(invocation, (rotator) => rotator.check());
+  const { series } = report;
+  const lines = series.flatMap(({ name, findings }) =>
+    findings.length > 0 ? [style('bold', printable(name)), ...findings.map(findingLine)] : [],
+  );
+  await (invocation.args.json ? printJson(report) : print(...lines));
+  return conclude(
+    series,
+    series.some(({ findings }) => findings.some(({ level }) => level === 'problem')),
+  );
+}
+
+export async function history(invocation: Invocation): Promise<void> {
+  const limit = wholeNumberFlag(invocation.args, 'limit', 1) ?? 50;
+  const entries = await (await openRotator(invocation)).history({ limit });
+  const lines = entries.map(
+    ({ at, by, detail }) =>
+      `${style('dim', `${at.toISOString()}  ${printable(by)}`)}  ${printable(detail)}`,
+  );
+  if (invocation.args.json) await printJson(entries);
+  else await print(lines.join('\n') || 'Nothing has been done yet.');
+}

@@ -1,8 +1,0 @@
-import type { Invocation } from '../invocation.js';
-import { maintain } from '../maintenance.js';
-
-export function run(invocation: Invocation): Promise<number> {
-  return maintain(invocation, (rotator, options) =>
-    rotator.restore(invocation.args.PERIOD!, options),
-  );
-}
