@@ -1,7 +1,13 @@
 import { expect, test } from '@jest/globals';
 import { rotatingCollection } from '../../src/index.js';
 import { SEEDED } from '../support/arbitraries.js';
-import { freshDatabase, REPLICA_SET, rotatorAt, STANDALONE } from '../support/database.js';
+import {
+  freshDatabase,
+  REPLICA_SET,
+  rotationsIn,
+  rotatorAt,
+  STANDALONE,
+} from '../support/database.js';
 import { compareQueries, scatter } from '../support/differential.js';
 import { generator } from '../support/generate.js';
 import { startScript } from '../support/processes.js';
@@ -88,11 +94,11 @@ test('the answers are the same while another process rotates and refiles', async
     options: { force: true },
   });
   const series = rotatingCollection(db, 'events');
-  for (let n = 300; n < 340; n++) {
+  for (let n = 300; n < repetitions(310, 340) || (await rotationsIn(db)) <= 10; n++) {
     // An empty collection is not rotated.
     const document = make.document(n);
     await Promise.all([series.insertOne(document), plain.insertOne(document)]);
-    await compareQueries(series, plain, make, repetitions(2, 8));
+    await compareQueries(series, plain, make, repetitions(4, 8));
   }
   expect((await rotating.stop()).filter((action) => action === 'rotate').length).toBeGreaterThan(
     10,

@@ -4,6 +4,7 @@ import {
   freshDatabase,
   insertTimes,
   makeMonths,
+  rotationsIn,
   rotatorAt,
   TOPOLOGIES,
   until,
@@ -72,7 +73,9 @@ describe.each(TOPOLOGIES)('on %s', (_name, server) => {
     });
     for await (const { old } of cursor) {
       if (seen.push(old) % repetitions(100, 25) !== 0) continue;
-      expect(await series.countDocuments({ old: { $exists: true } })).toBe(3000);
+      // However slow the rotations are, the cursor lives through six of them.
+      do expect(await series.countDocuments({ old: { $exists: true } })).toBe(3000);
+      while ((await rotationsIn(db)) < seen.length / 500);
       expect(
         await series
           .aggregate([{ $match: { old: { $lt: 500 } } }, { $facet: { all: [{ $count: 'n' }] } }])

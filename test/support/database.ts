@@ -114,6 +114,9 @@ export async function definitionOf(db, name) {
 export const actions = (report) =>
   report.series.flatMap(({ steps }) => steps.map(({ action }) => action));
 
+export const rotationsIn = (db) =>
+  db.collection('mongo_rotate.history').countDocuments({ action: 'rotate' });
+
 export const attention = (report) => report.series[0].attention;
 
 export const keep = (periods, more = {}) => ({ retention: { periods, ...more } });
