@@ -127,14 +127,11 @@ export async function exportArchive(
     );
   }
   const mayWithdraw = isNew && provisional;
-  await writeExportRecord(series, {
-    ...entry,
-    provisional: mayWithdraw,
-    documents: manifest.count,
-  });
+  const documents = manifest.count;
+  await writeExportRecord(series, { ...entry, provisional: mayWithdraw, documents });
   return {
     location,
-    documents: manifest.count,
+    documents,
     isComplete,
     async withdraw() {
       if (!mayWithdraw) return;

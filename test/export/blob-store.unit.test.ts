@@ -9,7 +9,7 @@ const writer = { renew: () => Promise.resolve() };
 const blob = (key, contents) => ({
   key,
   draftKey: `${key}.draft`,
-  chunks: () => [Buffer.from(contents)],
+  chunks: [Buffer.from(contents)],
 });
 
 let root, blobs;

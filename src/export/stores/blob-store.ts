@@ -1,11 +1,11 @@
-export type Chunks = AsyncIterable<Buffer> | Buffer[];
+export type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
 
 export interface NewBlob {
   key: string;
   /** Where a store may keep it until it is whole. */
   draftKey: string;
-  /** Called once the blobs before it have been read. */
-  chunks(): Chunks;
+  /** To be read only after the blobs before it. */
+  chunks: Chunks;
 }
 
 export interface Writer {

@@ -5,6 +5,8 @@ import { pipeline } from 'node:stream/promises';
 import { messageOf, RotateError } from '../../errors.js';
 import type { BlobStore } from './blob-store.js';
 
+const NEW_FILE = { flags: 'wx', mode: 0o600, flush: true };
+
 /** For `.catch()`: the named failures are expected, and give undefined. */
 function ignore(...codes: string[]): (error: NodeJS.ErrnoException) => undefined {
   return (error) => {
@@ -52,9 +54,8 @@ export function directoryBlobs(folder: string): BlobStore {
       await mkdir(folder, { mode: 0o700 }).catch(ignore('EEXIST'));
       for (const { draftKey } of blobs) await remove(draftKey);
       try {
-        const options = { flags: 'wx', mode: 0o600, flush: true };
-        for (const blob of blobs)
-          await pipeline(blob.chunks(), createWriteStream(locate(blob.draftKey), options));
+        for (const { chunks, draftKey } of blobs)
+          await pipeline(chunks, createWriteStream(locate(draftKey), NEW_FILE));
         await writer.renew();
         for (const { key } of blobs)
           if (await has(key)) throw new Error('another export has appeared there');

@@ -10,7 +10,7 @@ import { splitDocuments } from '../../mongo/raw.js';
 import { stringifyExact } from '../../mongo/to-json.js';
 import type { Batches } from '../contents.js';
 import { readManifest, writeManifest, type Manifest } from '../manifest.js';
-import type { BlobStore, Chunks, NewBlob, Writer } from './blob-store.js';
+import type { BlobStore, Chunks, Writer } from './blob-store.js';
 import type { ExportLocation, Inspection, Store } from './store.js';
 
 /* An export as mongodump --gzip lays out a collection, with a manifest beside it. */
@@ -104,20 +104,18 @@ function dumpLocation(blobs: BlobStore, name: string): ExportLocation {
       await piped;
       checkSum(manifest, key, sums[key]);
     },
-    write({ options, indexes, sharding }, batches, describe, writer: Writer) {
+    async write({ options, indexes, sharding }, batches, describe, writer: Writer) {
       const metadata = { collectionName: name, type: 'collection', options, indexes, sharding };
       const draft = stem.length + DRAFT.length <= LONGEST_STEM ? stem : hash('sha256', name);
       const sha256 = {};
-      const blob = (file: string, chunks: (key: string) => Chunks): NewBlob => ({
-        key: stem + file,
-        draftKey: draft + file + DRAFT,
-        chunks: () => chunks(stem + file),
-      });
-      const files = [
-        blob(DATA, (key) => summed(key, compressed(batches), sha256)),
-        blob(METADATA, (key) => summed(key, [gzipSync(stringifyExact(metadata))], sha256)),
-        blob(MANIFEST, () => [Buffer.from(writeManifest({ ...describe(), sha256 }))]),
-      ];
+      function* manifest(): Generator<Buffer> {
+        yield Buffer.from(writeManifest({ ...describe(), sha256 }));
+      }
+      const files = Object.entries({
+        [DATA]: summed(stem + DATA, compressed(batches), sha256),
+        [METADATA]: summed(stem + METADATA, [gzipSync(stringifyExact(metadata))], sha256),
+        [MANIFEST]: manifest(),
+      }).map(([file, chunks]) => ({ key: stem + file, draftKey: draft + file + DRAFT, chunks }));
       return blobs.putIfAbsent(files, writer);
     },
     async remove() {
