@@ -17,6 +17,19 @@ async function holdTransaction(db) {
   return { ended: sleep(TRANSACTION_MS).then(() => session.endSession()) };
 }
 
+/** Tries again when the server is busy, as the daemon would. */
+async function rotate(rotator, force) {
+  try {
+    return (await rotator.rotate({ force })).series[0].steps;
+  } catch (error) {
+    if (!error.retryable) throw error;
+    const { steps } = error.report.series[0];
+    await sleep(3000);
+    const hasRotated = steps.some(({ action }) => action === 'rotate');
+    return [...steps, ...(await rotate(rotator, force && !hasRotated))];
+  }
+}
+
 async function measure(server, topology) {
   const uri = withDatabase(server.uri, 'logs');
   const relay = await startRelay();
@@ -39,7 +52,7 @@ async function measure(server, topology) {
     let mended = 0;
     for (let done = 0; done < rotations; done++) {
       const transaction = besideTransaction && (await holdTransaction(near));
-      const { steps } = (await rotator.rotate({ force: true })).series[0];
+      const steps = await rotate(rotator, true);
       if (steps.some(({ action }) => action === 'mend')) mended++;
       await transaction.ended;
     }

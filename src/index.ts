@@ -1,11 +1,17 @@
 export { RotateError, type ErrorCode } from './errors.js';
 
 export type { RotatorConfig } from './config/schema.js';
-export type { Finding, SeriesCheck } from './maintain/check.js';
 export type { Attention } from './maintain/job.js';
-export type { RotatorOptions, SeriesReport } from './maintain/maintainer.js';
-export type { Logger, StepReport } from './maintain/runner.js';
-export type { CollectionStatus, SeriesStatus } from './maintain/status.js';
+export type { RotatorOptions } from './maintain/maintainer.js';
+export type {
+  CollectionStatus,
+  Finding,
+  SeriesCheck,
+  SeriesReport,
+  SeriesStatus,
+  StepReport,
+} from './maintain/report.js';
+export type { Logger } from './maintain/runner.js';
 export {
   PassError,
   createRotator,

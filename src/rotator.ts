@@ -3,22 +3,23 @@ import pLimit from 'p-limit';
 import { chooseOne, chooseSeries } from './config/choose.js';
 import { parseConfig, type RotatorConfig, type SeriesConfig } from './config/schema.js';
 import { RotateError } from './errors.js';
-import { checkSeries, type SeriesCheck } from './maintain/check.js';
+import { checkSeries } from './maintain/check.js';
 import { FULL_PASS, type Job, type Request } from './maintain/job.js';
-import {
-  asRotating,
-  SeriesMaintainer,
-  type RotatorOptions,
-  type SeriesReport,
-} from './maintain/maintainer.js';
-import { readStatus, type SeriesStatus } from './maintain/status.js';
+import { SeriesMaintainer, type Opened, type RotatorOptions } from './maintain/maintainer.js';
+import type { Policies } from './maintain/policy.js';
+import type { SeriesCheck, SeriesReport, SeriesStatus } from './maintain/report.js';
+import { readStatus } from './maintain/status.js';
 import { ownDatabase } from './mongo/database.js';
 import { toRotateError } from './mongo/errors.js';
+import { cappedPolicy } from './policies/capped.js';
+import { keepLastPolicy } from './policies/keep-last/policy.js';
 import { exportJob, restoreJob } from './policies/rotate/export-jobs.js';
 import { holdJob, releaseJob } from './policies/rotate/hold-jobs.js';
+import { rotatePolicy } from './policies/rotate/policy.js';
+import { ttlPolicy } from './policies/ttl.js';
 import { HISTORY_LIMIT, readHistory, type HistoryEntry } from './series/history.js';
 import { RESTORED } from './series/holds.js';
-import type { Series } from './series/series.js';
+import { isRotating, type Series } from './series/series.js';
 
 export interface Selection {
   /** Only this series. */
@@ -63,6 +64,22 @@ export class PassError extends RotateError {
 
 const SERIES_AT_ONCE = 8;
 
+const POLICIES: Policies = {
+  rotate: rotatePolicy,
+  ttl: ttlPolicy,
+  capped: cappedPolicy,
+  keepLast: keepLastPolicy,
+};
+
+/** @internal */
+export function maintainerFor(
+  db: Db,
+  config: SeriesConfig,
+  options: RotatorOptions = {},
+): SeriesMaintainer {
+  return new SeriesMaintainer(db, config, POLICIES, options);
+}
+
 export class Rotator {
   readonly #maintainers: Map<SeriesConfig, SeriesMaintainer>;
 
@@ -73,7 +90,7 @@ export class Rotator {
     options: RotatorOptions,
   ) {
     this.#maintainers = new Map(
-      configs.map((config) => [config, new SeriesMaintainer(db, config, options)]),
+      configs.map((config) => [config, maintainerFor(db, config, options)]),
     );
   }
 
@@ -197,6 +214,14 @@ export class Rotator {
       series: [await maintainer.pass({ dryRun }, (opened) => [job(asRotating(opened))])],
     });
   }
+}
+
+function asRotating({ series }: Opened): Series {
+  if (isRotating(series)) return series;
+  throw new RotateError(
+    'USAGE',
+    `"${series.name}" has policy ${series.config.policy}, and so has no periods. Choose a rotating collection.`,
+  );
 }
 
 function checkedDate(name: string, date: Date): Date {

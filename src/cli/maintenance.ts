@@ -1,13 +1,13 @@
 import { chooseSeries } from '../config/choose.js';
 import { parseConfig, type SeriesConfig } from '../config/schema.js';
 import { isSetupError, RotateError } from '../errors.js';
-import type { SeriesReport } from '../maintain/maintainer.js';
-import { resolveConfig } from '../maintain/resolve-config.js';
+import type { SeriesReport } from '../maintain/report.js';
 import { parseInstant } from '../model/instant.js';
 import { listCollections } from '../mongo/collections.js';
 import { ownDatabase } from '../mongo/database.js';
 import {
   failureMessages,
+  maintainerFor,
   PassError,
   Rotator,
   type ChangeOptions,
@@ -53,7 +53,7 @@ export async function dateFlag(
 ): Promise<Date | undefined> {
   if (text === undefined) return undefined;
   const state = await readRepairedState(ownDatabase(db), series.name);
-  return parseInstant(text, resolveConfig(series, state).timezone);
+  return parseInstant(text, maintainerFor(db, series).resolve(state).timezone);
 }
 
 /** Reports the failures, and gives the exit code. */

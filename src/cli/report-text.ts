@@ -1,5 +1,4 @@
-import type { SeriesReport } from '../maintain/maintainer.js';
-import { describeStep, type StepReport } from '../maintain/runner.js';
+import { describeStep, type SeriesReport, type StepReport } from '../maintain/report.js';
 import { Calendar } from '../model/period.js';
 import { plural, printable } from '../text.js';
 import { style } from './output.js';

@@ -1,5 +1,5 @@
 import type { Document } from 'mongodb';
-import type { CollectionStatus, SeriesStatus } from '../maintain/status.js';
+import type { CollectionStatus, SeriesStatus } from '../maintain/report.js';
 import { formatDuration, formatNumber, formatSize, plural, printable } from '../text.js';
 import { style } from './output.js';
 import { formatTime } from './report-text.js';

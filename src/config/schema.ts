@@ -218,7 +218,7 @@ function describe(issue: z.core.$ZodIssue): string {
   return issue.path.length > 0 ? `${issue.path.join('.')}: ${message}` : message;
 }
 
-/** Two series, or a series and a view, must never lay lease to one collection. */
+/** Two series, or a series and a view, must never share a collection name. */
 function refuseSharedNames(all: SeriesConfig[]): void {
   const rotating = all.filter((config) => config.policy === 'rotate');
   const names = [...all.map(({ name }) => name), ...rotating.flatMap(({ view }) => view ?? [])];

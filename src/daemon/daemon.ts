@@ -6,14 +6,11 @@ import type { Config, SeriesConfig } from '../config/schema.js';
 import { isSetupError } from '../errors.js';
 import { clearHeartbeats, recordHeartbeat } from '../maintain/heartbeat.js';
 import type { Request } from '../maintain/job.js';
-import {
-  SeriesMaintainer,
-  type RotatorOptions,
-  type SeriesReport,
-} from '../maintain/maintainer.js';
+import type { RotatorOptions } from '../maintain/maintainer.js';
+import type { SeriesReport } from '../maintain/report.js';
 import type { Logger } from '../maintain/runner.js';
 import { ownDatabase } from '../mongo/database.js';
-import { PassError } from '../rotator.js';
+import { maintainerFor, PassError } from '../rotator.js';
 import { serveHttp } from './http.js';
 import { Metrics } from './metrics.js';
 import { JobRunner } from './schedule.js';
@@ -24,12 +21,12 @@ type DaemonOptions = Pick<RotatorOptions, 'clock'> & { logger: Logger };
 export class Daemon {
   readonly #metrics = new Metrics();
   readonly #stopping = new AbortController();
-  // A swap takes six connections, and the driver's pool has 100.
+  // A swap takes four connections, and the driver's pool has 100.
   readonly #liveSlots = new Slots({ short: 4, long: 8 });
   readonly #archivesSlots = new Slots({ short: 4, long: 12 });
   readonly #served = new Set<string>();
   readonly #runners: JobRunner[] = [];
-  /** One a series. Each sets its series' other job going. */
+  /** Each series' first job, which starts its second. */
   readonly #leading: JobRunner[];
   readonly #latest = new Map<string, Map<string, SeriesReport>>();
   #ticker?: ScheduledTask;
@@ -47,7 +44,7 @@ export class Daemon {
   async start(): Promise<void> {
     const { http, series } = this.config;
     const { logger } = this.options;
-    const maintainers = series.map((config) => new SeriesMaintainer(this.db, config, {}));
+    const maintainers = series.map((config) => maintainerFor(this.db, config));
     if (http) this.#server = await serveHttp(http, this.db, this.#metrics.registry);
     const refused: SeriesReport[] = [];
     for (const maintainer of maintainers) {
@@ -87,7 +84,7 @@ export class Daemon {
 
   #runnersFor(config: SeriesConfig): JobRunner {
     const { signal } = this.#stopping;
-    const maintainer = new SeriesMaintainer(this.db, config, { ...this.options, signal });
+    const maintainer = maintainerFor(this.db, config, { ...this.options, signal });
     const pass = (slots: Slots, request: Request): Promise<SeriesReport | undefined> =>
       slots.run(async () => (signal.aborted ? undefined : maintainer.pass(request)));
     const archives = new JobRunner(
@@ -97,7 +94,7 @@ export class Daemon {
       },
       async (report) => {
         this.#note('archives', report);
-        if (config.policy !== 'rotate') await this.#beat(report);
+        if (report.policy !== 'rotate') await this.#beat(report);
       },
     );
     this.#runners.push(archives);

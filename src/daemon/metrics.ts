@@ -1,6 +1,6 @@
 import { Counter, Gauge, Registry } from 'prom-client';
 import type { Attention } from '../maintain/job.js';
-import type { SeriesReport } from '../maintain/maintainer.js';
+import type { SeriesReport } from '../maintain/report.js';
 
 const PREFIX = 'mongo_rotate_';
 const LABELS = ['db', 'series'];

@@ -1,4 +1,4 @@
-import type { SeriesReport } from '../maintain/maintainer.js';
+import type { SeriesReport } from '../maintain/report.js';
 
 /** A boundary nearer than this gets a timer of its own; the minute's tick sees to the rest. */
 const HORIZON_MS = 90_000;

@@ -1,9 +1,9 @@
 import { record } from '../maintain/job.js';
 import type { SeriesMaintainer } from '../maintain/maintainer.js';
-import { recordSettings } from '../maintain/settings.js';
 import { overlaps } from '../model/period.js';
 import { findCollection } from '../mongo/collections.js';
 import { windowStart } from '../policies/rotate/retention.js';
+import { recordRotation } from '../policies/rotate/settings.js';
 import { PassError } from '../rotator.js';
 import { appendHistory } from '../series/history.js';
 import { heldPeriods } from '../series/holds.js';
@@ -47,12 +47,12 @@ export async function importInto(
   options: ImportOptions,
 ): Promise<ImportReport> {
   const { series, settings } = await maintainer.open({ writes: !options.dryRun });
-  const { db, name, config } = series;
+  const { db, name } = series;
   if (!options.dryRun && isRotating(series)) {
     await withLease(series, 'edit', async (lease) => {
       await repairState(db, name);
       // Readers learn the period and the time field from the state.
-      for (const step of recordSettings(config, settings, await readRepairedState(db, name)))
+      for (const step of recordRotation(series.config, settings, await readRepairedState(db, name)))
         await record(step, lease);
     });
   } else if (!options.dryRun && !(await findCollection(db, name))) {

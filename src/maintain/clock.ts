@@ -1,11 +1,9 @@
-import type { SeriesConfig } from '../config/schema.js';
-import { DAYS } from '../policies/rotate/confirmed-policy.js';
 import { formatDuration } from '../text.js';
 
 /** Clocks may disagree by this much before it counts as a fault. */
 const TOLERANCE_MS = 3_600_000;
 
-/** A series' clock, checked against the two that this process has: the host's, and its own running time. */
+/** The server's time, compared with the host's clock and the process's uptime to notice a wrong one. */
 export class Clock {
   #last?: { time: number; uptime: number };
   #jumpedMs = 0;
@@ -17,11 +15,9 @@ export class Clock {
     private readonly replacement?: () => Date,
   ) {}
 
-  /** A caller who brings a clock may step it from one period to the next, or anywhere with pauses turned off. */
-  allowSteps(config: SeriesConfig): void {
-    if (!this.replacement || config.policy !== 'rotate') return;
-    const isFree = config.retention?.pauseAbove === false;
-    this.#toleranceMs = isFree ? Infinity : 1.5 * DAYS[config.period].most * 86_400_000;
+  /** A clock that the caller supplies may move by this much at once. */
+  allowSteps(ms: number): void {
+    if (this.replacement) this.#toleranceMs = ms;
   }
 
   async now(): Promise<number> {

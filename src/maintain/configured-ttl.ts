@@ -1,10 +1,9 @@
 import { BSON } from 'mongodb';
 import type { SeriesConfig } from '../config/schema.js';
 import { namedIndexes } from '../mongo/indexes.js';
-import { hasHeldDocuments } from '../policies/rotate/held-ttl.js';
-import { awaitingConfirmation } from '../policies/single-collection.js';
+import { hasHeldDocuments } from '../series/held-documents.js';
 import { listMembers, type Members } from '../series/members.js';
-import { isRotating, type AnySeries } from '../series/series.js';
+import type { AnySeries } from '../series/series.js';
 import type { SeriesState, Settings } from '../series/state.js';
 import {
   CLUSTERED_INDEX,
@@ -13,7 +12,7 @@ import {
   ttlIndexesOf,
   type TtlIndex,
 } from '../series/ttl.js';
-import type { Attention } from './job.js';
+import { awaitingConfirmation, type Attention } from './job.js';
 
 export interface ConfiguredTtl {
   /** The configuration without the TTL indexes that must not be made yet. */
@@ -26,7 +25,7 @@ function scopeOf({ key, partialFilterExpression = {} }: TtlIndex): string {
   return BSON.EJSON.stringify([Object.keys(key), partialFilterExpression]);
 }
 
-/** Documents of an unfenced archive may yet be refiled into a collection that has the index. */
+/** How many documents the index would delete at once. An unfenced archive's may yet be refiled under it. */
 async function countDoomed(
   { db }: AnySeries,
   { all, live }: Members,
@@ -56,14 +55,11 @@ export async function reviewConfiguredTtl(
   const { config } = series;
   const recorded = state.settings?.ttlIndexes;
   const indexes = namedIndexes(config.indexes);
-  const wanted = ttlIndexesOf(config.policy === 'rotate' ? config.options : {}, indexes);
+  const wanted = ttlIndexesOf('options' in config ? config.options : {}, indexes);
   if (wanted.length === 0) return { config, accepted: recorded, attention: [] };
 
   const [now, members] = await Promise.all([series.now(), listMembers(series.db, series)]);
-  const isHeld =
-    isRotating(series) &&
-    members.live &&
-    (await hasHeldDocuments(series, members.live, state, now));
+  const isHeld = members.live && (await hasHeldDocuments(series, members.live, state, now));
   const accepted: Settings['ttlIndexes'] = [];
   const attention: Attention[] = [];
   const withheld = new Set(isHeld ? wanted.map(({ name }) => name) : []);
@@ -83,7 +79,7 @@ export async function reviewConfiguredTtl(
     ...config,
     indexes: config.indexes.filter((_, position) => !withheld.has(indexes[position]!.name)),
   };
-  if (allowed.policy === 'rotate' && withheld.has(CLUSTERED_INDEX)) {
+  if ('options' in allowed && withheld.has(CLUSTERED_INDEX)) {
     const { expireAfterSeconds, ...options } = allowed.options;
     allowed.options = options;
   }

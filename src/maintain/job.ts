@@ -1,6 +1,9 @@
+import { BSON } from 'mongodb';
+import { isDeepStrictEqual } from 'node:util';
 import type { Lease } from '../series/leases.js';
 import type { AnySeries } from '../series/series.js';
-import type { LeaseKind, SeriesState } from '../series/state.js';
+import type { LeaseKind, SeriesState, Settings } from '../series/state.js';
+import { plural } from '../text.js';
 
 /** What a caller wants from a pass. */
 export interface Request {
@@ -33,10 +36,14 @@ export interface Step {
   action: string;
   collection: string;
   reason: string;
+  /** The step in plain words, where "action collection: reason" would not be clear. */
+  summary?: string;
   /** What is wrong for as long as the step has not been done. */
   pending?: Attention;
   /** A pass does each step once. This tells apart steps with one action and collection. */
   subject?: string;
+  /** Steps that are done straight before this one, and again whenever it is tried again. */
+  stages?: Step[];
   /** It follows from earlier steps, and is planned in full once they are done. */
   isForecast?: boolean;
 }
@@ -61,7 +68,7 @@ export interface Plan<S extends Step = Step> {
   cutoff?: number;
 }
 
-/** A line of work on one series, done under one lease. */
+/** Work on one series that is done under one lease. */
 export interface Job<S extends Step = Step> {
   name: LeaseKind;
   /** Asked for by a person, who sees its errors, so `status` need not show them. */
@@ -70,12 +77,45 @@ export interface Job<S extends Step = Step> {
   independentSteps?: boolean;
   /** `assumed` are steps of earlier jobs that a dry run has left undone. */
   plan(request: Request, assumed?: Step[]): Promise<Plan<S>>;
+  /** Notes for `check` on what a later pass would run into. */
+  lookAhead?(plan: Plan<S>): Promise<string[]>;
   /** May return a few words on how it went. */
   apply(step: S, lease: Lease, request: Request): Promise<string | void>;
 }
 
-export function emptyPlan<S extends Step>(now: number): Plan<S> {
-  return { now, steps: [], attention: [], notes: [] };
+/** One plan from its parts, in their order. */
+export function planOf<S extends Step>(now: number, ...parts: Partial<Plan<S>>[]): Plan<S> {
+  return {
+    ...Object.assign({ now }, ...parts),
+    steps: parts.flatMap(({ steps = [] }) => steps),
+    attention: parts.flatMap(({ attention = [] }) => attention),
+    notes: parts.flatMap(({ notes = [] }) => notes),
+  };
+}
+
+export function withStages(step: Step): Step[] {
+  return [...(step.stages ?? []), step];
+}
+
+export function unresolved({ attention, steps }: Plan): Attention[] {
+  return [...attention, ...steps.flatMap(({ pending }) => pending ?? [])];
+}
+
+export function awaitingConfirmation(name: string, change: string, documents: number): Attention {
+  return {
+    kind: 'paused',
+    message: `${change} would delete ${plural(documents, 'document')} of "${name}" at once. Confirm with "mongo-rotate prune --yes".`,
+  };
+}
+
+/** The step that stores the settings, if they differ from the record. */
+export function recordSettings(state: SeriesState, wanted: Settings): RecordStep[] {
+  // The round trip leaves out what is undefined, as storing does.
+  const settings = BSON.deserialize(BSON.serialize(wanted)) as Settings;
+  if (isDeepStrictEqual(settings, state.settings)) return [];
+  return [
+    { action: 'record', collection: state._id, reason: 'note the settings', set: { settings } },
+  ];
 }
 
 export async function record({ set, unset = [] }: RecordStep, lease: Lease): Promise<void> {
@@ -100,7 +140,7 @@ export function oneOff<S extends Step>(
     async plan() {
       const now = await series.now();
       if (!begun) planned = await plan(now);
-      return { ...emptyPlan<S>(now), ...planned, ...(begun && { steps: [] }) };
+      return planOf(now, begun ? { ...planned, steps: [] } : planned);
     },
     async apply(...work) {
       const outcome = await apply(...work);

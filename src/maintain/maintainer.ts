@@ -1,34 +1,29 @@
 import type { Db } from 'mongodb';
-import type { SeriesConfig } from '../config/schema.js';
+import { parseSeries, type SeriesConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
-import type { Calendar } from '../model/period.js';
+import { Calendar } from '../model/period.js';
 import { ownDatabase } from '../mongo/database.js';
-import { retryOnLayoutChange, toFailure, toRotateError, type Failure } from '../mongo/errors.js';
+import { retryOnLayoutChange, toFailure, toRotateError } from '../mongo/errors.js';
 import { inspectServer, requirePrivileges, serverTime, WRITE_ACTIONS } from '../mongo/server.js';
-import { SHARD_ACTIONS } from '../mongo/sharding.js';
-import { cappedJob } from '../policies/capped.js';
-import { keepLastJob } from '../policies/keep-last/policy.js';
-import { archivesJob, liveJob } from '../policies/rotate/jobs.js';
-import { ttlJob } from '../policies/ttl.js';
-import {
-  isRotating,
-  seriesShape,
-  type AnySeries,
-  type Progress,
-  type Series,
-} from '../series/series.js';
+import { seriesShape, type Progress } from '../series/series.js';
 import { readRepairedState } from '../series/state-backup.js';
-import type { Settings } from '../series/state.js';
+import type { SeriesState, Settings } from '../series/state.js';
 import { Clock } from './clock.js';
 import { reviewConfiguredTtl } from './configured-ttl.js';
 import { forgetQuietDaemon } from './heartbeat.js';
-import type { Attention, Job, Request, Step } from './job.js';
+import {
+  unresolved,
+  withStages,
+  type Attention,
+  type Job,
+  type Request,
+  type Step,
+} from './job.js';
+import type { Maintained, Policies, Policy } from './policy.js';
 import { checkExpressions } from './preflight.js';
-import { resolveConfig } from './resolve-config.js';
-import { runJob, unresolved, type JobResult, type Logger, type StepReport } from './runner.js';
+import { reportStep, type SeriesReport } from './report.js';
+import { runJob, type JobResult, type Logger } from './runner.js';
 import { ScanCache } from './scan-cache.js';
-import { calendarFor, refuseUnsafeChanges, settingsFor } from './settings.js';
-import { reportingUnenforced } from './unenforced.js';
 
 export interface RotatorOptions {
   /** Replaces the database server's clock. */
@@ -39,29 +34,13 @@ export interface RotatorOptions {
   onProgress?: (progress: Progress) => void;
 }
 
-export interface SeriesReport {
-  name: string;
-  policy: SeriesConfig['policy'];
-  now?: Date;
-  /** What was done or, in a plan or a dry run, what would be. */
-  steps: StepReport[];
-  attention: Attention[];
-  notes: string[];
-  nextRotation?: Date;
-  /** Documents from before this time are past retention. */
-  cutoff?: Date;
-  timezone: string;
-  error?: Failure;
-}
-
 export interface Opened {
-  series: AnySeries;
+  series: Maintained<SeriesConfig>;
+  policy: Policy;
   settings: Settings;
   /** The configured TTL indexes that wait for a person. */
   attention: Attention[];
 }
-
-export type JobChoice = (opened: Opened) => Job[];
 
 /** Looks after one configured series. The daemon, the commands and the library all go through it. */
 export class SeriesMaintainer {
@@ -74,86 +53,88 @@ export class SeriesMaintainer {
     db: Db,
     /** As it was last filled in from the record. */
     public config: SeriesConfig,
+    private readonly policies: Policies,
     private readonly options: RotatorOptions,
   ) {
     this.#db = ownDatabase(db);
     this.#clock = new Clock(() => serverTime(this.#db), options.clock);
   }
 
+  /** The configuration to serve the series with: what was stated, over what is recorded. */
+  resolve(state: SeriesState, request: Request = {}): SeriesConfig {
+    const { name, stated } = this.config;
+    const recorded = state.settings?.policy as SeriesConfig['policy'] | undefined;
+    // A file may change the policy. Flags alone only adjust the recorded one.
+    const own = parseSeries(name, stated, stated.settings);
+    if (!recorded || (stated.isComplete && own.policy !== recorded)) return own;
+    const settings = (this.policies[recorded] as Policy | undefined)?.fillIn(
+      stated,
+      state,
+      request,
+    );
+    if (settings) return parseSeries(name, stated, settings);
+    throw new RotateError(
+      'CONFIG',
+      `"${name}" has policy ${recorded}, and its limit has not been recorded yet. Pass --config.`,
+    );
+  }
+
   /** Checks the configuration against the server and the data. It changes nothing. */
-  async open({ writes, changeCalendar, yes }: Request & { writes: boolean }): Promise<Opened> {
-    const { signal, onProgress } = this.options;
+  async open(request: Request & { writes: boolean }): Promise<Opened> {
     const db = this.#db;
     // A client whose first connection failed does not try again by itself.
     await db.client.connect();
     const server = await inspectServer(db);
     const state = await readRepairedState(db, this.config.name);
-    const config = (this.config = resolveConfig(this.config, state, changeCalendar));
-    const shards = config.policy === 'rotate' && config.shardKey;
-    if (shards && server.topology !== 'sharded') {
-      throw new RotateError(
-        'CONFIG',
-        `"${config.name}" has a shardKey, but the server is a ${server.topology}. Connect to mongos, or remove shardKey.`,
-      );
-    }
-    if (writes)
-      requirePrivileges(server, db.databaseName, [
-        ...WRITE_ACTIONS,
-        ...(shards ? SHARD_ACTIONS : []),
-      ]);
-    this.#clock.allowSteps(config);
-    const series: AnySeries = {
+    const config = (this.config = this.resolve(state, request));
+    const policy = this.policies[config.policy];
+    const actions = [...WRITE_ACTIONS, ...(policy.requirements?.(config, server) ?? [])];
+    if (request.writes) requirePrivileges(server, db.databaseName, actions);
+    const recorded = state.settings;
+    const calendar =
+      policy.calendar?.(config, recorded, request) ?? new Calendar('day', config.timezone);
+    // The same calendar is kept from pass to pass, as it caches its periods.
+    if (JSON.stringify(this.#calendar) !== JSON.stringify(calendar)) this.#calendar = calendar;
+    const series: Opened['series'] = {
       db,
-      ...seriesShape(
-        config.name,
-        this.#calendarFor(state.settings, changeCalendar),
-        config.timeField,
-      ),
+      ...seriesShape(config.name, this.#calendar!, config.timeField),
       config,
       server,
+      clock: this.#clock,
+      scans: this.#scans,
       now: () => this.#clock.now(),
-      signal,
-      onProgress,
+      signal: this.options.signal,
+      onProgress: this.options.onProgress,
     };
     await checkExpressions(series);
     return retryOnLayoutChange(async () => {
-      await refuseUnsafeChanges(series, state, changeCalendar);
-      const settings = await settingsFor(series, state.settings);
-      const ttl = await reviewConfiguredTtl(series, state, yes);
+      const own = await policy.accept(series, state, request);
+      const timeField = series.time.path;
+      // Sampling stops once documents with the time field have been seen.
+      const sampled =
+        (recorded?.sampled && recorded.timeField === timeField) ||
+        (await policy.sampleTime?.(series));
+      const ttl = await reviewConfiguredTtl(series, state, request.yes);
       return {
         series: { ...series, config: ttl.config },
-        settings: { ...settings, ttlIndexes: ttl.accepted },
+        policy,
+        settings: {
+          policy: config.policy,
+          timeField,
+          sampled: Boolean(sampled),
+          ...own,
+          ttlIndexes: ttl.accepted,
+        },
         attention: ttl.attention,
       };
     });
   }
 
-  /** The jobs that serve a request, in the order in which they run. */
-  jobs({ series, settings }: Opened, request: Request): Job[] {
-    if (isRotating(series)) {
-      const { rotate, refile, prune, yes } = request;
-      // A TTL index that has just been confirmed is made at once.
-      const live = rotate || (yes && settings.ttlIndexes);
-      const archives = archivesJob(series, settings, this.#scans, this.#clock);
-      return [
-        ...(live ? [liveJob(series, settings)] : []),
-        ...(refile || prune ? [reportingUnenforced(series, archives)] : []),
-      ];
-    }
-    const { config } = series;
-    if (!request.prune) return [];
-    if (config.policy === 'ttl')
-      return [reportingUnenforced(series, ttlJob({ ...series, config }, settings))];
-    if (config.policy === 'capped') return [cappedJob({ ...series, config }, settings)];
-    return config.policy === 'keepLast'
-      ? [keepLastJob({ ...series, config }, settings, this.#scans)]
-      : [];
-  }
-
   /** Never throws: a failure is part of the report. */
   async pass(
     request: Request,
-    choose: JobChoice = (opened) => this.jobs(opened, request),
+    choose = ({ policy, series, settings }: Opened): Job[] =>
+      policy.jobs(series, settings, request),
   ): Promise<SeriesReport> {
     const results: JobResult[] = [];
     let waiting: Attention[] = [];
@@ -167,7 +148,8 @@ export class SeriesMaintainer {
         if (request.dryRun) {
           const plan = await job.plan(request, assumed);
           assumed.push(...plan.steps);
-          results.push({ done: plan.steps, notes: plan.notes, plan: { ...plan, steps: [] } });
+          const done = plan.steps.flatMap(withStages).map((step) => reportStep(step));
+          results.push({ done, notes: plan.notes, plan: { ...plan, steps: [] } });
         } else if (!results.some(({ error }) => error?.code === 'UNAVAILABLE')) {
           results.push(await runJob(opened.series, job, request, this.options.logger));
         }
@@ -176,13 +158,6 @@ export class SeriesMaintainer {
       results.push({ done: [], notes: [], error: toRotateError(error) });
     }
     return this.#report(results, waiting);
-  }
-
-  /** Kept from pass to pass, as a calendar remembers the periods that it has worked out. */
-  #calendarFor(recorded?: Settings, change?: boolean): Calendar {
-    const calendar = calendarFor(this.config, recorded, change);
-    if (JSON.stringify(this.#calendar) !== JSON.stringify(calendar)) this.#calendar = calendar;
-    return this.#calendar!;
   }
 
   #report(results: JobResult[], waiting: Attention[]): SeriesReport {
@@ -198,30 +173,12 @@ export class SeriesMaintainer {
       policy,
       timezone,
       now: date('now'),
-      steps: results
-        .flatMap(({ done }): StepReport[] => done)
-        .filter(({ action }) => action !== 'record')
-        .map(({ action, collection, reason, outcome }) => ({
-          action,
-          collection,
-          reason,
-          ...(outcome && { outcome }),
-        })),
+      steps: results.flatMap(({ done }) => done).filter(({ action }) => action !== 'record'),
       attention: [...waiting, ...plans.flatMap(unresolved)],
       notes: results.flatMap(({ notes }) => notes),
       nextRotation: date('nextRotation'),
       cutoff: date('cutoff'),
-      ...(error && {
-        error: toFailure(error),
-      }),
+      ...(error && { error: toFailure(error) }),
     };
   }
-}
-
-export function asRotating({ series }: Opened): Series {
-  if (isRotating(series)) return series;
-  throw new RotateError(
-    'USAGE',
-    `"${series.name}" has policy ${series.config.policy}, and so has no periods. Choose a rotating collection.`,
-  );
 }

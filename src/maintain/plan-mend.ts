@@ -65,9 +65,9 @@ function mendSteps({ name, uuid }: Mendable, work: Partial<MendStep>): MendStep[
   const reason = `it lacks ${lacking.join(', ')}`;
   const pending: Attention = { kind: 'drift', message: `"${name}" is incomplete: ${reason}.` };
   const details = { uuid, options, indexes, makeUnique, expiries, moveDuplicates, shard, spread };
-  return [
-    { action: 'mend', collection: name, reason, pending, subject: uuid.toString(), ...details },
-  ];
+  const summary = `add ${lacking.join(', ')} to ${name}`;
+  const subject = uuid.toString();
+  return [{ action: 'mend', collection: name, reason, summary, pending, subject, ...details }];
 }
 
 /** For a collection that a writer made in the middle of a swap. It gets everything. */

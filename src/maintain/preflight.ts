@@ -1,14 +1,14 @@
 import type { Db, Document } from 'mongodb';
 import { RotateError } from '../errors.js';
 import { listMembers } from '../series/members.js';
-import type { AnySeries, SeriesShape } from '../series/series.js';
+import type { AnySeries, SeriesId, SeriesShape } from '../series/series.js';
 import { STATE } from '../series/state.js';
 
 const SAMPLE_SIZE = 100;
 const MOST_PATHS = 100;
 const DEEPEST_PATH = 5;
 
-type Sampled = SeriesShape & { db: Db; config?: { policy: string } };
+type Sampled = SeriesShape & SeriesId;
 
 const hasType = (value: string, type: string): Document => ({ $eq: [{ $type: value }, type] });
 
@@ -56,28 +56,19 @@ async function adviseField(db: Db, sources: string[]): Promise<string> {
     : 'No field would do: store the time as a BSON Date, or use an ObjectId as _id.';
 }
 
-/** A TTL may be on a field that few documents have, or on an array of dates. */
-async function checkTtlField({ db, name, time }: Sampled, types: string[]): Promise<boolean> {
-  if (types.includes('date')) return true;
-  const collection = db.collection(name);
-  const has = async (condition: Document): Promise<boolean> =>
-    (await collection.countDocuments({ [time.path]: condition }, { limit: 1 })) > 0;
-  if (types.every((type) => type === 'missing' || type === 'null')) return false;
-  if (await has({ $type: 'date' })) return true;
-  if (!(await has({ $nin: [null, []] }))) return false;
-  throw new RotateError(
-    'CONFIG',
-    `timeField "${time.path}" is never a Date in "${name}", so nothing would expire. Store it as a BSON Date, or correct timeField.`,
-  );
+/** The BSON types of the time field in a sample of the newest collections. */
+export async function sampleTypes(
+  series: Sampled,
+): Promise<{ sources: string[]; types: string[] }> {
+  const { live, archives } = await listMembers(series.db, series);
+  const sources = [live, archives.at(-1)].flatMap((member) => member?.name ?? []);
+  return { sources, types: await sample(series.db, sources, { $type: `$${series.time.path}` }) };
 }
 
-/** Throws if most documents lack the time field. Returns whether any bore it out. */
+/** Throws if most documents lack the time field. Returns whether any has it. */
 export async function sampleTimeField(series: Sampled): Promise<boolean> {
   const { db, name, time } = series;
-  const { live, archives } = await listMembers(db, series);
-  const sources = [live, archives.at(-1)].flatMap((member) => member?.name ?? []);
-  const types = await sample<string>(db, sources, { $type: `$${time.path}` });
-  if (series.config?.policy === 'ttl') return checkTtlField(series, types);
+  const { sources, types } = await sampleTypes(series);
   const dated = types.filter((type) => type === time.bsonType).length;
   if (dated * 2 >= types.length) return types.length > 0;
   throw new RotateError(
@@ -88,10 +79,7 @@ export async function sampleTimeField(series: Sampled): Promise<boolean> {
 
 /** Has the server parse validators, filters and collations now, and not first at the period's end. */
 export async function checkExpressions({ db, config }: AnySeries): Promise<void> {
-  const parts: Document[] = [
-    ...config.indexes,
-    ...(config.policy === 'rotate' ? [config.options] : []),
-  ];
+  const parts: Document[] = [...config.indexes, 'options' in config ? config.options : {}];
   for (const { validator, partialFilterExpression, collation } of parts) {
     const filter: Document | undefined = validator ?? partialFilterExpression;
     if (filter ?? collation)

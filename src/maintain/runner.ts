@@ -5,19 +5,20 @@ import { withLease, type Lease } from '../series/leases.js';
 import type { AnySeries } from '../series/series.js';
 import { backUpState, repairState } from '../series/state-backup.js';
 import { states } from '../series/state.js';
-import type { Attention, Job, Plan, RecordStep, Request, Step } from './job.js';
+import {
+  withStages,
+  type Job,
+  type Plan,
+  type RecordStep,
+  type Request,
+  type Step,
+} from './job.js';
+import { describeStep, reportStep, type StepReport } from './report.js';
 
 export interface Logger {
   info(message: string, details?: object): unknown;
   warn(message: string, details?: object): unknown;
   error(message: string, details?: object): unknown;
-}
-
-export interface StepReport {
-  action: string;
-  collection: string;
-  reason: string;
-  outcome?: string;
 }
 
 export interface JobResult {
@@ -28,26 +29,17 @@ export interface JobResult {
   error?: RotateError;
 }
 
-/** Enough for the longest honest chain of plans, and a bound on races that keep being lost. */
+/** More than any job needs. It ends a job whose steps keep being overtaken by other processes. */
 const MOST_ROUNDS = 8;
-
-export function describeStep({ action, collection, reason, outcome }: StepReport): string {
-  return `${action} ${collection}: ${reason}${outcome ? ` (${outcome})` : ''}`;
-}
-
-export function unresolved({ attention, steps }: Plan): Attention[] {
-  return [...attention, ...steps.flatMap(({ pending }) => pending ?? [])];
-}
 
 /** Plans and applies, again and again, until the job has nothing new to do. */
 export async function runJob(
   series: AnySeries,
   job: Job,
-  wanted: Request,
+  request: Request,
   logger?: Logger,
 ): Promise<JobResult> {
   const result: JobResult = { done: [], notes: [] };
-  const request = { ...wanted };
   const tried = new Set<string>();
   const identity = ({ action, collection, subject }: Step): string =>
     `${action} ${collection} ${subject}`;
@@ -62,11 +54,9 @@ export async function runJob(
   }
 
   async function apply(step: Step, lease: Lease): Promise<void> {
-    const { action, collection, reason } = step;
-    const outcome = (await job.apply(step, lease, request)) ?? undefined;
-    const report = { action, collection, reason, ...(outcome && { outcome }) };
+    const { action, collection } = step;
+    const report = reportStep(step, (await job.apply(step, lease, request)) ?? undefined);
     result.done.push(report);
-    if (action === 'rotate') request.force = false;
     if (action !== 'record') return log(report);
     const { set, change } = step as RecordStep;
     if (change) await log({ action: 'policy', collection, reason: change });
@@ -87,12 +77,14 @@ export async function runJob(
     let steps = await newSteps();
     for (let round = 0; round < MOST_ROUNDS && steps.length > 0; round++) {
       for (const step of steps) {
-        if (series.signal?.aborted) return;
-        // A process that slept through its lease must stop here.
-        await lease.renew();
         tried.add(identity(step));
         try {
-          await apply(step, lease);
+          for (const stage of withStages(step)) {
+            if (series.signal?.aborted) return;
+            // This throws if the lease ran out while the process was stalled.
+            await lease.renew();
+            await apply(stage, lease);
+          }
         } catch (cause) {
           const error = toRotateError(cause);
           // Whatever the step was planned on has changed, so plan again.

@@ -2,43 +2,30 @@ import { Binary, BSON, type Document } from 'mongodb';
 import type { CappedConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
 import {
-  emptyPlan,
-  record,
-  type Job,
+  awaitingConfirmation,
   type Plan,
   type RecordStep,
   type Request,
   type Step,
 } from '../maintain/job.js';
-import { mend } from '../maintain/mend.js';
-import {
-  planCompletion,
-  planIndexes,
-  type Mendable,
-  type MendStep,
-} from '../maintain/plan-mend.js';
-import { recordSettings } from '../maintain/settings.js';
+import { planCompletion, type Mendable } from '../maintain/plan-mend.js';
 import { MAJORITY } from '../mongo/database.js';
 import { decodeExact } from '../mongo/exact.js';
 import { namedIndexes } from '../mongo/indexes.js';
 import { requirePrivileges } from '../mongo/server.js';
-import { createCollection, type Definition } from '../series/definition.js';
+import type { Definition } from '../series/definition.js';
 import type { Lease } from '../series/leases.js';
 import { modifyPromptly, whenUnlocked } from '../series/lock-wait.js';
 import type { Series } from '../series/series.js';
-import type { Settings } from '../series/state.js';
 import { formatSize, plural } from '../text.js';
 import {
-  awaitingConfirmation,
-  observeCollection,
+  collectionPolicy,
+  planCollection,
   type CollectionFacts,
+  type CommonStep,
 } from './single-collection.js';
 
-type CappedStep =
-  | RecordStep
-  | MendStep
-  | (Step & { action: 'create' })
-  | (Step & { action: 'convert' | 'resize'; target: Mendable });
+type CapStep = Step & { action: 'convert' | 'resize'; target: Mendable };
 
 /** MongoDB 6.0 rounds a size up to a multiple of 256, and to no less than 4,096. */
 function rounded(size: number): number {
@@ -64,32 +51,16 @@ function refuseUncappable({ name, definition }: Mendable): void {
     );
 }
 
-function planCapped(
-  series: Series<CappedConfig>,
-  settings: Settings,
+function planCap(
+  { name: collection, config, server }: Series<CappedConfig>,
   facts: CollectionFacts,
-  request: Request,
-): Plan<CappedStep> {
-  const { config, server } = series;
-  const { name: collection, size, max = Infinity } = config;
+  { yes }: Request,
+): Partial<Plan<CapStep | CommonStep>> {
+  const { size, max } = config;
   const { collection: target, state } = facts;
-  const plan: Plan<CappedStep> = {
-    ...emptyPlan(facts.now),
-    steps: recordSettings(config, settings, state),
-  };
-  const limits = formatSize(size) + (config.max ? ` and ${plural(config.max, 'document')}` : '');
-  if (!target) {
-    plan.steps.push({
-      action: 'create',
-      collection,
-      reason: `it does not exist; capped at ${limits}`,
-    });
-    return plan;
-  }
-
-  const { options } = target.definition;
-  if (!options.capped) refuseUncappable(target);
-  if (state.converting && options.capped) {
+  const limits = formatSize(size) + (max ? ` and ${plural(max, 'document')}` : '');
+  const options = target?.definition.options ?? {};
+  if (target && options.capped && state.converting) {
     const before = decodeExact(state.converting.value()) as Definition;
     const { steps, attention } = planCompletion(target, before, server.can('collMod'));
     const done: RecordStep = {
@@ -98,31 +69,22 @@ function planCapped(
       reason: 'its indexes are back',
       unset: ['converting'],
     };
-    return { ...plan, attention, steps: [...plan.steps, ...(steps.length > 0 ? steps : [done])] };
+    return { attention, steps: steps.length > 0 ? steps : [done] };
   }
-  if (!options.capped || !hasLimits(options, config)) {
-    const fitting = Math.min(
-      max,
-      Math.floor(target.documents * Math.min(1, size / (target.bytes || 1))),
-    );
-    const doomed = Math.max(0, target.documents - fitting);
-    if (doomed > 0 && !request.yes)
-      plan.attention.push(awaitingConfirmation(collection, `A cap of ${limits}`, doomed));
-    else
-      plan.steps.push({
-        action: options.capped ? 'resize' : 'convert',
-        collection,
-        reason: `cap it at ${limits}`,
-        target,
-      });
-    return plan;
+  if (!target || (options.capped && hasLimits(options, config))) {
+    const definition = {
+      options: { capped: true, size, max },
+      indexes: namedIndexes(config.indexes),
+    };
+    return planCollection(facts, definition, `capped at ${limits}`);
   }
-  const { steps, attention } = planIndexes(
-    target,
-    namedIndexes(config.indexes),
-    state.refusedIndexes,
-  );
-  return { ...plan, attention, steps: [...plan.steps, ...steps] };
+  if (!options.capped) refuseUncappable(target);
+  const fitting = Math.floor(target.documents * Math.min(1, size / (target.bytes || 1)));
+  const doomed = target.documents - Math.min(max ?? Infinity, fitting);
+  if (doomed > 0 && !yes)
+    return { attention: [awaitingConfirmation(collection, `A cap of ${limits}`, doomed)] };
+  const action = options.capped ? 'resize' : 'convert';
+  return { steps: [{ action, collection, reason: `cap it at ${limits}`, target }] };
 }
 
 /** The conversion keeps only the `_id` index, so the definition is put in the state first. */
@@ -143,31 +105,15 @@ async function convert(
   await db.command({ convertToCapped: name, size: config.size, writeConcern: MAJORITY });
 }
 
-export function cappedJob(series: Series<CappedConfig>, settings: Settings): Job<CappedStep> {
-  const { db, name, config, server } = series;
-  const { size, max } = config;
-  return {
-    name: 'live',
-    plan: async (request) =>
-      planCapped(series, settings, await observeCollection(series, request), request),
-    async apply(step, lease) {
-      switch (step.action) {
-        case 'create':
-          return void (await createCollection(db, name, {
-            options: { capped: true, size, max },
-            indexes: namedIndexes(config.indexes),
-          }));
-        case 'convert':
-          return convert(series, step.target, lease);
-        case 'resize':
-          requirePrivileges(server, db.databaseName, ['collMod']);
-          await modifyPromptly(series, step.target, { cappedSize: size, cappedMax: max ?? 0 });
-          return 'MongoDB removes any excess at the next insert';
-        case 'mend':
-          return mend(series, step, lease);
-        default:
-          return record(step, lease);
-      }
-    },
-  };
-}
+export const cappedPolicy = collectionPolicy<CappedConfig, CapStep>({
+  limits: ({ size, max }) => ({ size, max }),
+  fromRecord: ({ timeField, size, max }) => (size ? { timeField, size, max } : undefined),
+  plan: async (series, facts, request) => [facts.record, planCap(series, facts, request)],
+  async apply(series, { action, target }, lease) {
+    if (action === 'convert') return convert(series, target, lease);
+    const { db, config, server } = series;
+    requirePrivileges(server, db.databaseName, ['collMod']);
+    await modifyPromptly(series, target, { cappedSize: config.size, cappedMax: config.max ?? 0 });
+    return 'MongoDB removes any excess at the next insert';
+  },
+});

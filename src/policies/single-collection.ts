@@ -1,21 +1,67 @@
-import type { Attention, Request } from '../maintain/job.js';
-import type { Mendable } from '../maintain/plan-mend.js';
+import type { Document } from 'mongodb';
+import type { SeriesConfig } from '../config/schema.js';
+import { RotateError } from '../errors.js';
+import {
+  planOf,
+  record,
+  recordSettings,
+  type Job,
+  type Plan,
+  type RecordStep,
+  type Request,
+  type Step,
+} from '../maintain/job.js';
+import { mend } from '../maintain/mend.js';
+import { planIndexes, type Mendable, type MendStep } from '../maintain/plan-mend.js';
+import type { Maintained, Policy } from '../maintain/policy.js';
+import type { SeriesStatus } from '../maintain/report.js';
+import { ALL_TIME } from '../model/time-codec.js';
 import { findCollection } from '../mongo/collections.js';
-import { readDefinition } from '../series/definition.js';
-import type { AnySeries } from '../series/series.js';
-import { readState, type SeriesState } from '../series/state.js';
-import { readStats, type Stats } from '../series/stats.js';
-import { plural } from '../text.js';
+import { createCollection, readDefinition, type Definition } from '../series/definition.js';
+import { activeHolds } from '../series/holds.js';
+import { Lease } from '../series/leases.js';
+import type { AnySeries, Series } from '../series/series.js';
+import { readState, type SeriesState, type Settings } from '../series/state.js';
+import { readStats, timeSpan, type Stats } from '../series/stats.js';
+import { reportingUnenforced, type Enforcement } from './unenforced.js';
 
-/** What every policy for a single collection plans from. */
+/** What a policy for a single collection plans from. */
 export interface CollectionFacts {
   now: number;
   state: SeriesState;
   collection?: Mendable & Stats;
+  /** The step that stores the settings, if they have changed. */
+  record: Partial<Plan<RecordStep>>;
 }
 
-export async function observeCollection(
+interface CreateStep extends Step {
+  action: 'create';
+  definition: Definition;
+}
+
+export type CommonStep = RecordStep | MendStep | CreateStep;
+
+/** What sets apart the policies that keep a series in one collection. `S` are their own steps. */
+interface CollectionPolicy<C extends SeriesConfig, S extends Step> extends Pick<
+  Policy<C>,
+  'sampleTime'
+> {
+  limits(config: C): Partial<Settings>;
+  /** The recorded limits as a configuration would state them, if the record has them. */
+  fromRecord(recorded: Settings): Document | undefined;
+  plan(
+    series: Maintained<C>,
+    facts: CollectionFacts,
+    request: Request,
+  ): Promise<Partial<Plan<S | CommonStep>>[]>;
+  apply(series: Series<C>, step: S, lease: Lease): Promise<string | void>;
+  status?(series: Series<C>, now: number): Promise<Partial<SeriesStatus>>;
+  enforcement?(series: Series<C>): Enforcement;
+}
+
+async function observe(
   series: AnySeries,
+  settings: Settings,
   request: Request,
 ): Promise<CollectionFacts> {
   const { db, name } = series;
@@ -24,17 +70,80 @@ export async function observeCollection(
     readState(db, name),
     findCollection(db, name),
   ]);
-  if (!listed) return { now, state };
+  // These stay on record, in case the series rotates again.
+  const { retention, retentionOff, exportTo } = state.settings ?? {};
+  const record = {
+    steps: recordSettings(state, { ...settings, retention, retentionOff, exportTo }),
+  };
+  if (!listed) return { now, state, record };
   const [definition, stats] = await Promise.all([
     readDefinition(db, series.server, listed),
     readStats(db, name),
   ]);
-  return { now, state, collection: { name, uuid: listed.uuid, definition, ...stats } };
+  return { now, state, record, collection: { name, uuid: listed.uuid, definition, ...stats } };
 }
 
-export function awaitingConfirmation(name: string, change: string, documents: number): Attention {
+/** Creates the collection, or adds the indexes that it lacks. `terms` describe a new one. */
+export function planCollection(
+  { state, collection }: CollectionFacts,
+  definition: Definition,
+  terms?: string,
+): Partial<Plan<CommonStep>> {
+  if (collection) return planIndexes(collection, definition.indexes, state.refusedIndexes);
+  const reason = `it does not exist${terms ? `; ${terms}` : ''}`;
+  return { steps: [{ action: 'create', collection: state._id, reason, definition }] };
+}
+
+export function collectionPolicy<C extends SeriesConfig, S extends Step>(
+  own: CollectionPolicy<C, S>,
+): Policy<C> {
+  function job(series: Maintained<C>, settings: Settings): Job<S | CommonStep> {
+    return {
+      name: 'live',
+      async plan(request) {
+        const facts = await observe(series, settings, request);
+        return planOf(facts.now, ...(await own.plan(series, facts, request)));
+      },
+      async apply(step, lease) {
+        const common = step as CommonStep;
+        switch (common.action) {
+          case 'record':
+            return record(common, lease);
+          case 'mend':
+            return mend(series, common, lease);
+          case 'create':
+            return void (await createCollection(series.db, series.name, common.definition));
+          default:
+            return own.apply(series, step as S, lease);
+        }
+      },
+    };
+  }
   return {
-    kind: 'paused',
-    message: `${change} would delete ${plural(documents, 'document')} of "${name}" at once. Confirm with "mongo-rotate prune --yes".`,
+    fillIn({ settings, isComplete }, { settings: recorded }) {
+      if (isComplete) return settings;
+      const limits = own.fromRecord(recorded!);
+      return limits && { policy: recorded!.policy, ...limits, ...settings };
+    },
+    async accept(series, state) {
+      const [hold] = state.holds ? activeHolds(state, await series.now()) : [];
+      if (!hold) return own.limits(series.config);
+      throw new RotateError(
+        'CONFIG',
+        `"${series.name}" has a hold on ${hold.period}, which policy ${series.config.policy} would not respect. Keep policy rotate, or release its holds first.`,
+      );
+    },
+    sampleTime: own.sampleTime,
+    jobs(series, settings, { prune }) {
+      if (!prune) return [];
+      const [only, enforcement] = [job(series, settings), own.enforcement?.(series)];
+      return [enforcement ? reportingUnenforced(series, enforcement, only) : only];
+    },
+    async status(series, _state, now) {
+      const { db, name, time } = series;
+      const span = own.enforcement && (await timeSpan(db, name, time, ALL_TIME));
+      const live = { name, role: 'live' as const, ...(await readStats(db, name)), ...span };
+      return { collections: [live], ...(await own.status?.(series, now)) };
+    },
   };
 }

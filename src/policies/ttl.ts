@@ -1,44 +1,51 @@
+import type { Document } from 'mongodb';
 import type { TtlConfig } from '../config/schema.js';
-import {
-  emptyPlan,
-  record,
-  type Job,
-  type Plan,
-  type RecordStep,
-  type Request,
-  type Step,
-} from '../maintain/job.js';
-import { mend } from '../maintain/mend.js';
-import { planIndexes, type MendStep } from '../maintain/plan-mend.js';
-import { recordSettings } from '../maintain/settings.js';
+import { RotateError } from '../errors.js';
+import { awaitingConfirmation, type Plan, type Request, type Step } from '../maintain/job.js';
+import { sampleTypes } from '../maintain/preflight.js';
+import type { SeriesStatus } from '../maintain/report.js';
 import { ALL_TIME } from '../model/time-codec.js';
 import type { CollectionRef } from '../mongo/database.js';
 import { indexBeside, namedIndexes, type Index } from '../mongo/indexes.js';
 import { requirePrivileges } from '../mongo/server.js';
-import { createCollection } from '../series/definition.js';
 import { buildIndexes } from '../series/lock-wait.js';
 import type { Series } from '../series/series.js';
-import type { Settings } from '../series/state.js';
+import { HISTORY } from '../series/state-backup.js';
 import { setTtl } from '../series/ttl.js';
 import { formatDuration } from '../text.js';
-import {
-  awaitingConfirmation,
-  observeCollection,
-  type CollectionFacts,
-} from './single-collection.js';
+import { collectionPolicy, planCollection, type CollectionFacts } from './single-collection.js';
+import { DELETION_GRACE_MS, type Enforcement } from './unenforced.js';
 
-type TtlStep =
-  | RecordStep
-  | MendStep
-  | (Step & { action: 'create' })
-  | (Step & { action: 'expire'; target: CollectionRef; index: Index; exists: boolean });
+interface ExpireStep extends Step {
+  action: 'expire';
+  target: CollectionRef;
+  index: Index;
+  exists: boolean;
+}
+
+/** This many overdue documents do not show that the TTL monitor is behind. */
+const FEW_UNEXPIRED = 100;
+
+/** A TTL may be on a field that few documents have, or on an array of dates. */
+async function sampleTime(series: Series<TtlConfig>): Promise<boolean> {
+  const { db, name, time } = series;
+  const { types } = await sampleTypes(series);
+  if (types.includes('date')) return true;
+  const collection = db.collection(name);
+  const has = async (condition: Document): Promise<boolean> =>
+    (await collection.countDocuments({ [time.path]: condition }, { limit: 1 })) > 0;
+  if (types.every((type) => type === 'missing' || type === 'null')) return false;
+  if (await has({ $type: 'date' })) return true;
+  if (!(await has({ $nin: [null, []] }))) return false;
+  throw new RotateError(
+    'CONFIG',
+    `timeField "${time.path}" is never a Date in "${name}", so nothing would expire. Store it as a BSON Date, or correct timeField.`,
+  );
+}
 
 /** The index that does the expiring, or one that could be made to. */
-function findTimeIndex(
-  { timeField }: TtlConfig,
-  { collection }: CollectionFacts,
-): Index | undefined {
-  const candidates = (collection?.definition.indexes ?? []).filter(
+function findTimeIndex(indexes: Index[], timeField: string): Index | undefined {
+  const candidates = indexes.filter(
     ({ key, partialFilterExpression }) =>
       Object.keys(key).length === 1 &&
       typeof key[timeField] === 'number' &&
@@ -47,106 +54,52 @@ function findTimeIndex(
   return candidates.find((index) => index.expireAfterSeconds !== undefined) ?? candidates[0];
 }
 
-/** How many documents the configured expiry deletes that the present one would not. */
-async function countDoomed(
+/** The expiry is a step of its own even for a new collection, which a writer may fill meanwhile. */
+async function planExpiry(
   { db, name, config }: Series<TtlConfig>,
-  facts: CollectionFacts,
-): Promise<number> {
-  const present: number = findTimeIndex(config, facts)?.expireAfterSeconds ?? Infinity;
-  if (!facts.collection || present <= config.expireAfter) return 0;
-  const ago = (seconds: number): Date =>
-    new Date(Math.max(ALL_TIME.start, facts.now - seconds * 1000));
-  return db.collection(name).countDocuments({
-    [config.timeField]: { $lt: ago(config.expireAfter), $not: { $lt: ago(present) } },
-  });
-}
-
-function planTtl(
-  config: TtlConfig,
-  settings: Settings,
-  facts: CollectionFacts,
-  doomed: number,
-  request: Request,
-): Plan<TtlStep> {
-  const { name: collection, expireAfter } = config;
-  const plan: Plan<TtlStep> = { ...emptyPlan(facts.now), cutoff: facts.now - expireAfter * 1000 };
-  const expiry = `expiry after ${formatDuration(expireAfter * 1000)}`;
-  plan.steps.push(...recordSettings(config, settings, facts.state));
-  if (!facts.collection) {
-    plan.steps.push({ action: 'create', collection, reason: `it does not exist; ${expiry}` });
-    return plan;
-  }
-  const index = findTimeIndex(config, facts);
-  const others = [...facts.collection.definition.indexes, ...namedIndexes(config.indexes)];
-  if (index?.expireAfterSeconds !== expireAfter) {
-    if (doomed > 0 && !request.yes)
-      plan.attention.push(awaitingConfirmation(collection, `An ${expiry}`, doomed));
-    else
-      plan.steps.push({
-        action: 'expire',
-        collection,
-        reason: `set an ${expiry}`,
-        target: facts.collection,
-        index: index ?? indexBeside(others, { [config.timeField]: 1 }),
-        exists: Boolean(index),
-      });
-  }
-  const mending = planIndexes(
-    facts.collection,
-    namedIndexes(config.indexes),
-    facts.state.refusedIndexes,
-  );
+  { now, collection: target }: CollectionFacts,
+  expiry: string,
+  { yes }: Request,
+): Promise<Partial<Plan<ExpireStep>>> {
+  const { timeField, expireAfter } = config;
+  const indexes = target?.definition.indexes ?? [];
+  const found = findTimeIndex(indexes, timeField);
+  const present: number = found?.expireAfterSeconds ?? Infinity;
+  if (!target || present === expireAfter) return {};
+  const ago = (seconds: number): Date => new Date(Math.max(ALL_TIME.start, now - seconds * 1000));
+  const newlyExpired = { [timeField]: { $lt: ago(expireAfter), $not: { $lt: ago(present) } } };
+  const doomed =
+    yes || present < expireAfter ? 0 : await db.collection(name).countDocuments(newlyExpired);
+  if (doomed > 0) return { attention: [awaitingConfirmation(name, `An ${expiry}`, doomed)] };
+  const index =
+    found ?? indexBeside([...indexes, ...namedIndexes(config.indexes)], { [timeField]: 1 });
+  const reason = `set an ${expiry}`;
   return {
-    ...plan,
-    steps: [...plan.steps, ...mending.steps],
-    attention: [...plan.attention, ...mending.attention],
+    steps: [{ action: 'expire', collection: name, reason, target, index, exists: Boolean(found) }],
   };
 }
 
-export function ttlJob(series: Series<TtlConfig>, settings: Settings): Job<TtlStep> {
-  const { db, name, config, server } = series;
+function enforcement({ db, name }: Series<TtlConfig>): Enforcement {
   return {
-    name: 'live',
-    async plan(request) {
-      const facts = await observeCollection(series, request);
-      return planTtl(config, settings, facts, await countDoomed(series, facts), request);
-    },
-    async apply(step, lease) {
-      switch (step.action) {
-        case 'create':
-          // The expiry is a step of its own, in case a writer has filled the collection meanwhile.
-          return void (await createCollection(db, name, {
-            options: {},
-            indexes: namedIndexes(config.indexes),
-          }));
-        case 'expire':
-          if (!step.exists) {
-            const index = { ...step.index, expireAfterSeconds: config.expireAfter };
-            return buildIndexes(series, step.target, [index]);
-          }
-          requirePrivileges(server, db.databaseName, ['collMod']);
-          return setTtl(series, step.target, step.index.name, config.expireAfter);
-        case 'mend':
-          return mend(series, step, lease);
-        default:
-          return record(step, lease);
-      }
+    isTimeOptional: true,
+    async findOverdue({ now, cutoff, steps, attention }, hasOver) {
+      const isUnset =
+        steps.some(({ action }) => action === 'expire') ||
+        attention.some(({ kind }) => kind === 'paused');
+      if (isUnset || !(await hasOver(FEW_UNEXPIRED, cutoff - DELETION_GRACE_MS))) return undefined;
+      // A new expiry starts with a backlog.
+      const at = { $gt: new Date(now - DELETION_GRACE_MS) };
+      return (await db.collection(HISTORY).findOne({ series: name, action: 'expire', at }))
+        ? undefined
+        : `MongoDB's TTL monitor is over an hour behind on "${name}". See that ttlMonitorEnabled is on, and that the server keeps up with the inserts.`;
     },
   };
 }
 
-export interface TtlStatus {
-  expireAfterSeconds: number;
-  /** For how long the oldest document has been due for deletion. */
-  lagSeconds: number;
-  /** Documents with no date, which never expire. */
-  undated: number;
-}
-
-export async function ttlStatus(
+async function status(
   { db, name, config, time }: Series<TtlConfig>,
   now: number,
-): Promise<TtlStatus> {
+): Promise<Partial<SeriesStatus>> {
   const cutoff = now - config.expireAfter * 1000;
   const collection = db.collection(name);
   const [due, undated] = await Promise.all([
@@ -161,9 +114,30 @@ export async function ttlStatus(
   const oldest = ((due?.dates ?? []) as unknown[])
     .flat(Infinity)
     .reduce<number>((least, date) => Math.min(least, time.instantOf(date) ?? least), cutoff);
-  return {
-    expireAfterSeconds: config.expireAfter,
-    lagSeconds: Math.round((cutoff - oldest) / 1000),
-    undated,
-  };
+  const lagSeconds = Math.round((cutoff - oldest) / 1000);
+  return { ttl: { expireAfterSeconds: config.expireAfter, lagSeconds, undated } };
 }
+
+export const ttlPolicy = collectionPolicy<TtlConfig, ExpireStep>({
+  limits: ({ expireAfter }) => ({ expireAfter }),
+  fromRecord: ({ timeField, expireAfter }) =>
+    expireAfter === undefined ? undefined : { timeField, expireAfter: `${expireAfter}s` },
+  sampleTime,
+  async plan(series, facts, request) {
+    const { expireAfter, indexes } = series.config;
+    const expiry = `expiry after ${formatDuration(expireAfter * 1000)}`;
+    return [
+      { ...facts.record, cutoff: facts.now - expireAfter * 1000 },
+      await planExpiry(series, facts, expiry, request),
+      planCollection(facts, { options: {}, indexes: namedIndexes(indexes) }, expiry),
+    ];
+  },
+  apply(series, { target, index, exists }) {
+    const { expireAfter: expireAfterSeconds } = series.config;
+    if (!exists) return buildIndexes(series, target, [{ ...index, expireAfterSeconds }]);
+    requirePrivileges(series.server, series.db.databaseName, ['collMod']);
+    return setTtl(series, target, index.name, expireAfterSeconds);
+  },
+  status,
+  enforcement,
+});

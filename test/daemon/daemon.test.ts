@@ -43,7 +43,7 @@ test('it rotates at the boundary, with a standby made ahead, and does not wait f
   await insertTimes(db, 'events', '2026-10-15');
   const offset = utc('2026-11-01') - Date.now() - 3000;
   const messages = [];
-  const log = (message) => messages.push(message.split(' ')[0]);
+  const log = (message, { action }) => messages.push(action ?? message.split(' ')[0]);
   const daemon = new Daemon(db, parseConfig({ collections: { events: {} } }), {
     clock: () => new Date(Date.now() + offset),
     logger: { info: log, warn: log, error: log },

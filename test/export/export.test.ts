@@ -106,6 +106,16 @@ test('an expired archive is exported, dropped, restored whole and then held', as
   expect([await names(db), statSync(path()).mtimeMs]).toEqual([[], written]);
 });
 
+test("a plan shows a drop's stages, and the run does the same ones", async () => {
+  const { db, rotator } = await expiredArchive();
+  await db.command({ collMod: ARCHIVE, validator: {} });
+  await db.collection(ARCHIVE).insertOne({ time: utc('2026-09-09') });
+  const stages = ['retire', 'rescue', 'export', 'drop'];
+  expect(actions(await rotator().prune({ dryRun: true }))).toEqual(stages);
+  expect(actions(await rotator().prune())).toEqual(stages);
+  expect(await counts(db)).toEqual({ 'events-202609': 1 });
+});
+
 testWithTools('mongorestore restores an export', async () => {
   const { db, rotator, original, copyIn, directory } = await expiredArchive();
   await rotator().prune();

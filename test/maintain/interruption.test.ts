@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { parseConfig } from '../../src/config/schema.js';
 import { rotatingCollection } from '../../src/index.js';
 import { FULL_PASS } from '../../src/maintain/job.js';
-import { SeriesMaintainer } from '../../src/maintain/maintainer.js';
+import { maintainerFor } from '../../src/rotator.js';
 import {
   connect,
   definitionOf,
@@ -78,7 +78,7 @@ describe.each(TOPOLOGIES)('on %s, a second run reaches the same end', (_name, se
     for (let isCutShort = true; isCutShort; steps++) {
       const setting = await scenario(server);
       const stop = new AbortController();
-      const maintainer = new SeriesMaintainer(
+      const maintainer = maintainerFor(
         setting.db,
         parseConfig({ collections: { events: setting.series } }).series[0],
         { clock: () => utc(NOW), signal: stop.signal },
@@ -88,8 +88,8 @@ describe.each(TOPOLOGIES)('on %s, a second run reaches the same end', (_name, se
         ...job,
         apply: (...work) => job.apply(...work).finally(() => --left === 0 && stop.abort()),
       });
-      await maintainer.pass(FULL_PASS, (opened) =>
-        maintainer.jobs(opened, FULL_PASS).map(counting),
+      await maintainer.pass(FULL_PASS, ({ policy, series, settings }) =>
+        policy.jobs(series, settings, FULL_PASS).map(counting),
       );
       isCutShort = stop.signal.aborted;
       expect(await finish(setting)).toEqual(expected);
@@ -127,13 +127,9 @@ describe.each(TOPOLOGIES)('on %s, a second run reaches the same end', (_name, se
 test('a process that wakes up with a lost lease does no harm, and no further step', async () => {
   const expected = await finish(await scenario(REPLICA_SET));
   const { db, series } = await scenario(REPLICA_SET);
-  const maintainer = new SeriesMaintainer(
-    db,
-    parseConfig({ collections: { events: series } }).series[0],
-    {
-      clock: () => utc(NOW),
-    },
-  );
+  const maintainer = maintainerFor(db, parseConfig({ collections: { events: series } }).series[0], {
+    clock: () => utc(NOW),
+  });
   const begun = [];
   const sleepy = (job) => ({
     ...job,
@@ -147,7 +143,7 @@ test('a process that wakes up with a lost lease does no harm, and no further ste
     },
   });
   const { steps } = await maintainer.pass(FULL_PASS, (opened) =>
-    maintainer.jobs(opened, FULL_PASS).map(sleepy),
+    opened.policy.jobs(opened.series, opened.settings, FULL_PASS).map(sleepy),
   );
   expect([begun, steps.filter(({ action }) => action === 'drop')]).toEqual([['drop'], []]);
   expect(await endState({ db, series })).toEqual(expected);

@@ -240,7 +240,12 @@ test.each(['directory', 'database'])(
       message: expect.stringContaining('are missing'),
     });
     expect(drops(await rotator.runOnce())).toEqual([]);
-    expect(actions(await rotator.prune({ yes: true }))).toEqual(['write-off', 'drop']);
+    expect(actions(await rotator.prune({ yes: true }))).toEqual([
+      'write-off',
+      'retire',
+      'export',
+      'drop',
+    ]);
     expect((await rotator.status()).series[0]).toMatchObject({
       attention: [],
       exports: [{ period: '202607' }],

@@ -5,7 +5,7 @@ import { messageOf, RotateError } from '../../errors.js';
 import { importInto } from '../../ingest/import-into.js';
 import type { Rejection } from '../../ingest/import.js';
 import type { Source } from '../../ingest/replay.js';
-import { SeriesMaintainer } from '../../maintain/maintainer.js';
+import { maintainerFor } from '../../rotator.js';
 import { formatNumber, plural, printable } from '../../text.js';
 import { stopSignal, type Invocation } from '../invocation.js';
 import { configuredSeries } from '../maintenance.js';
@@ -44,7 +44,7 @@ export async function run(invocation: Invocation): Promise<number> {
   const rejections: Rejection[] = [];
 
   const report = await importInto(
-    new SeriesMaintainer(db, config, { signal, onProgress: progress.show }),
+    maintainerFor(db, config, { signal, onProgress: progress.show }),
     sources,
     {
       dryRun,

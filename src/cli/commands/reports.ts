@@ -1,4 +1,4 @@
-import type { Finding } from '../../maintain/check.js';
+import type { Finding } from '../../maintain/report.js';
 import type { Rotator } from '../../rotator.js';
 import { printable } from '../../text.js';
 import { wholeNumberFlag, type Invocation } from '../invocation.js';

@@ -3,7 +3,7 @@ import type { Request } from '../../maintain/job.js';
 import { Calendar, type Unit } from '../../model/period.js';
 import type { ConfirmedRetention, Settings } from '../../series/state.js';
 import { formatSize, plural } from '../../text.js';
-import type { Policy } from './plan/live.js';
+import type { Rules } from './retention.js';
 
 /*
  * The record holds the last policy that was confirmed. A configuration that keeps more replaces it
@@ -71,11 +71,11 @@ export function describeStore(exportTo: NonNullable<Settings['exportTo']>): stri
 export interface UnconfirmedChange {
   description: string;
   /** The confirmed policy, where the deletions that it would make too may go on. */
-  confirmed?: Policy;
+  confirmed?: Rules;
 }
 
 export function unconfirmedChange(
-  { config, calendar, naming }: Policy,
+  { config, calendar, naming }: Rules,
   recorded?: Settings,
 ): UnconfirmedChange | undefined {
   if (!config.retention || !recorded) return undefined;

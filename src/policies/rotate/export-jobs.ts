@@ -1,5 +1,5 @@
 import { RotateError } from '../../errors.js';
-import { exportArchive } from '../../export/export.js';
+import { exportArchive, type Export } from '../../export/export.js';
 import { exportsToRestore, restore } from '../../export/restore.js';
 import { openStore } from '../../export/stores/open.js';
 import { oneOff, type Job, type Plan, type Step } from '../../maintain/job.js';
@@ -9,6 +9,10 @@ import { listMembers, type Archive } from '../../series/members.js';
 import type { Series } from '../../series/series.js';
 import { plural } from '../../text.js';
 import { changeHolds } from './hold-jobs.js';
+
+export function describeExport({ documents, location }: Export): string {
+  return `${plural(documents, 'document')} verified at ${location}`;
+}
 
 export function exportJob(series: Series, period: Period): Job<Step & { archive: Archive }> {
   const plan = async (): Promise<Partial<Plan<Step & { archive: Archive }>>> => {
@@ -32,14 +36,10 @@ export function exportJob(series: Series, period: Period): Job<Step & { archive:
     };
   };
   return oneOff(series, 'archives', plan, async ({ archive }, lease) => {
-    const { documents, location } = await exportArchive(
-      series,
-      await openStore(series),
-      archive,
-      lease,
-      { provisional: false },
+    const store = await openStore(series);
+    return describeExport(
+      await exportArchive(series, store, archive, lease, { provisional: false }),
     );
-    return `${plural(documents, 'document')} verified at ${location}`;
   });
 }
 

@@ -2,14 +2,13 @@ import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { RotateError } from '../../errors.js';
 import type { Attention, RecordStep, Step } from '../../maintain/job.js';
-import { overlaps, type Range } from '../../model/period.js';
-import { openRange } from '../../series/filing.js';
+import { overlaps } from '../../model/period.js';
+import { hasHeldDocuments } from '../../series/held-documents.js';
 import { heldPeriods } from '../../series/holds.js';
 import type { Lease } from '../../series/leases.js';
 import type { Member, Members } from '../../series/members.js';
 import type { Series } from '../../series/series.js';
 import type { Hold, SeriesState } from '../../series/state.js';
-import { hasDocuments } from '../../series/stats.js';
 import {
   isSuspended,
   readTtlIndexes,
@@ -34,21 +33,6 @@ export interface TtlStep extends Step {
 export interface TtlPlan {
   suspend: TtlStep[];
   resume: (TtlStep | RecordStep)[];
-}
-
-/** Whether a collection has held documents, or is where they are written. */
-export async function hasHeldDocuments(
-  { db, calendar, time }: Series,
-  member: Member,
-  state: SeriesState,
-  now: number,
-): Promise<boolean> {
-  const held = heldPeriods(calendar, state, now);
-  const meets = (range: Range): boolean => held.some((period) => overlaps(period, range));
-  if (member.role === 'archive' && meets(member.period)) return true;
-  if (member.role === 'live' && meets(openRange(calendar, state, now))) return true;
-  if (held.length === 0 || (member.fence && !meets(member.fence))) return false;
-  return hasDocuments(db, member.name, { $or: held.map((period) => time.inside(period)) });
 }
 
 /** A collection that inherited a suspended index has no entry, and takes the longest of that name. */
@@ -85,10 +69,12 @@ export async function planTtl(
     if (isHeld) {
       const message = `In ${collection}, ${danger}. Start the daemon, or run "mongo-rotate prune".`;
       const pending: Attention = { kind: 'drift', message };
-      plan.suspend.push({ ...step, action: 'suspend-ttl', reason: danger, pending });
+      const summary = `suspend TTL index ${index.name} of ${collection}, which has held documents`;
+      plan.suspend.push({ ...step, action: 'suspend-ttl', reason: danger, summary, pending });
     } else {
       const reason = `nothing in it is held, so TTL index ${index.name} again deletes documents after ${formatDuration(seconds * 1000)}`;
-      plan.resume.push({ ...step, action: 'resume-ttl', reason });
+      const summary = `resume expiry in ${collection}: ${reason}`;
+      plan.resume.push({ ...step, action: 'resume-ttl', reason, summary });
     }
   }
   const isInUse = found.flat().some(({ index, isHeld }) => isHeld || isSuspended(index));

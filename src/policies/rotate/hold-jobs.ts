@@ -1,13 +1,14 @@
 import { RotateError } from '../../errors.js';
 import { oneOff, type Attention, type Job, type Plan, type Step } from '../../maintain/job.js';
 import type { Period } from '../../model/period.js';
+import { hasHeldDocuments } from '../../series/held-documents.js';
 import { activeHolds, holdName } from '../../series/holds.js';
 import type { Lease } from '../../series/leases.js';
 import { listMembers } from '../../series/members.js';
 import type { Series } from '../../series/series.js';
 import { readRepairedState } from '../../series/state-backup.js';
 import type { Hold } from '../../series/state.js';
-import { applyTtl, hasHeldDocuments, planTtl, type TtlStep } from './held-ttl.js';
+import { applyTtl, planTtl, type TtlStep } from './held-ttl.js';
 
 // Both jobs take an `edit` lease, which cannot fall between a drop's last look at the holds and the drop.
 

@@ -1,44 +1,41 @@
+import type { RotateConfig } from '../../config/schema.js';
 import { discardLoading } from '../../export/load.js';
 import { writeOff } from '../../export/records.js';
 import { stopExpiry } from '../../export/stores/database.js';
-import type { Clock } from '../../maintain/clock.js';
-import { emptyPlan, record, type Job } from '../../maintain/job.js';
+import { planOf, record, type Job, type Request, type Step } from '../../maintain/job.js';
 import { mend } from '../../maintain/mend.js';
-import type { ScanCache } from '../../maintain/scan-cache.js';
+import type { Maintained } from '../../maintain/policy.js';
 import { retryOnLayoutChange } from '../../mongo/errors.js';
-import { withMoveLock } from '../../series/moves/move.js';
-import { refile, type Filed } from '../../series/moves/refile.js';
+import { changeLayout } from '../../series/change-layout.js';
 import type { Series } from '../../series/series.js';
 import type { Settings } from '../../series/state.js';
 import { configureView } from '../../series/view.js';
-import { plural } from '../../text.js';
+import type { ArchivesPlan, ArchivesStep } from './facts.js';
 import { applyTtl } from './held-ttl.js';
 import { observeArchives } from './observe/archives.js';
-import type { ArchivesStep } from './observe/facts.js';
 import { observeLive } from './observe/live.js';
 import { planArchives } from './plan/archives.js';
 import { planLive, type LiveStep, type SwapStep } from './plan/live.js';
-import { expiredFilter, windowStart } from './retention.js';
-import { drop, reprieve } from './steps/drop.js';
+import { cancelDrop, Drops } from './steps/drop.js';
 import { fence, unfence } from './steps/fence.js';
+import { expireUnfiled, refileArchive, refileUnfiled } from './steps/refile.js';
 import { createLive, discardStandby, readyStandby } from './steps/standby.js';
 import { swap } from './steps/swap.js';
-import { readScattered } from './strays.js';
 
 /** An archive is fenced soon after its rotation, and known by that from then on. */
 const ROTATIONS_KEPT = 20;
 
-// Two jobs with a lease each, so that no refile or export holds up a rotation.
-
 export function liveJob(series: Series, settings: Settings): Job<LiveStep> {
+  // `force` asks for one rotation, and the job plans again after it.
+  let hasRotated = false;
   return {
     name: 'live',
     async plan(request) {
       const facts = await retryOnLayoutChange(() => observeLive(series, settings, request));
-      const plan = planLive(facts, series, request);
+      const plan = planLive(facts, series, { ...request, force: request.force && !hasRotated });
       return request.rotate
         ? plan
-        : { ...emptyPlan(plan.now), steps: plan.steps.filter(({ action }) => action === 'mend') };
+        : planOf(plan.now, { steps: plan.steps.filter(({ action }) => action === 'mend') });
     },
     async apply(step, lease) {
       switch (step.action) {
@@ -47,7 +44,10 @@ export function liveJob(series: Series, settings: Settings): Job<LiveStep> {
           await lease.update({
             $push: { rotated: { $each: [step.uuid], $slice: -ROTATIONS_KEPT } },
           });
-          return swap(series, step, lease);
+          return swap(series, step, lease).then((outcome) => {
+            hasRotated ||= step.action === 'rotate';
+            return outcome;
+          });
         case 'unfence':
           return unfence(series, step.member, lease);
         case 'mend':
@@ -65,59 +65,50 @@ export function liveJob(series: Series, settings: Settings): Job<LiveStep> {
   };
 }
 
-function describeFiled({ archived, unfiled }: Filed): string {
-  return `${plural(archived, 'document')} moved to archives${unfiled > 0 ? `, ${unfiled} to the unfiled` : ''}`;
-}
-
 export function archivesJob(
-  series: Series,
+  series: Maintained<RotateConfig>,
   settings: Settings,
-  scans: ScanCache,
-  clock: Clock,
 ): Job<ArchivesStep> {
-  const { time } = series;
+  const { calendar, scans, clock } = series;
+  const drops = new Drops(series);
+  async function plan(request: Request, assumed?: Step[]): Promise<ArchivesPlan> {
+    const rotation = assumed?.find((step): step is SwapStep => step.action === 'rotate');
+    const facts = await retryOnLayoutChange(() =>
+      observeArchives(series, settings, request, scans, rotation),
+    );
+    if (facts.state.paused || (request.yes && !request.dryRun)) clock.forgetJumps();
+    return planArchives({ ...facts, clockDoubt: clock.doubt }, series, request);
+  }
   return {
     name: 'archives',
     independentSteps: true,
-    async plan(request, assumed) {
-      const rotation = assumed?.find((step): step is SwapStep => step.action === 'rotate');
-      const facts = await retryOnLayoutChange(() =>
-        observeArchives(series, settings, request, scans, rotation),
-      );
-      if (facts.state.paused || (request.yes && !request.dryRun)) clock.forgetJumps();
-      return planArchives({ ...facts, clockDoubt: clock.doubt }, series, request);
+    plan,
+    async lookAhead({ now, steps, attention }) {
+      if (attention.length > 0 || steps.some(({ action }) => action === 'drop')) return [];
+      const at = calendar.at(now).end;
+      const next = await plan({ prune: true, at });
+      return next.attention.map(({ message }) => `On ${calendar.format(at)}: ${message}`);
     },
     async apply(step, lease, { rate }) {
       if (step.subject) scans.forget(step.subject);
       switch (step.action) {
-        case 'refile': {
-          const { archive, open, total, scattered } = step;
-          const filter = time.outside(archive.period, open);
-          const rules = { closedUntil: open.start, rate, total, scattered };
-          return describeFiled(await refile(series, archive, filter, rules));
-        }
+        case 'refile':
+          return refileArchive(series, step, rate);
         case 'offer':
-        case 'sweep': {
-          const { source, range, held } = step;
-          const filter = expiredFilter(time, range, held);
-          // Swept documents become an archive, to be exported and dropped like any other.
-          const lenient = step.action === 'sweep';
-          // Only retention by age is sure to drop an archive of strays whole.
-          const until = lenient
-            ? (windowStart(series, await series.now()) ?? -Infinity)
-            : range.end;
-          const scattered = await readScattered(series, source, filter, until);
-          const rules = { closedUntil: range.end, rate, lenient, scattered };
-          return describeFiled(await refile(series, source, filter, rules));
-        }
+          return refileUnfiled(series, step, rate);
+        case 'sweep':
+          return expireUnfiled(series, step, rate);
         case 'fence':
           return fence(series, step.archive, step.range, lease);
         case 'unfence':
           return unfence(series, step.member, lease);
+        case 'retire':
+        case 'rescue':
+        case 'export':
         case 'drop':
-          return drop(series, step, lease);
+          return drops.apply(step, lease);
         case 'reprieve':
-          return reprieve(series, step.archive);
+          return cancelDrop(series, step.archive);
         case 'suspend-ttl':
         case 'resume-ttl':
           return applyTtl(series, step, lease);
@@ -126,7 +117,7 @@ export function archivesJob(
         case 'write-off':
           return writeOff(series.db, step.names);
         case 'recover':
-          return withMoveLock(series, () => discardLoading(series, lease));
+          return changeLayout(series, 'recover', () => discardLoading(series, lease));
         case 'view':
           return configureView(series);
         default:

@@ -1,9 +1,12 @@
 import type { Document } from 'mongodb';
 import { overlaps, type Period, type Range } from '../../model/period.js';
 import { ALL_TIME, type TimeCodec } from '../../model/time-codec.js';
+import type { Series } from '../../series/series.js';
 import type { SeriesState } from '../../series/state.js';
 import { plural } from '../../text.js';
-import type { Policy } from './plan/live.js';
+
+/** All that planning knows of a series, apart from what was observed. */
+export type Rules = Pick<Series, 'config' | 'calendar' | 'naming'>;
 
 interface Sized {
   period: Period;
@@ -17,10 +20,7 @@ export interface Expiry<A> {
   bySize: boolean;
 }
 
-/** How long a deletion may be due before it counts as overdue. */
-export const DELETION_GRACE_MS = 3_600_000;
-
-export function windowStart({ config, calendar }: Policy, now: number): number | undefined {
+export function windowStart({ config, calendar }: Rules, now: number): number | undefined {
   const periods = config.retention?.periods;
   if (periods === undefined) return undefined;
   return calendar.shift(calendar.at(now), -periods).start;
@@ -43,7 +43,7 @@ export function keptFilter(time: TimeCodec, cutoff: number, held: Range[]): Docu
 
 /** `archives` come oldest first; `otherBytes` is the size of the rest of the series. */
 export function chooseExpiries<A extends Sized>(
-  policy: Policy,
+  rules: Rules,
   {
     now,
     archives,
@@ -51,8 +51,8 @@ export function chooseExpiries<A extends Sized>(
     held,
   }: { now: number; archives: A[]; otherBytes: number; held: Range[] },
 ): Expiry<A>[] {
-  const start = windowStart(policy, now) ?? -Infinity;
-  const maxSize = policy.config.retention?.maxSize ?? Infinity;
+  const start = windowStart(rules, now) ?? -Infinity;
+  const maxSize = rules.config.retention?.maxSize ?? Infinity;
   let total = archives.reduce((sum, { bytes }) => sum + bytes, otherBytes);
   return archives.flatMap((archive) => {
     const bySize = archive.period.end > start;
@@ -65,7 +65,7 @@ export function chooseExpiries<A extends Sized>(
 
 /** Why dropping this many periods looks more like an accident than like routine, if it does. */
 export function reasonToPause(
-  { config, calendar }: Policy,
+  { config, calendar }: Rules,
   { now, state }: { now: number; state: SeriesState },
   periods: number,
   takesNewest: boolean,

@@ -21,11 +21,11 @@ import {
   type PeriodTally,
 } from '../../../series/stats.js';
 import { viewIsCurrent } from '../../../series/view.js';
+import type { ArchiveFacts, ArchivesFacts, Survey, UnfiledFacts } from '../facts.js';
 import { planTtl } from '../held-ttl.js';
 import type { SwapStep } from '../plan/live.js';
 import { chooseExpiries, expiredFilter, keptFilter, windowStart } from '../retention.js';
 import { readScattered } from '../strays.js';
-import type { ArchiveFacts, ArchivesFacts, Survey, UnfiledFacts } from './facts.js';
 import { observeFences } from './fences.js';
 
 /** An archive with no document this near its period may be somebody else's collection. */
@@ -201,14 +201,14 @@ export async function observeArchives(
     end: Math.min(open.start, Math.max(...cutoffs.map((cutoff) => cutoff ?? NAMEABLE.start))),
   };
   const offeredUntil = request.unlimited ? undefined : state.offeredUntil?.getTime();
-  const unoffered = { start: offeredUntil ?? NAMEABLE.start, end: open.start };
+  const untried = { start: offeredUntil ?? NAMEABLE.start, end: open.start };
   const unfiled: UnfiledFacts[] = await Promise.all(
     members.unfiled.map(async (member) => ({
       ...member,
       expired,
       expiredPeriods: await tally(member, expiredFilter(time, expired, held)),
-      unoffered,
-      toOffer: request.refile ? await count(member, time.inside(unoffered)) : 0,
+      untried,
+      toRefile: request.refile ? await count(member, time.inside(untried)) : 0,
     })),
   );
 

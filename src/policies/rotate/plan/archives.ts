@@ -1,37 +1,31 @@
 import { isDeepStrictEqual } from 'node:util';
-import { emptyPlan, type Request } from '../../../maintain/job.js';
-import { recordSettings } from '../../../maintain/settings.js';
+import { planOf, type Attention, type Request } from '../../../maintain/job.js';
 import { hasFence } from '../../../series/fence.js';
 import { plural } from '../../../text.js';
-import {
-  about,
-  type ArchivesFacts,
-  type ArchivesPlan,
-  type ArchivesStep,
-} from '../observe/facts.js';
+import { about, type ArchivesFacts, type ArchivesPlan, type ArchivesStep } from '../facts.js';
+import type { Rules } from '../retention.js';
+import { recordRotation } from '../settings.js';
 import { planExports } from './exports.js';
-import type { Policy } from './live.js';
 import { planRefiling } from './refiling.js';
 import { planRetention } from './retention.js';
 import { planUnfencing } from './unfence.js';
 
 /** What to do with the closed collections: refile, fence and drop them. */
-export function planArchives(facts: ArchivesFacts, policy: Policy, request: Request): ArchivesPlan {
+export function planArchives(facts: ArchivesFacts, rules: Rules, request: Request): ArchivesPlan {
   const { now, state } = facts;
-  const { config } = policy;
+  const { config } = rules;
   const unfencing = planUnfencing(facts.unfiled, facts.canModify);
   const first: ArchivesStep[] = [
-    ...unfencing.steps,
-    ...recordSettings(config, facts.settings, state, request),
+    ...recordRotation(config, facts.settings, state, request),
     ...facts.ttl.suspend,
   ];
   const exports = planExports(facts, config.name, request);
-  first.push(...exports.steps);
   if (state.batch || state.mover || state.loading?.length) {
     first.push({
       action: 'recover',
       collection: config.name,
       reason: 'a move or a load was left unfinished',
+      summary: `clean up after an interrupted move or load in ${config.name}`,
     });
   }
   for (const archive of facts.archives) {
@@ -50,16 +44,15 @@ export function planArchives(facts: ArchivesFacts, policy: Policy, request: Requ
       set: { scanned },
     });
   if (!facts.viewIsCurrent) {
-    first.push({
-      action: 'view',
-      collection: config.view ?? state.view!,
-      reason: 'it does not match the series',
-    });
+    const collection = config.view ?? state.view!;
+    const verb = !config.view ? 'remove' : config.view === state.view ? 'update' : 'create';
+    const summary = `${verb} the view ${collection}`;
+    first.push({ action: 'view', collection, reason: 'it does not match the series', summary });
   }
 
   const retention: ArchivesPlan = request.prune
-    ? planRetention(facts, policy, request)
-    : emptyPlan(now);
+    ? planRetention(facts, rules, request)
+    : planOf(now);
   const dropped = new Set(
     retention.steps.flatMap((step) =>
       step.action === 'drop' && !step.isForecast ? step.archive : [],
@@ -67,21 +60,11 @@ export function planArchives(facts: ArchivesFacts, policy: Policy, request: Requ
   );
   const staying = facts.archives.filter((archive) => !dropped.has(archive));
   const refiling: ArchivesPlan = request.refile
-    ? planRefiling(facts, staying, policy, request)
-    : emptyPlan(now);
-  return {
-    ...retention,
-    steps: [...first, ...refiling.steps, ...retention.steps],
-    attention: [
-      ...facts.doubtful.map(({ name, documents }) => ({
-        kind: 'paused' as const,
-        message: `${name} is named like an archive of "${config.name}", but with ${plural(documents, 'document')} it has none from around that period, so it is left alone. If it is no archive, rename it. If it is, run "mongo-rotate refile".`,
-      })),
-      ...exports.attention,
-      ...retention.attention,
-      ...refiling.attention,
-      ...unfencing.attention,
-    ],
-    notes: [...refiling.notes, ...retention.notes],
-  };
+    ? planRefiling(facts, staying, rules, request)
+    : planOf(now);
+  const doubts = facts.doubtful.map(({ name, documents }): Attention => ({
+    kind: 'paused',
+    message: `${name} is named like an archive of "${config.name}", but with ${plural(documents, 'document')} it has none from around that period, so it is left alone. If it is no archive, rename it. If it is, run "mongo-rotate refile".`,
+  }));
+  return planOf(now, unfencing, { steps: first, attention: doubts }, exports, refiling, retention);
 }

@@ -1,6 +1,6 @@
-import { emptyPlan, type Request } from '../../../maintain/job.js';
+import { planOf, type Request } from '../../../maintain/job.js';
 import { listNames } from '../../../text.js';
-import type { ArchivesFacts, ArchivesPlan } from '../observe/facts.js';
+import type { ArchivesFacts, ArchivesPlan } from '../facts.js';
 
 /** The exports that are gone, have no archive to be made again from, and that nobody has written off. */
 export function lostExports({ exports }: ArchivesFacts): string[] {
@@ -10,7 +10,7 @@ export function lostExports({ exports }: ArchivesFacts): string[] {
 }
 
 export function planExports(facts: ArchivesFacts, series: string, request: Request): ArchivesPlan {
-  const plan: ArchivesPlan = emptyPlan(facts.now);
+  const plan: ArchivesPlan = planOf(facts.now);
   for (const copy of facts.exports.flatMap(({ expiring }) => expiring ?? [])) {
     const danger = `TTL index ${copy.indexes.join(', ')} would delete from this export`;
     const message = `In ${copy.location}, ${danger}. Start the daemon, or run "mongo-rotate prune".`;
@@ -18,6 +18,7 @@ export function planExports(facts: ArchivesFacts, series: string, request: Reque
       action: 'remove-ttl',
       collection: copy.location,
       reason: danger,
+      summary: `stop TTL index ${copy.indexes.join(', ')} deleting from the export ${copy.location}`,
       pending: { kind: 'drift', message },
       copy,
     });
@@ -26,7 +27,8 @@ export function planExports(facts: ArchivesFacts, series: string, request: Reque
   if (names.length === 0) return plan;
   const missing = `the exports of ${listNames(names)} are missing`;
   if (request.yes) {
-    plan.steps.push({ action: 'write-off', collection: series, reason: missing, names });
+    const summary = `accept that ${missing}`;
+    plan.steps.push({ action: 'write-off', collection: series, reason: missing, summary, names });
   } else {
     const { location } = facts.exports.find(({ _id }) => _id === names[0])!;
     const message = `Drops of "${series}" wait, as ${missing} (${location}, for one). Mount them or put them back; if they were removed on purpose, confirm with "mongo-rotate prune --yes".`;

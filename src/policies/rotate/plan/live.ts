@@ -1,8 +1,7 @@
 import type { UUID } from 'mongodb';
-import type { RotateConfig } from '../../../config/schema.js';
 import { definitionDiff } from '../../../maintain/definition-diff.js';
 import {
-  emptyPlan,
+  planOf,
   type Plan,
   type RecordStep,
   type Request,
@@ -14,20 +13,14 @@ import {
   type Mendable,
   type MendStep,
 } from '../../../maintain/plan-mend.js';
-import { calendarDiffers, recordSettings } from '../../../maintain/settings.js';
-import { Naming } from '../../../model/naming.js';
-import type { Calendar, Period } from '../../../model/period.js';
+import type { Period } from '../../../model/period.js';
 import type { Definition } from '../../../series/definition.js';
 import type { Archive, Member } from '../../../series/members.js';
 import type { SeriesState, Settings } from '../../../series/state.js';
 import { formatSize } from '../../../text.js';
+import type { Rules } from '../retention.js';
+import { calendarDiffers, recordRotation } from '../settings.js';
 import { planUnfencing, type UnfenceStep } from './unfence.js';
-
-export interface Policy {
-  config: RotateConfig;
-  calendar: Calendar;
-  naming: Naming;
-}
 
 interface LiveCollection extends Omit<Mendable, 'name'> {
   bytes: number;
@@ -76,7 +69,7 @@ const OVERDUE_AFTER_MS = 60_000;
 
 export function recordedPeriod(
   state: SeriesState,
-  { config, calendar }: Policy,
+  { config, calendar }: Rules,
   now: number,
 ): Period | undefined {
   if (!state.live || calendarDiffers(config, state.settings)) return undefined;
@@ -89,17 +82,17 @@ export function recordedPeriod(
 function livePeriod(
   facts: LiveFacts,
   live: LiveCollection,
-  policy: Policy,
+  rules: Rules,
   request: Request,
 ): Period {
   const { now, former } = facts;
-  const { calendar } = policy;
+  const { calendar } = rules;
   const current = calendar.at(now);
   if (former) {
     const renamedEarly = former.period.key === current.key && current.end - now <= SKEW_MS;
     return renamedEarly ? calendar.shift(current, 1) : current;
   }
-  const recorded = recordedPeriod(facts.state, policy, now);
+  const recorded = recordedPeriod(facts.state, rules, now);
   if (recorded) return recorded.end <= now && live.empty ? current : recorded;
   if (live.newestClosed === undefined) return current;
   const closed = calendar.at(live.newestClosed);
@@ -112,7 +105,7 @@ function planSwap(
   facts: LiveFacts,
   live: LiveCollection,
   period: Period,
-  { config, calendar, naming }: Policy,
+  { config, calendar, naming }: Rules,
   request: Request,
 ): SwapStep | undefined {
   const { now } = facts;
@@ -180,16 +173,16 @@ function recordLive(
 }
 
 /** What to do with the live collection: create, rotate or mend it. */
-export function planLive(facts: LiveFacts, policy: Policy, request: Request): Plan<LiveStep> {
+export function planLive(facts: LiveFacts, rules: Rules, request: Request): Plan<LiveStep> {
   const { now, state, live, ancestor } = facts;
-  const { config, calendar } = policy;
+  const { config, calendar } = rules;
   const collection = config.name;
-  const plan: Plan<LiveStep> = {
-    ...emptyPlan(now),
-    ...planUnfencing(facts.member ? [facts.member] : [], facts.canModify),
-  };
+  const plan = planOf<LiveStep>(
+    now,
+    planUnfencing(facts.member ? [facts.member] : [], facts.canModify),
+  );
   const { steps } = plan;
-  steps.push(...recordSettings(config, facts.settings, state, request));
+  steps.push(...recordRotation(config, facts.settings, state, request));
 
   if (!live) {
     if (ancestor !== state.inherits && ancestor) {
@@ -210,10 +203,10 @@ export function planLive(facts: LiveFacts, policy: Policy, request: Request): Pl
     return { ...plan, nextRotation: calendar.at(now).end };
   }
 
-  const period = livePeriod(facts, live, policy, request);
+  const period = livePeriod(facts, live, rules, request);
   steps.push(...recordLive(facts, live, period, collection));
   plan.nextRotation = period.end;
-  const swap = planSwap(facts, live, period, policy, request);
+  const swap = planSwap(facts, live, period, rules, request);
   if (swap) return { ...plan, steps: [...steps, swap] };
   if (request.force) plan.notes.push(`"${collection}" is empty, so there is nothing to rotate.`);
 
@@ -229,7 +222,9 @@ export function planLive(facts: LiveFacts, policy: Policy, request: Request): Pl
 
   const imminent = period.end - now <= STANDBY_LEAD_MS && !live.empty;
   if (imminent && !state.standby?.digest) {
-    steps.push({ action: 'standby', collection, reason: `${period.key} is about to end` });
+    const reason = `${period.key} is about to end`;
+    const summary = `prepare a standby for ${collection}: ${reason}`;
+    steps.push({ action: 'standby', collection, reason, summary });
   } else if (!imminent && state.standby) {
     steps.push({
       action: 'discard',

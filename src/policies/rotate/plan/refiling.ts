@@ -1,4 +1,4 @@
-import { emptyPlan, type Request } from '../../../maintain/job.js';
+import { planOf, type Request } from '../../../maintain/job.js';
 import { enforcesValidator } from '../../../series/fence.js';
 import { formatNumber, formatSize, plural } from '../../../text.js';
 import {
@@ -7,8 +7,8 @@ import {
   type ArchivesFacts,
   type ArchivesPlan,
   type Survey,
-} from '../observe/facts.js';
-import type { Policy } from './live.js';
+} from '../facts.js';
+import type { Rules } from '../retention.js';
 
 function refileReason({ misplaced, expired, bytes = 0 }: Survey): string {
   // The oplog takes each document once more, and about 400 bytes for its insert and its delete.
@@ -20,11 +20,11 @@ function refileReason({ misplaced, expired, bytes = 0 }: Survey): string {
 export function planRefiling(
   facts: ArchivesFacts,
   archives: ArchiveFacts[],
-  { config }: Policy,
+  { config }: Rules,
   request: Request,
 ): ArchivesPlan {
   const { open } = facts;
-  const plan: ArchivesPlan = emptyPlan(facts.now);
+  const plan: ArchivesPlan = planOf(facts.now);
   let allowance = request.unlimited ? Infinity : config.refileLimit;
   const fits = (name: string, count: number): boolean => {
     if (count > allowance) {
@@ -68,21 +68,21 @@ export function planRefiling(
       });
     }
   }
-  const offering = facts.unfiled.filter(({ toOffer }) => toOffer > 0);
-  const offered = offering.filter(({ name, toOffer }) => fits(name, toOffer));
-  for (const source of offered) {
-    const reason = `${plural(source.toOffer, 'document')} of closed periods may fit in archives`;
+  const waiting = facts.unfiled.filter(({ toRefile }) => toRefile > 0);
+  const refiled = waiting.filter(({ name, toRefile }) => fits(name, toRefile));
+  for (const source of refiled) {
+    const reason = `${plural(source.toRefile, 'document')} of closed periods may fit in archives`;
     plan.steps.push({
       action: 'offer',
-      ...about(source, reason),
+      ...about(source, reason, 'refile'),
       source,
-      range: source.unoffered,
+      range: source.untried,
       held: [],
     });
   }
   if (
-    offered.length > 0 &&
-    offered.length === offering.length &&
+    refiled.length > 0 &&
+    refiled.length === waiting.length &&
     facts.state.offeredUntil?.getTime() !== open.start
   ) {
     plan.steps.push({

@@ -1,24 +1,26 @@
-import { emptyPlan, type Request } from '../../../maintain/job.js';
+import { planOf, type Request } from '../../../maintain/job.js';
+import type { Range } from '../../../model/period.js';
 import type { PeriodTally } from '../../../series/stats.js';
 import { formatNumber, formatSize, listNames, plural } from '../../../text.js';
-import { unconfirmedChange } from '../confirmed-policy.js';
+import { DELETION_GRACE_MS } from '../../unenforced.js';
+import { describeStore, unconfirmedChange } from '../confirmed-policy.js';
 import {
   about,
   type ArchiveFacts,
   type ArchivesFacts,
   type ArchivesPlan,
+  type DropStep,
   type UnfiledFacts,
-} from '../observe/facts.js';
+} from '../facts.js';
 import {
   chooseExpiries,
-  DELETION_GRACE_MS,
   reasonToPause,
   windowStart,
   type Expiry,
+  type Rules,
 } from '../retention.js';
 import { scatteredPeriods, withoutLoneStrays } from '../strays.js';
 import { lostExports } from './exports.js';
-import type { Policy } from './live.js';
 
 /** All that one pass would delete. */
 interface Deletions {
@@ -32,7 +34,7 @@ function keysOf(tallies: PeriodTally[]): string[] {
   return tallies.map(({ period }) => period.key);
 }
 
-function willRefile({ survey }: ArchiveFacts, { config }: Policy, request: Request): boolean {
+function willRefile({ survey }: ArchiveFacts, { config }: Rules, request: Request): boolean {
   return Boolean(survey && (request.unlimited || survey.misplaced <= config.refileLimit));
 }
 
@@ -40,7 +42,7 @@ function willRefile({ survey }: ArchiveFacts, { config }: Policy, request: Reque
 function afterMoves(
   facts: ArchivesFacts,
   dropped: ArchiveFacts[],
-  policy: Policy,
+  rules: Rules,
   request: Request,
 ): ArchiveFacts[] {
   const left = facts.archives.filter((one) => !dropped.includes(one)).map((one) => ({ ...one }));
@@ -51,8 +53,8 @@ function afterMoves(
     unfiled.set(period.key, { period, documents: before + documents });
   }
   facts.unfiled.flatMap(({ expiredPeriods }) => expiredPeriods).forEach(addUnfiled);
-  const start = windowStart(policy, facts.now) ?? -Infinity;
-  for (const source of left.filter((archive) => willRefile(archive, policy, request))) {
+  const start = windowStart(rules, facts.now) ?? -Infinity;
+  for (const source of left.filter((archive) => willRefile(archive, rules, request))) {
     const average = source.documents && source.bytes / source.documents;
     const scattered = new Set(source.survey!.scattered.map(({ key }) => key));
     for (const tally of source.strays ?? []) {
@@ -76,7 +78,7 @@ function afterMoves(
     const home = byKey.get(period.key);
     if (home && !dropped.includes(home)) home.bytes += bytes;
     if (home) continue;
-    const name = policy.naming.freePart(period, facts.taken);
+    const name = rules.naming.freePart(period, facts.taken);
     left.push({ name, id: name, period, bytes, ownDocuments: documents } as ArchiveFacts);
     byKey.set(period.key, left.at(-1)!);
   }
@@ -85,37 +87,37 @@ function afterMoves(
     const home = byKey.get(carrier.key)!;
     if (left.includes(home)) home.strays = [...passengers, ...(home.strays ?? [])];
     else {
-      const name = policy.naming.freePart(carrier, facts.taken);
+      const name = rules.naming.freePart(carrier, facts.taken);
       left.push({ name, id: name, period: carrier, bytes: 0, strays: passengers } as ArchiveFacts);
     }
   }
   return left.sort((a, b) => a.period.start - b.period.start);
 }
 
-function findDeletions(facts: ArchivesFacts, policy: Policy, request: Request): Deletions {
+function findDeletions(facts: ArchivesFacts, rules: Rules, request: Request): Deletions {
   // An archive's size says little until it has been refiled.
   const isSettled = !facts.archives.some(
-    (archive) => archive.strays?.length && willRefile(archive, policy, request),
+    (archive) => archive.strays?.length && willRefile(archive, rules, request),
   );
-  const now = chooseExpiries(policy, facts).filter(({ bySize }) => isSettled || !bySize);
+  const now = chooseExpiries(rules, facts).filter(({ bySize }) => isSettled || !bySize);
   const archives = afterMoves(
     facts,
     now.map(({ archive }) => archive),
-    policy,
+    rules,
     request,
   );
   return {
     now,
     sweeps: facts.unfiled.filter(({ expiredPeriods }) => expiredPeriods.length > 0),
-    later: chooseExpiries(policy, { ...facts, archives }),
+    later: chooseExpiries(rules, { ...facts, archives }),
   };
 }
 
 /** Whether a policy would make all of these deletions too. */
-function isCovered({ now, later }: Deletions, facts: ArchivesFacts, policy: Policy): boolean {
-  const start = windowStart(policy, facts.now) ?? -Infinity;
+function isCovered({ now, later }: Deletions, facts: ArchivesFacts, rules: Rules): boolean {
+  const start = windowStart(rules, facts.now) ?? -Infinity;
   const cutoffs = new Map(
-    chooseExpiries(policy, facts).map(({ archive, cutoff }) => [archive, cutoff]),
+    chooseExpiries(rules, facts).map(({ archive, cutoff }) => [archive, cutoff]),
   );
   return [...now, ...later].every(({ archive, cutoff }) => {
     const strays = (archive.strays ?? []).filter(({ period }) => period.start < cutoff);
@@ -124,19 +126,33 @@ function isCovered({ now, later }: Deletions, facts: ArchivesFacts, policy: Poli
   });
 }
 
-function dropReason(
+/** A drop with nothing to move or export first is one step. */
+function planDrop(
   { archive, cutoff, bySize }: Expiry<ArchiveFacts>,
-  { config, calendar }: Policy,
-): string {
+  open: Range,
+  { config, calendar }: Rules,
+): DropStep {
+  const step = (action: DropStep['action'], reason: string, verb?: string): DropStep => ({
+    action,
+    ...about(archive, reason, verb),
+    archive,
+    cutoff,
+    open,
+  });
+  const stages: DropStep[] = [];
+  if (archive.toKeep)
+    stages.push(step('rescue', `${plural(archive.toKeep, 'document')} must be kept`, 'refile'));
+  if (config.exportTo)
+    stages.push(step('export', `to ${describeStore(config.exportTo)}, before it is dropped`));
+  if (stages.length > 0 && !archive.expiring)
+    stages.unshift(step('retire', 'so that nothing more is written to it', 'rename'));
+
   const strays = keysOf((archive.strays ?? []).filter(({ period }) => period.start < cutoff));
-  return [
-    bySize
-      ? `the series is over ${formatSize(config.retention!.maxSize!)}`
-      : `it is from before the cut-off, ${calendar.format(cutoff)}`,
-    ...(strays.length > 0 ? [`its documents of ${listNames(strays)} go with it`] : []),
-    ...(archive.toKeep ? [`${plural(archive.toKeep, 'document')} to move out first`] : []),
-    ...(config.exportTo ? ['to be exported first'] : []),
-  ].join('; ');
+  const limit = bySize
+    ? `the series is over ${formatSize(config.retention!.maxSize!)}`
+    : `it is from before the cut-off, ${calendar.format(cutoff)}`;
+  const also = strays.length > 0 ? `; its documents of ${listNames(strays)} go with it` : '';
+  return { ...step('drop', limit + also), stages };
 }
 
 /** Adds what stands in the way of the deletions to the plan. Returns whether anything does. */
@@ -144,10 +160,10 @@ function planPause(
   plan: ArchivesPlan,
   deletions: Deletions,
   facts: ArchivesFacts,
-  policy: Policy,
+  rules: Rules,
 ): boolean {
   const { state, archives } = facts;
-  const collection = policy.config.name;
+  const collection = rules.config.name;
   const drops = [...deletions.now, ...deletions.later];
   const real = withoutLoneStrays(
     drops.map(({ archive }) => archive),
@@ -158,8 +174,8 @@ function planPause(
   const takesNewest = drops.some(
     ({ archive, bySize }) => bySize && archive.id === archives.at(-1)?.id,
   );
-  const suspicion = reasonToPause(policy, facts, periods, takesNewest);
-  const change = unconfirmedChange(policy, state.settings);
+  const suspicion = reasonToPause(rules, facts, periods, takesNewest);
+  const change = unconfirmedChange(rules, state.settings);
   const changeWaits =
     change &&
     drops.length > 0 &&
@@ -186,64 +202,49 @@ function planPause(
   return true;
 }
 
-export function planRetention(
-  facts: ArchivesFacts,
-  policy: Policy,
-  request: Request,
-): ArchivesPlan {
+export function planRetention(facts: ArchivesFacts, rules: Rules, request: Request): ArchivesPlan {
   const { now, state, archives, open, held } = facts;
-  const { config, calendar } = policy;
+  const { config, calendar } = rules;
   const collection = config.name;
-  const plan: ArchivesPlan = { ...emptyPlan(now), cutoff: windowStart(policy, now) };
-  const deletions = findDeletions(facts, policy, request);
+  const plan: ArchivesPlan = planOf(now, { cutoff: windowStart(rules, now) });
+  const deletions = findDeletions(facts, rules, request);
   const { now: expiries, sweeps } = deletions;
 
   for (const archive of archives) {
     if (archive.expiring && !expiries.some((expiry) => expiry.archive === archive)) {
       plan.steps.push({
         action: 'reprieve',
-        ...about(archive, 'it is no longer past retention'),
+        ...about(archive, 'it is no longer past retention', 'cancel the drop of'),
         archive,
       });
     }
   }
   const { resume } = facts.ttl;
   if (!config.retention && resume.length === 0) return plan;
-  if (!request.yes && planPause(plan, deletions, facts, policy)) return plan;
+  if (!request.yes && planPause(plan, deletions, facts, rules)) return plan;
   // A wrong clock ends holds early.
   if (request.yes || !facts.clockDoubt) plan.steps.push(...resume);
 
   for (const expiry of expiries) {
-    const { archive, cutoff } = expiry;
+    const { archive } = expiry;
     if (archive.toKeep! > config.refileLimit && !request.yes) {
       const message = `The drop of ${archive.name} is paused: ${plural(archive.toKeep!, 'document')} in it must be kept, and refileLimit is ${formatNumber(config.refileLimit)}. Run "mongo-rotate refile".`;
       plan.attention.push({ kind: 'paused', message });
-    } else {
-      plan.steps.push({
-        action: 'drop',
-        ...about(archive, dropReason(expiry, policy)),
-        archive,
-        cutoff,
-        open,
-      });
-    }
+    } else plan.steps.push(planDrop(expiry, open, rules));
   }
   for (const source of sweeps) {
     const reason = `its documents of ${listNames(keysOf(source.expiredPeriods))} are past retention`;
     plan.steps.push({
       action: 'sweep',
-      ...about(source, reason),
+      ...about(source, reason, 'make archives out of'),
       source,
       range: source.expired,
       held,
     });
   }
-  for (const expiry of deletions.later) {
-    const { archive, cutoff } = expiry;
-    const step = about(archive, dropReason(expiry, policy));
-    plan.steps.push({ action: 'drop', ...step, archive, cutoff, open, isForecast: true });
-  }
-  const overdueBefore = windowStart(policy, now - DELETION_GRACE_MS) ?? -Infinity;
+  for (const expiry of deletions.later)
+    plan.steps.push({ ...planDrop(expiry, open, rules), isForecast: true });
+  const overdueBefore = windowStart(rules, now - DELETION_GRACE_MS) ?? -Infinity;
   const overdue = plan.steps.find(
     (step) => step.action === 'drop' && step.archive.period.end <= overdueBefore,
   );

@@ -14,7 +14,7 @@ export async function unfence(
 ): Promise<void> {
   const { validator = {} } = withoutFence(collection.options);
   await modifyPromptly(series, collection, { validator });
-  await lease.update({ $inc: { version: 1 } });
+  await lease.raiseVersion();
 }
 
 export async function fence(

@@ -8,7 +8,6 @@ import { changeLayout } from '../../../series/change-layout.js';
 import { createIndexes, readDefinition } from '../../../series/definition.js';
 import type { Lease } from '../../../series/leases.js';
 import { probeLock, withLockLimit } from '../../../series/lock-wait.js';
-import { withMoveLock } from '../../../series/moves/move.js';
 import type { Series } from '../../../series/series.js';
 import type { SwapStep } from '../plan/live.js';
 import { prepareLink, renameBehindGate, renameInOpen, type Renames } from './gate.js';
@@ -86,7 +85,8 @@ export async function swap(
 ): Promise<string | undefined> {
   const { db, name } = series;
   // A recorded move knows its source by name.
-  if (lease.state.batch?.from === name) await withMoveLock(series, () => Promise.resolve());
+  if (lease.state.batch?.from === name)
+    await changeLayout(series, 'recover', () => Promise.resolve());
   await endAbandonedSession(db, lease.state.gate);
   const patience = performance.now() + INDEX_BUILD_PATIENCE_MS;
   let tries = 0;

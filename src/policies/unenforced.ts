@@ -1,61 +1,34 @@
 import type { Document } from 'mongodb';
+import type { Attention, Job, Plan } from '../maintain/job.js';
 import { ALL_TIME, isObjectId } from '../model/time-codec.js';
 import { retryOnLayoutChange, tolerate } from '../mongo/errors.js';
 import { hasTimeIndex } from '../mongo/indexes.js';
-import { DELETION_GRACE_MS } from '../policies/rotate/retention.js';
 import { listIndexes } from '../series/definition.js';
-import { heldPeriods } from '../series/holds.js';
 import type { AnySeries } from '../series/series.js';
-import { HISTORY } from '../series/state-backup.js';
-import { readState } from '../series/state.js';
-import { formatNumber } from '../text.js';
-import type { Attention, Job, Plan } from './job.js';
 
 /*
  * Finds documents in the live collection that the policy is not reaching. This runs at every pass,
  * so each query reads a bounded number of documents, whatever the collection's size.
  */
 
+/** How long a deletion may be due before it counts as overdue. */
+export const DELETION_GRACE_MS = 3_600_000;
 /** The most documents that one query reads. */
 const MOST_READ = 5000;
-/** This many late documents may wait for the rotation. */
-const FEW_LATE = 1000;
-const FEW_UNEXPIRED = 100;
 const FEW_UNDATED = 10;
 const DAY_MS = 86_400_000;
 
 /** Counts matching documents, up to `limit`. The time index serves `filter`, and `among` narrows that. */
 type Count = (filter: Document, limit: number, among?: Document) => Promise<number>;
 
-async function findOverdue(
-  { db, name, config, calendar, time }: AnySeries,
-  { now, cutoff, steps, attention }: Plan,
-  count: Count,
-): Promise<string | undefined> {
-  if (cutoff === undefined) return undefined;
-  // With one bound, as an index that has met an array cannot use two.
-  const before = (instant: number): Document => ({ [time.path]: { $lt: time.bound(instant) } });
-  if (config.policy === 'rotate') {
-    const few = Math.min(FEW_LATE, config.refileLimit);
-    const held = heldPeriods(calendar, await readState(db, name), now);
-    return (await count(
-      before(cutoff),
-      few + 1,
-      time.outside(...held, { start: cutoff, end: ALL_TIME.end }),
-    )) > few
-      ? `"${name}" has over ${formatNumber(few)} documents past retention, which stay until it is rotated. To delete them now, run "mongo-rotate rotate --force", then "refile" and "prune".`
-      : undefined;
-  }
-  const isUnset =
-    steps.some(({ action }) => action === 'expire') ||
-    attention.some(({ kind }) => kind === 'paused');
-  const due = before(cutoff - DELETION_GRACE_MS);
-  if (isUnset || (await count(due, FEW_UNEXPIRED + 1)) <= FEW_UNEXPIRED) return undefined;
-  // A new expiry starts with a backlog.
-  const at = { $gt: new Date(now - DELETION_GRACE_MS) };
-  return (await db.collection(HISTORY).findOne({ series: name, action: 'expire', at }))
-    ? undefined
-    : `MongoDB's TTL monitor is over an hour behind on "${name}". See that ttlMonitorEnabled is on, and that the server keeps up with the inserts.`;
+/** Whether the live collection has over `few` documents from before `time` that match `among`. */
+export type HasOver = (few: number, time: number, among?: Document) => Promise<boolean>;
+
+export interface Enforcement {
+  /** Says what is wrong, if documents from before the plan's cut-off are staying. */
+  findOverdue(plan: Plan & { cutoff: number }, hasOver: HasOver): Promise<string | undefined>;
+  /** Leaving the time field out is a way to keep a document, and so no fault. */
+  isTimeOptional?: boolean;
 }
 
 /** Whether undated documents keep arriving. `positions` count back from the newest document. */
@@ -68,17 +41,18 @@ function keepComing(positions: number[]): boolean {
 }
 
 async function findUndated(
-  { db, name, config, time }: AnySeries,
+  { db, name, time }: AnySeries,
+  { isTimeOptional }: Enforcement,
   count?: Count,
 ): Promise<string | undefined> {
-  // Under a TTL, leaving the field out is the way to keep a document.
-  const isTtl = config.policy === 'ttl';
   const mistyped = ['string', 'int', 'long', 'double'];
-  const suspect = isTtl ? { $type: mistyped } : { $not: { $gte: time.bound(ALL_TIME.start) } };
+  const suspect = isTimeOptional
+    ? { $type: mistyped }
+    : { $not: { $gte: time.bound(ALL_TIME.start) } };
   if (count && (await count({ [time.path]: suspect }, FEW_UNDATED)) < FEW_UNDATED) return undefined;
 
   const type = { $type: `$${time.path}` };
-  const isUndated = isTtl ? { $in: [type, mistyped] } : { $ne: [type, time.bsonType] };
+  const isUndated = isTimeOptional ? { $in: [type, mistyped] } : { $ne: [type, time.bsonType] };
   const id = { $cond: [{ $eq: [{ $type: '$_id' }, 'objectId'] }, '$_id', true] };
   const marks = { $push: { $cond: [isUndated, id, false] } };
   const newest = await db
@@ -96,7 +70,11 @@ async function findUndated(
     : undefined;
 }
 
-async function findUnenforced(series: AnySeries, plan: Plan): Promise<Attention[]> {
+async function findUnenforced(
+  series: AnySeries,
+  enforcement: Enforcement,
+  plan: Plan,
+): Promise<Attention[]> {
   const indexes = await listIndexes(series.db, series.name).catch(tolerate('NamespaceNotFound'));
   const isIndexed = hasTimeIndex(indexes ?? [], series.time.path);
   const count: Count = async (filter, limit, among = {}) => {
@@ -106,9 +84,13 @@ async function findUnenforced(series: AnySeries, plan: Plan): Promise<Attention[
     const rows = series.db.collection(series.name).aggregate<{ n: number }>(stages);
     return (await rows.next())?.n ?? 0;
   };
+  // The filter has one bound, as a multikey index cannot use two.
+  const hasOver: HasOver = async (few, time, among) =>
+    (await count({ [series.time.path]: { $lt: series.time.bound(time) } }, few + 1, among)) > few;
+  const { cutoff } = plan;
   const [unexpired, undated] = await Promise.all([
-    findOverdue(series, plan, count),
-    findUndated(series, isIndexed ? count : undefined),
+    cutoff !== undefined && enforcement.findOverdue({ ...plan, cutoff }, hasOver),
+    findUndated(series, enforcement, isIndexed ? count : undefined),
   ]);
   return [
     ...(unexpired ? [{ kind: 'unexpired' as const, message: unexpired }] : []),
@@ -117,14 +99,14 @@ async function findUnenforced(series: AnySeries, plan: Plan): Promise<Attention[
 }
 
 /** The job, with these findings added to the plans of a whole pass. */
-export function reportingUnenforced(series: AnySeries, job: Job): Job {
+export function reportingUnenforced(series: AnySeries, enforcement: Enforcement, job: Job): Job {
   return {
     ...job,
     async plan(request, assumed) {
       const plan = await job.plan(request, assumed);
       const isForecast = request.at ?? assumed?.some(({ action }) => action === 'rotate');
       if (!request.prune || !request.refile || isForecast) return plan;
-      const found = await retryOnLayoutChange(() => findUnenforced(series, plan));
+      const found = await retryOnLayoutChange(() => findUnenforced(series, enforcement, plan));
       return { ...plan, attention: [...plan.attention, ...found] };
     },
   };

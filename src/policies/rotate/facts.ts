@@ -1,12 +1,12 @@
-import type { AuditedExport } from '../../../export/audit.js';
-import type { ExpiringCopy } from '../../../export/stores/store.js';
-import type { Plan, RecordStep, Step } from '../../../maintain/job.js';
-import type { Period, Range } from '../../../model/period.js';
-import type { Archive, Member } from '../../../series/members.js';
-import type { SeriesState, Settings } from '../../../series/state.js';
-import type { PeriodTally } from '../../../series/stats.js';
-import type { TtlPlan, TtlStep } from '../held-ttl.js';
-import type { UnfenceStep } from '../plan/unfence.js';
+import type { AuditedExport } from '../../export/audit.js';
+import type { ExpiringCopy } from '../../export/stores/store.js';
+import type { Plan, RecordStep, Step } from '../../maintain/job.js';
+import type { Period, Range } from '../../model/period.js';
+import type { Archive, Member } from '../../series/members.js';
+import type { SeriesState, Settings } from '../../series/state.js';
+import type { PeriodTally } from '../../series/stats.js';
+import type { TtlPlan, TtlStep } from './held-ttl.js';
+import type { UnfenceStep } from './plan/unfence.js';
 
 export interface Survey {
   /** Documents that belong elsewhere. Those of a period that is still live do not, yet. */
@@ -39,9 +39,9 @@ export type ArchiveFacts = Archive & {
 export type UnfiledFacts = Member & {
   expired: Range;
   expiredPeriods: PeriodTally[];
-  /** The closed periods whose archives have not yet been offered their unfiled documents. */
-  unoffered: Range;
-  toOffer: number;
+  /** The closed periods whose unfiled documents have not yet been tried in their archives. */
+  untried: Range;
+  toRefile: number;
 };
 
 export interface ArchivesFacts {
@@ -65,6 +65,30 @@ export interface ArchivesFacts {
   viewIsCurrent: boolean;
 }
 
+export type RefileStep = Step & {
+  action: 'refile';
+  archive: Archive;
+  open: Range;
+  total: number;
+  scattered: Period[];
+};
+
+/** `offer` refiles unfiled documents, and `sweep` expires them. */
+export type UnfiledStep = Step & {
+  action: 'offer' | 'sweep';
+  source: Member;
+  range: Range;
+  held: Range[];
+};
+
+export interface DropStep extends Step {
+  action: 'retire' | 'rescue' | 'export' | 'drop';
+  archive: Archive;
+  /** Its documents from this time on must be kept. */
+  cutoff: number;
+  open: Range;
+}
+
 export type ArchivesStep =
   | RecordStep
   | TtlStep
@@ -74,15 +98,13 @@ export type ArchivesStep =
   | (Step & { action: 'write-off'; names: string[] })
   | (Step & { action: 'reprieve'; archive: Archive })
   | (Step & { action: 'fence'; archive: Archive; range: Range })
-  | (Step & { action: 'refile'; archive: Archive; open: Range; total: number; scattered: Period[] })
-  | (Step & { action: 'offer' | 'sweep'; source: Member; range: Range; held: Range[] })
-  | (Step & { action: 'drop'; archive: Archive; cutoff: number; open: Range });
+  | RefileStep
+  | UnfiledStep
+  | DropStep;
 
 export type ArchivesPlan = Plan<ArchivesStep>;
 
-export function about(
-  { name, id }: Member,
-  reason: string,
-): Pick<Step, 'collection' | 'subject' | 'reason'> {
-  return { collection: name, subject: id, reason };
+/** The fields that every step on a collection has. `verb` says in plain words what is done to it. */
+export function about({ name, id }: Member, reason: string, verb?: string): Omit<Step, 'action'> {
+  return { collection: name, subject: id, reason, summary: verb && `${verb} ${name}: ${reason}` };
 }

@@ -1,0 +1,76 @@
+import type { SeriesConfig } from '../config/schema.js';
+import type { Failure } from '../mongo/errors.js';
+import type { Member } from '../series/members.js';
+import type { Hold } from '../series/state.js';
+import type { Stats } from '../series/stats.js';
+import type { Attention, Step } from './job.js';
+
+export interface StepReport extends Pick<Step, 'action' | 'collection' | 'reason' | 'summary'> {
+  outcome?: string;
+}
+
+export function reportStep(
+  { action, collection, reason, summary }: Step,
+  outcome?: string,
+): StepReport {
+  return { action, collection, reason, ...(summary && { summary }), ...(outcome && { outcome }) };
+}
+
+export function describeStep({ action, collection, reason, summary, outcome }: StepReport): string {
+  return (summary ?? `${action} ${collection}: ${reason}`) + (outcome ? ` (${outcome})` : '');
+}
+
+export interface SeriesReport {
+  name: string;
+  policy: SeriesConfig['policy'];
+  now?: Date;
+  /** What was done or, in a plan or a dry run, what would be. */
+  steps: StepReport[];
+  attention: Attention[];
+  notes: string[];
+  nextRotation?: Date;
+  /** Documents from before this time are past retention. */
+  cutoff?: Date;
+  timezone: string;
+  error?: Failure;
+}
+
+export interface CollectionStatus extends Stats {
+  name: string;
+  role: Member['role'];
+  period?: string;
+  oldest?: Date;
+  newest?: Date;
+  fenced?: boolean;
+  held?: boolean;
+  /** When `retention.periods` lets it go. */
+  dropsAt?: Date;
+}
+
+export interface SeriesStatus extends Omit<SeriesReport, 'steps'> {
+  /** The policy's limits, as configured or recorded. */
+  limits: Record<string, unknown>;
+  collections: CollectionStatus[];
+  /** The errors that the last passes ended with. */
+  failures: string[];
+  holds?: (Hold & { name: string })[];
+  exports?: { name: string; period: string; location: string; documents: number; missing?: true }[];
+  /** Documents that are past retention, not held, and still there. */
+  pastRetention?: number;
+  /** Unfiled documents with no time, which never expire. */
+  undated?: number;
+  /** `lagSeconds` is for how long the oldest document has been due. `undated` ones never expire. */
+  ttl?: { expireAfterSeconds: number; lagSeconds: number; undated: number };
+  /** The keys with more than `keep` documents, and how many too many they have. */
+  surplus?: { keys: number; documents: number };
+}
+
+export interface Finding {
+  /** A `problem` needs a person; a `note` is only worth knowing. */
+  level: 'ok' | 'note' | 'problem';
+  message: string;
+}
+
+export interface SeriesCheck extends Pick<SeriesReport, 'name' | 'error'> {
+  findings: Finding[];
+}

@@ -1,0 +1,125 @@
+import type { Document } from 'mongodb';
+import type { RotateConfig } from '../../config/schema.js';
+import { RotateError } from '../../errors.js';
+import { recordSettings, type RecordStep, type Request } from '../../maintain/job.js';
+import type { Maintained } from '../../maintain/policy.js';
+import { sampleTimeField } from '../../maintain/preflight.js';
+import { Calendar } from '../../model/period.js';
+import { timeCodec } from '../../model/time-codec.js';
+import type { Series } from '../../series/series.js';
+import type { SeriesState, Settings } from '../../series/state.js';
+import { DAYS, describeRetention, describeStore, policyToRecord } from './confirmed-policy.js';
+function zoneName(timeZone: string): string {
+  return timeZone === 'UTC'
+    ? timeZone
+    : new Intl.DateTimeFormat('en-US', { timeZone }).resolvedOptions().timeZone;
+}
+
+export function calendarDiffers(config: RotateConfig, recorded?: Settings): boolean {
+  if (!recorded?.period) return false;
+  return (
+    recorded.period !== config.period || zoneName(recorded.timezone!) !== zoneName(config.timezone)
+  );
+}
+
+export function calendarFor(
+  config: RotateConfig,
+  recorded: Settings | undefined,
+  { changeCalendar }: Request,
+): Calendar {
+  if (calendarDiffers(config, recorded) && !changeCalendar) {
+    throw new RotateError(
+      'CONFIG',
+      `"${config.name}" rotates by ${recorded!.period} in ${recorded!.timezone}, but the configuration says by ${config.period} in ${config.timezone}. Correct it, or change on purpose with "mongo-rotate rotate --change-calendar".`,
+    );
+  }
+  const used = new Set([...(recorded?.earlierPeriods ?? []), recorded?.period ?? config.period]);
+  used.delete(config.period);
+  return new Calendar(config.period, config.timezone, [...used]);
+}
+
+/** Whether documents have their time in this field. One that none has may be corrected freely. */
+async function isInUse(series: Series, { timeField, sampled }: Settings): Promise<boolean> {
+  return (
+    Boolean(sampled) ||
+    sampleTimeField({ ...series, time: timeCodec(timeField) }).catch((error: unknown) =>
+      error instanceof RotateError && error.code === 'CONFIG'
+        ? false
+        : Promise.reject(error as Error),
+    )
+  );
+}
+
+/** Refuses a time field that would date the same documents differently. */
+export async function acceptSettings(
+  series: Maintained<RotateConfig>,
+  { settings: recorded }: SeriesState,
+  { changeCalendar }: Request,
+): Promise<Partial<Settings>> {
+  const { name, config, calendar, time } = series;
+  const { period, timezone, appendOnly, maxSize, refileLimit, retention } = config;
+  // A test's clock may step to the next period, or anywhere if pauses are turned off.
+  series.clock.allowSteps(
+    retention?.pauseAbove === false ? Infinity : 1.5 * DAYS[period].most * 86_400_000,
+  );
+  const hasChanged = recorded?.policy === 'rotate' && recorded.timeField !== time.path;
+  if (hasChanged && !changeCalendar && (await isInUse(series, recorded))) {
+    throw new RotateError(
+      'CONFIG',
+      `"${name}" has its time in "${recorded.timeField}", but the configuration says timeField "${time.path}". Correct it, or change on purpose with "mongo-rotate rotate --change-calendar".`,
+    );
+  }
+  const earlierPeriods = [...calendar.earlierUnits];
+  return { period, earlierPeriods, timezone, appendOnly, maxSize, refileLimit };
+}
+
+/**
+ * Flags alone leave all the rest to the record. A file states the whole policy, but may leave out
+ * the time field, period and zone, unless it is being used to change them.
+ */
+export function fillIn(
+  { settings, isComplete, timezone: zone }: RotateConfig['stated'],
+  { settings: recorded, view }: SeriesState,
+  { changeCalendar }: Request,
+): Document {
+  if (isComplete && changeCalendar) return settings;
+  if (isComplete) {
+    const {
+      timeField = recorded!.timeField,
+      period = recorded!.period,
+      timezone = zone ?? recorded!.timezone,
+    } = settings;
+    return { ...settings, timeField, period, timezone };
+  }
+  const { timeField, period, timezone, appendOnly, exportTo, maxSize, refileLimit } = recorded!;
+  const { periods, maxSize: most, pauseAbove } = recorded!.retention ?? {};
+  const kept =
+    (periods ?? most) && !recorded!.retentionOff
+      ? { periods, maxSize: most, pauseAbove }
+      : undefined;
+  const base = { timeField, period, timezone, appendOnly, exportTo, view, maxSize, refileLimit };
+  const retention = settings.retention && { ...kept, ...settings.retention };
+  return { ...base, retention: kept, ...settings, ...(retention && { retention }) };
+}
+
+function describePolicy({ retention, retentionOff, exportTo }: Settings): string {
+  const kept = retention && !retentionOff ? describeRetention(retention) : 'everything';
+  return `keep ${kept}${exportTo ? `, and export to ${describeStore(exportTo)}` : ''}`;
+}
+
+export function recordRotation(
+  config: RotateConfig,
+  accepted: Settings,
+  state: SeriesState,
+  request: Request = {},
+): RecordStep[] {
+  const recorded = state.settings;
+  const settings = { ...accepted, ...policyToRecord(config, recorded, request) };
+  const isChange = recorded && describePolicy(recorded) !== describePolicy(settings);
+  return recordSettings(state, settings).map((step) => ({
+    ...step,
+    // A period of the old calendar means nothing in the new one.
+    unset: calendarDiffers(config, recorded) ? ['live', 'retainedIn'] : [],
+    change: isChange ? describePolicy(settings) : undefined,
+  }));
+}

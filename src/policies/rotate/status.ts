@@ -1,0 +1,72 @@
+import pLimit from 'p-limit';
+import { auditExports } from '../../export/audit.js';
+import type { CollectionStatus, SeriesStatus } from '../../maintain/report.js';
+import { overlaps } from '../../model/period.js';
+import { ALL_TIME } from '../../model/time-codec.js';
+import { activeHolds, heldPeriods, holdName } from '../../series/holds.js';
+import { listMembers, type Member } from '../../series/members.js';
+import type { Series } from '../../series/series.js';
+import type { SeriesState } from '../../series/state.js';
+import { readStats, timeSpan } from '../../series/stats.js';
+import { expiredFilter, windowStart } from './retention.js';
+
+export async function rotationStatus(
+  series: Series,
+  state: SeriesState,
+  now: number,
+): Promise<Partial<SeriesStatus>> {
+  const { db, config, calendar, time } = series;
+  const members = await listMembers(db, series);
+  const held = heldPeriods(calendar, state, now);
+  const periods = config.retention?.periods;
+  const cutoff = windowStart(series, now);
+  const limit = pLimit(4);
+  const countIn = async (where: Member[], filter: object): Promise<number> => {
+    const counts = await limit.map(where, ({ name }) => db.collection(name).countDocuments(filter));
+    return counts.reduce((sum, count) => sum + count, 0);
+  };
+
+  const collections = await limit.map(members.all, async (member): Promise<CollectionStatus> => {
+    const { name, role } = member;
+    const basics = {
+      name,
+      role,
+      ...(await readStats(db, name)),
+      ...(await timeSpan(db, name, series.time, ALL_TIME)),
+    };
+    if (member.role !== 'archive')
+      return { ...basics, period: role === 'live' ? state.live?.period : undefined };
+    const { period } = member;
+    return {
+      ...basics,
+      period: period.key,
+      fenced: Boolean(member.fence),
+      held: held.some((range) => overlaps(range, period)),
+      dropsAt: periods
+        ? new Date(calendar.shift(calendar.at(period.end - 1), periods).end)
+        : undefined,
+    };
+  });
+  const expired = cutoff === undefined ? undefined : { start: ALL_TIME.start, end: cutoff };
+  const exports = await auditExports(series, members);
+  return {
+    collections,
+    holds: activeHolds(state, now).map((hold) => ({ ...hold, name: holdName(hold) })),
+    exports: exports
+      .filter(({ missing, writtenOff }) => !(missing && writtenOff))
+      .map(({ _id: name, period, location, documents, missing }) => ({
+        name,
+        period,
+        location,
+        documents: documents!,
+        ...(missing && { missing }),
+      })),
+    pastRetention: expired
+      ? await countIn(
+          members.all.filter(({ fence }) => !fence || overlaps(fence, expired)),
+          expiredFilter(time, expired, held),
+        )
+      : 0,
+    undated: await countIn(members.unfiled, time.outside(ALL_TIME)),
+  };
+}
