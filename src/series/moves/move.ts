@@ -56,10 +56,6 @@ async function moveBatch(server: Server, batch: MoveBatch, session: ClientSessio
   return moveRecorded(batch);
 }
 
-export function withMoveLock<T>(series: AnySeries, work: (lock: Lease) => Promise<T>): Promise<T> {
-  return changeLayout(series, 'recover', work);
-}
-
 /** Moves documents by id, byte for byte. Nothing in the target is ever overwritten. */
 export type Move = (from: CollectionRef, to: CollectionRef, ids: RawValue[]) => Promise<Moved>;
 
