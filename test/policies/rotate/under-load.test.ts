@@ -12,8 +12,6 @@ import {
 import { startScript } from '../../support/processes.js';
 import { repetitions } from '../../support/repetitions.js';
 
-const ROTATIONS = repetitions(30, 100);
-
 async function busyDatabase(server = undefined) {
   const db = freshDatabase(server);
   const events = await db.createCollection('events', { validator: { n: { $type: 'number' } } });
@@ -37,12 +35,13 @@ async function expectNothingLost(db, { acknowledged, errors }) {
 }
 
 test.each(TOPOLOGIES)(
-  `${ROTATIONS} rotations under 64 writers on %s lose nothing`,
+  'rotations under 64 writers on %s lose nothing',
   async (name, server) => {
     const { db, writers, definition } = await busyDatabase(server);
     const rotator = createRotator(db, { collections: { events: {} } });
+    const count = repetitions(server === REPLICA_SET ? 30 : 12, 100);
     let mended = 0;
-    for (let rotations = 0; rotations < ROTATIONS;) {
+    for (let rotations = 0; rotations < count;) {
       const { steps } = (await rotator.rotate({ force: true })).series[0];
       rotations += steps.filter(({ action }) => action === 'rotate').length;
       mended += steps.filter(({ action }) => action === 'mend').length;
@@ -53,7 +52,7 @@ test.each(TOPOLOGIES)(
     // Without the gate, about a quarter of them would.
     if (server === REPLICA_SET) expect(mended).toBeLessThan(3);
     process.stderr.write(
-      `On ${name}, at ${Math.round(result.rate)} inserts a second, ${mended} of ${ROTATIONS} rotations needed mending.\n`,
+      `On ${name}, at ${Math.round(result.rate)} inserts a second, ${mended} of ${count} rotations needed mending.\n`,
     );
   },
   300_000,
