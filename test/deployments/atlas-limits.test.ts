@@ -9,6 +9,7 @@ import {
   scratchFolder,
 } from '../support/database.js';
 import { startServer } from '../support/processes.js';
+import { repetitions } from '../support/repetitions.js';
 import { numbers, range } from '../support/values.js';
 
 /* The limits that Atlas documents for its Free and Flex clusters, on a server of our own. */
@@ -32,7 +33,7 @@ function longestPipeline(value) {
   return Math.max(value.pipeline?.length ?? 0, ...Object.values(value).map(longestPipeline));
 }
 
-test.each([60, 400])(
+test.each(repetitions([60], [60, 400]))(
   '%i archives are maintained and read within the limits',
   async (count) => {
     const db = freshDatabase(server.uri, { monitorCommands: true });

@@ -1,6 +1,6 @@
 import Sequencer from '@jest/test-sequencer';
 
-const SLOW = /\/(differential|sharded|under-load|interruption|rotation|reads-during-change)\.test/;
+const SLOW = /\/(differential|sharded|under-load|interruption|import|refile|application)\.test/;
 
 /** Slow files go first, so that the workers end together. Jest learns their times only by a run. */
 export default class SlowFirst extends Sequencer {
