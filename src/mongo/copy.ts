@@ -6,17 +6,18 @@ import { orderedDocument } from './exact.js';
 const MUTABLE = new Set(['Double', 'Int32', 'Code', 'DBRef', 'BSONRegExp', 'BSONSymbol']);
 /** Options that are not sent as BSON. */
 const SHARED_OPTIONS = ['signal', 'readPreference', 'readConcern'];
+const DIGIT_NINE = 0x39;
 
 function copyFields(source: Document): Document {
   const copy = { ...source };
   for (const key in copy) {
+    // Spreading puts numeric keys first, which would undo the order of an `orderedDocument`.
+    if (key.charCodeAt(0) <= DIGIT_NINE && types.isProxy(source))
+      return orderedDocument(Object.entries(source).map(([name, one]) => [name, copyValue(one)]));
     const field: unknown = copy[key];
     if (typeof field === 'object') copy[key] = copyValue(field);
   }
-  // Spreading loses the key order of an `orderedDocument`.
-  return types.isProxy(source)
-    ? orderedDocument(Object.keys(source).map((key) => [key, copy[key]]))
-    : copy;
+  return copy;
 }
 
 /** Tells kinds of value apart as the BSON serializer does. */
