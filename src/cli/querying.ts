@@ -107,7 +107,7 @@ export async function openQuery(
 }
 
 export function printExplanation(explanation: Explanation, { json }: Arguments): Promise<void> {
-  if (json) return printJson(explanation);
+  if (json) return printJson(JSON.parse(toExtendedJson(explanation)));
   const lines = explanation.collections.map(({ name, read, reason }) =>
     printable(`${read ? 'read' : 'skip'}  ${name}: ${reason}`),
   );

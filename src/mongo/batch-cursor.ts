@@ -1,122 +1,159 @@
 import {
   Long,
   type Abortable,
-  type BSONSerializeOptions,
   type ClientSession,
+  type ClusterTime,
   type Db,
   type Document,
-  type ReadPreference,
   type RunCommandCursor,
+  type RunCommandOptions,
 } from 'mongodb';
 import { addAbortListener } from 'node:events';
 import { RotateError } from '../errors.js';
 import { PLAIN_BSON } from './database.js';
 import type { Server } from './server.js';
 
-/** A server cursor, read a reply at a time. */
-export interface Replies<T> {
-  /** Whether `next` has given all there is. */
-  readonly hasEnded: boolean;
-  /** Not to be called again before it has settled. */
-  next(): Promise<T[]>;
-  close(): Promise<void>;
-}
-
-export interface ReplyOptions extends BSONSerializeOptions, Abortable {
-  session: ClientSession;
-  readPreference?: ReadPreference;
-  /** For the replies after the first. */
+export interface BatchOptions extends RunCommandOptions, Abortable {
+  /** Every command is sure to reach one server: there is no secondary, and no mongos. */
+  isOnPrimary?: boolean;
+  /** For `getMore`. */
   batchSize?: number;
+  /** For the cursor's own session, which it has unless it is given one. */
+  clusterTime?: ClusterTime;
+  onReply?: (isLast: boolean) => void;
 }
 
 const RAW_BATCHES = { raw: false, fieldsAsRaw: { firstBatch: true, nextBatch: true } };
 
-function closedUnderIt(): RotateError {
+/** A server refuses to wait for a time that it has not seen, unless a session brings it along signed. */
+export function sessionAt({ client }: Db, time?: ClusterTime): ClientSession {
+  const session = client.startSession({ causalConsistency: false });
+  if (time) session.advanceClusterTime(time);
+  return session;
+}
+
+function clientClosed(): RotateError {
   return new RotateError('USAGE', 'The client was closed during this query.');
 }
 
-/** The driver's cursor keeps to the server that it began on. */
-class CursorReplies<T> implements Replies<T> {
-  hasEnded = false;
-  readonly #cursor: RunCommandCursor;
-
-  constructor(db: Db, command: Document, { batchSize, ...options }: ReplyOptions) {
-    this.#cursor = db.runCursorCommand(command, options);
-    if (batchSize) this.#cursor.setBatchSize(batchSize);
-    if (command.comment !== undefined) this.#cursor.setComment(command.comment);
-  }
-
-  async next(): Promise<T[]> {
-    const hasMore = await this.#cursor.hasNext();
-    // The driver gives the same answer for a cursor that was closed under it as for one that ended.
-    if (!hasMore && this.#cursor.killed) throw closedUnderIt();
-    this.hasEnded = !hasMore || Boolean(this.#cursor.id?.isZero());
-    return this.#cursor.readBufferedDocuments() as T[];
-  }
-
-  close(): Promise<void> {
-    return this.#cursor.close();
-  }
-}
-
-/** Plain commands are twice as fast, as the driver's cursor first indexes each document's fields. */
-class CommandReplies<T> implements Replies<T> {
-  hasEnded = false;
-  #open?: { id: Long; collection: string };
+/**
+ * A server cursor, read a batch at a time. On a primary it sends plain commands, which is twice as
+ * fast as the driver's cursor. Elsewhere it uses the driver's, as only that keeps to one server.
+ */
+export class BatchCursor<T = Document> {
+  readonly #options: RunCommandOptions & { session: ClientSession };
+  readonly #driverCursor?: RunCommandCursor;
   readonly #aborting?: Disposable;
+  #open?: { id: Long; collection: string };
+  #arriving?: Promise<T[]>;
+  #hasEnded = false;
 
   constructor(
     private readonly db: Db,
     private readonly command: Document,
-    private readonly options: ReplyOptions,
+    private readonly settings: BatchOptions,
   ) {
-    if (options.raw) this.options = { ...options, ...RAW_BATCHES };
-    this.#aborting = options.signal && addAbortListener(options.signal, () => void this.close());
+    const { isOnPrimary, batchSize, clusterTime, onReply, ...options } = settings;
+    const session = options.session ?? sessionAt(db, clusterTime);
+    this.#options = { ...options, session, ...(isOnPrimary && options.raw && RAW_BATCHES) };
+    if (isOnPrimary) {
+      this.#aborting = options.signal && addAbortListener(options.signal, () => void this.#kill());
+    } else {
+      this.#driverCursor = db.runCursorCommand(command, this.#options);
+      if (batchSize) this.#driverCursor.setBatchSize(batchSize);
+      if (command.comment !== undefined) this.#driverCursor.setComment(command.comment);
+    }
   }
 
+  /** Whether `next` has given all there is. */
+  get isExhausted(): boolean {
+    return this.#hasEnded && !this.#arriving;
+  }
+
+  /** Asks for the next batch, so that the server works while the caller does. */
+  prefetch(): void {
+    if (this.#arriving || this.#hasEnded) return;
+    this.#arriving = this.#fetch();
+    // A failure is reported by `next`, or does not matter as the cursor is closed first.
+    this.#arriving.catch(() => {});
+  }
+
+  /** Never empty before the end. */
   async next(): Promise<T[]> {
-    const { db, options, command } = this;
-    if (options.session.hasEnded) throw closedUnderIt();
-    const { cursor } = await db.command(
-      this.#open
-        ? {
-            getMore: this.#open.id,
-            collection: this.#open.collection,
-            ...(options.batchSize && { batchSize: options.batchSize }),
-            ...(command.comment !== undefined && { comment: command.comment }),
-          }
-        : command,
-      options,
-    );
-    // The caller's BSON options decide which kind of number the id arrives as.
-    const id = Long.fromString(String(cursor.id));
-    this.hasEnded = id.isZero();
-    this.#open = this.hasEnded
-      ? undefined
-      : { id, collection: (cursor.ns as string).slice(db.databaseName.length + 1) };
-    if (this.hasEnded) this.#aborting?.[Symbol.dispose]();
-    return (cursor.firstBatch ?? cursor.nextBatch) as T[];
+    this.prefetch();
+    const documents = await this.#arriving;
+    this.#arriving = undefined;
+    return documents ?? [];
+  }
+
+  /** `inspect` sees each batch, and may throw to stop early. */
+  async toArray(inspect?: (batch: T[]) => void): Promise<T[]> {
+    const batches: T[][] = [];
+    try {
+      while (!this.isExhausted) {
+        batches.push(await this.next());
+        inspect?.(batches.at(-1)!);
+      }
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+    return batches.length === 1 ? batches[0]! : ([] as T[]).concat(...batches);
   }
 
   async close(): Promise<void> {
-    this.#aborting?.[Symbol.dispose]();
-    if (!this.#open) return;
-    const kill = { killCursors: this.#open.collection, cursors: [this.#open.id] };
-    // Left open, it ends by itself with its session.
-    await this.db.command(kill, { session: this.options.session }).catch(() => {});
+    const close = (): Promise<void> => this.#kill().finally(() => this.#release());
+    // Closing a cursor whose first reply is still to come would leave it open on the server.
+    if (this.#arriving) this.#arriving.finally(close).catch(() => {});
+    else await close();
   }
-}
 
-/** `isOnPrimary` says that every command is sure to reach one server: no secondary, and no router. */
-export function openReplies<T>(
-  db: Db,
-  command: Document,
-  isOnPrimary: boolean,
-  options: ReplyOptions,
-): Replies<T> {
-  return isOnPrimary
-    ? new CommandReplies(db, command, options)
-    : new CursorReplies(db, command, options);
+  async #fetch(): Promise<T[]> {
+    let documents: T[] = [];
+    while (documents.length === 0 && !this.#hasEnded)
+      documents = await (this.#driverCursor ? this.#readDriver(this.#driverCursor) : this.#send());
+    if (this.#hasEnded) void this.#release();
+    this.settings.onReply?.(this.#hasEnded);
+    return documents;
+  }
+
+  async #readDriver(cursor: RunCommandCursor): Promise<T[]> {
+    const hasMore = await cursor.hasNext();
+    // The driver gives the same answer for a cursor that was closed under it as for one that ended.
+    if (!hasMore && cursor.killed) throw clientClosed();
+    this.#hasEnded = !hasMore || Boolean(cursor.id?.isZero());
+    return cursor.readBufferedDocuments() as T[];
+  }
+
+  async #send(): Promise<T[]> {
+    const { db, command, settings } = this;
+    if (this.#options.session.hasEnded) throw clientClosed();
+    const getMore = this.#open && {
+      getMore: this.#open.id,
+      collection: this.#open.collection,
+      ...(settings.batchSize && { batchSize: settings.batchSize }),
+      ...(command.comment !== undefined && { comment: command.comment }),
+    };
+    const { cursor } = await db.command(getMore ?? command, this.#options);
+    // The caller's BSON options decide which kind of number the id arrives as.
+    const id = Long.fromString(String(cursor.id));
+    const collection = (cursor.ns as string).slice(db.databaseName.length + 1);
+    this.#hasEnded = id.isZero();
+    this.#open = this.#hasEnded ? undefined : { id, collection };
+    return (cursor.firstBatch ?? cursor.nextBatch) as T[];
+  }
+
+  async #kill(): Promise<void> {
+    if (!this.#open) return this.#driverCursor?.close();
+    const kill = { killCursors: this.#open.collection, cursors: [this.#open.id] };
+    // If this fails, the cursor ends with its session.
+    await this.db.command(kill, { session: this.#options.session }).catch(() => {});
+  }
+
+  async #release(): Promise<void> {
+    this.#aborting?.[Symbol.dispose]();
+    if (!this.settings.session) await this.#options.session.endSession();
+  }
 }
 
 /** What a find gives, as raw BSON, `batchSize` documents at a time. */
@@ -126,14 +163,16 @@ export async function* rawBatches(
   find: Document,
   batchSize: number,
 ): AsyncGenerator<Buffer[]> {
-  const session = db.client.startSession({ causalConsistency: false });
-  const options = { ...PLAIN_BSON, raw: true, session, batchSize };
-  const command = { ...find, batchSize };
-  const replies = openReplies<Buffer>(db, command, server.topology !== 'sharded', options);
+  const options = {
+    ...PLAIN_BSON,
+    raw: true,
+    batchSize,
+    isOnPrimary: server.topology !== 'sharded',
+  };
+  const cursor = new BatchCursor<Buffer>(db, { ...find, batchSize }, options);
   try {
-    while (!replies.hasEnded) yield await replies.next();
+    while (!cursor.isExhausted) yield await cursor.next();
   } finally {
-    await replies.close();
-    await session.endSession();
+    await cursor.close();
   }
 }

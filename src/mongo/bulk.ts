@@ -1,4 +1,5 @@
 import { MongoServerError, type ClientSession, type Db, type Document } from 'mongodb';
+import { BatchCursor } from './batch-cursor.js';
 import type { CollectionRef } from './database.js';
 import { canBypassReplacement, hasEmptyTimestamp, timestampRepair } from './empty-timestamps.js';
 import { MALFORMED } from './errors.js';
@@ -130,7 +131,6 @@ export function readByIds(
     filter: { _id: { $in: ids } },
     batchSize: ids.length + 1,
   };
-  return db
-    .runCursorCommand({ ...find, ...(projection && { projection }) }, { session, raw: true })
-    .toArray() as Promise<Buffer[]>;
+  const command = { ...find, ...(projection && { projection }) };
+  return new BatchCursor<Buffer>(db, command, { session, raw: true }).toArray();
 }

@@ -1,4 +1,4 @@
-import type { Db, Document, RunCommandCursor } from 'mongodb';
+import type { Db, Document } from 'mongodb';
 import { NAMEABLE, type Period, type Range } from '../model/period.js';
 import type { TimeCodec } from '../model/time-codec.js';
 import { PLAIN_BSON } from '../mongo/database.js';
@@ -17,15 +17,14 @@ export interface Stats {
 }
 
 /** From the server's running totals, so the cost does not depend on the collection's size. */
-export function statsCommand(name: string): Document {
+export async function readStats(db: Db, name: string): Promise<Stats> {
   const storageStats = { count: 1, size: 1, totalSize: 1, numOrphanDocs: 1 };
   const pipeline = [{ $collStats: { storageStats: {} } }, { $project: { shard: 1, storageStats } }];
-  return { aggregate: name, pipeline, cursor: {} };
-}
-
-/** Adds up the rows of a `statsCommand`: there is one for each shard. */
-export async function sumStats(cursor: RunCommandCursor): Promise<Stats> {
-  const rows: Document[] | undefined = await cursor.toArray().catch(tolerate('NamespaceNotFound'));
+  // There is a row for each shard.
+  const rows: Document[] | undefined = await db
+    .runCursorCommand({ aggregate: name, pipeline, cursor: {} }, PLAIN_BSON)
+    .toArray()
+    .catch(tolerate('NamespaceNotFound'));
   const stats: Stats = { documents: 0, bytes: 0, diskBytes: 0, shards: {} };
   for (const row of rows ?? []) {
     const { count = 0, size = 0, totalSize = 0, numOrphanDocs = 0 } = row.storageStats;
@@ -36,10 +35,6 @@ export async function sumStats(cursor: RunCommandCursor): Promise<Stats> {
     if (row.shard) stats.shards[row.shard as string] = owned;
   }
   return stats;
-}
-
-export function readStats(db: Db, name: string): Promise<Stats> {
-  return sumStats(db.runCursorCommand(statsCommand(name), PLAIN_BSON));
 }
 
 type Size = Pick<Stats, 'documents' | 'bytes'>;

@@ -8,10 +8,11 @@ import {
 import { pathsOverlap } from '../documents.js';
 import { RotateError } from '../errors.js';
 import { hasCode } from '../mongo/errors.js';
+import { collationFor, type Layout } from '../query/plan/layout.js';
 import { defined, unsupported } from '../query/plan/options.js';
 import { stageName } from '../query/plan/pipeline.js';
 import { hintOn, targetsOf, type Target } from '../query/plan/targets.js';
-import { collationFor, type Layout, type LayoutSource } from '../query/run/layout.js';
+import type { LayoutSource } from '../query/run/layout.js';
 import { TimeLimit } from '../query/run/time-limit.js';
 import { withEditLock, type Lease } from '../series/leases.js';
 import { STATE } from '../series/state.js';

@@ -1,10 +1,10 @@
 import type { Document, Sort } from 'mongodb';
 import { copyOf } from '../../mongo/copy.js';
 import type { ReadOptions } from '../plan/options.js';
-import { checkPipeline } from '../plan/pipeline.js';
-import { aggregate } from '../run/aggregate.js';
-import { explain, type Explanation } from '../run/explain.js';
-import type { Batches, Query } from '../run/query.js';
+import { pipelineRequest } from '../plan/planner.js';
+import type { ReadRequest } from '../plan/read-plan.js';
+import type { Query } from '../run/query.js';
+import { copyOf } from './arguments.js';
 import { RotatingCursor } from './cursor.js';
 
 export class RotatingAggregationCursor<T = Document> extends RotatingCursor<T> {
@@ -67,13 +67,7 @@ export class RotatingAggregationCursor<T = Document> extends RotatingCursor<T> {
     return new RotatingAggregationCursor(this.makeQuery, [...this.pipeline], this.options);
   }
 
-  async explain(verbosity?: string): Promise<Explanation> {
-    checkPipeline(this.pipeline);
-    return explain(this.newQuery(), copyOf(this.pipeline), verbosity);
-  }
-
-  protected run(query: Query, whole: boolean): Batches {
-    checkPipeline(this.pipeline);
-    return aggregate(query, copyOf(this.pipeline), whole);
+  protected request(buffered: boolean): ReadRequest {
+    return pipelineRequest(copyOf(this.pipeline), buffered);
   }
 }

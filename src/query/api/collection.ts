@@ -37,12 +37,12 @@ import {
   type ReadOptions,
   type RotatingFindOptions,
 } from '../plan/options.js';
-import { countDocuments, distinct, estimatedDocumentCount } from '../run/count.js';
-import { toFindSpec } from '../run/find.js';
+import { count, readAll } from '../run/execute.js';
 import { LayoutSource, type SeriesOptions } from '../run/layout.js';
 import { Query } from '../run/query.js';
 import { RotatingAggregationCursor } from './aggregation-cursor.js';
 import { RotatingFindCursor } from './find-cursor.js';
+import { toFindSpec } from './find-spec.js';
 import { page, type Page } from './page.js';
 
 export type PageOptions = Omit<RotatingFindOptions, 'skip' | 'hint'> & { after?: string | null };
@@ -109,9 +109,7 @@ export class RotatingCollection<T extends Document = Document> {
     options: RotatingCountOptions = {},
   ): Promise<number> {
     const spec = toFindSpec(filter, options);
-    return this.#run(options, [...READ_OPTIONS, 'skip', 'limit'], (query) =>
-      countDocuments(query, spec.filter, spec.skip, spec.limit),
-    );
+    return this.#run(options, [...READ_OPTIONS, 'skip', 'limit'], (query) => count(query, spec));
   }
 
   estimatedDocumentCount(
@@ -121,7 +119,7 @@ export class RotatingCollection<T extends Document = Document> {
       // The running totals are always the latest, whatever the client's read concern.
       { ...options, readConcern: 'local' },
       ['comment', 'maxTimeMS', 'readConcern', 'readPreference', 'signal'],
-      estimatedDocumentCount,
+      count,
     );
   }
 
@@ -132,9 +130,10 @@ export class RotatingCollection<T extends Document = Document> {
   ): Promise<Flatten<WithId<T>[K]>[]>;
   distinct(key: string, filter?: Filter<T>, options?: ReadOptions): Promise<Document[string][]>;
   distinct(key: string, filter: Filter<T> = {}, options: ReadOptions = {}): Promise<unknown[]> {
-    return this.#run(options, without(READ_OPTIONS, 'let'), (query) =>
-      distinct(query, key, copyOf(filter)),
-    );
+    return this.#run(options, without(READ_OPTIONS, 'let'), async (query) => {
+      const rows = await readAll(query, { kind: 'distinct', key, filter: copyOf(filter) });
+      return rows.map(({ _id }): unknown => _id);
+    });
   }
 
   aggregate<R extends Document = Document>(

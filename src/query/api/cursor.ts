@@ -9,8 +9,12 @@ import { Readable } from 'node:stream';
 import { RotateError } from '../../errors.js';
 import { copyOfOptions } from '../../mongo/copy.js';
 import { wholeNumber, type ReadOptions } from '../plan/options.js';
-import type { Explanation } from '../run/explain.js';
-import type { Batches, Query } from '../run/query.js';
+import type { ReadRequest } from '../plan/read-plan.js';
+import type { Batches } from '../run/attempt.js';
+import { execute } from '../run/execute.js';
+import { explain, type Explanation } from '../run/explain.js';
+import type { Query } from '../run/query.js';
+import { copyOfOptions } from './arguments.js';
 
 /** What the driver's cursors have in common. It starts at the first read. */
 export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOptions>
@@ -31,11 +35,14 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
     this.options = { ...options };
   }
 
-  /** `whole` says that the caller keeps every document. */
-  protected abstract run(query: Query, whole: boolean): Batches;
+  /** `buffered` says that the caller keeps every document. */
+  protected abstract request(buffered: boolean): ReadRequest;
   abstract clone(): RotatingCursor<T, Options>;
-  /** Which collections are read or skipped, and why. A verbosity adds the server's plan for each. */
-  abstract explain(verbosity?: string): Promise<Explanation>;
+
+  /** Which collections are read or skipped, and by which commands. A verbosity adds the server's plans. */
+  async explain(verbosity?: string): Promise<Explanation> {
+    return explain(this.newQuery(), this.request(false), verbosity);
+  }
 
   get closed(): boolean {
     return this.#isClosed || (this.#hasEnded && this.bufferedCount() === 0);
@@ -182,24 +189,22 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
     );
   }
 
-  #fill(whole: boolean): Promise<boolean> {
+  #fill(buffered: boolean): Promise<boolean> {
     if (this.#hasEnded) return Promise.resolve(false);
-    return (this.#filling ??= this.#fetch(whole).finally(() => (this.#filling = undefined)));
+    return (this.#filling ??= this.#fetch(buffered).finally(() => (this.#filling = undefined)));
   }
 
-  async #fetch(whole: boolean): Promise<boolean> {
+  async #fetch(buffered: boolean): Promise<boolean> {
     if (!this.#running) {
       const query = this.newQuery();
-      this.#running = { query, batches: this.run(query, whole) };
+      this.#running = { query, batches: execute(query, this.request(buffered)) };
     }
     const { query, batches } = this.#running;
     try {
-      for (;;) {
-        const { done, value } = await query.timeLimit.count(() => batches.next());
-        if (done || this.#hasEnded) return !(this.#hasEnded = true);
-        [this.#buffer, this.#position] = [value, 0];
-        if (value.length > 0) return true;
-      }
+      const { done, value } = await query.timeLimit.count(() => batches.next());
+      if (done || this.#hasEnded) return !(this.#hasEnded = true);
+      [this.#buffer, this.#position] = [value.documents, 0];
+      return true;
     } catch (error) {
       // After an abort, the query may still be winding down.
       this.#hasEnded = this.#isClosed = true;

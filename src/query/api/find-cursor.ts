@@ -5,11 +5,12 @@ import {
   type ReadOptions,
   type RotatingFindOptions,
 } from '../plan/options.js';
-import { countDocuments } from '../run/count.js';
+import type { FindRequest } from '../plan/read-plan.js';
+import { count } from '../run/execute.js';
 import { explain, type Explanation } from '../run/explain.js';
-import { find, toFindSpec } from '../run/find.js';
-import type { Batches, Query } from '../run/query.js';
+import type { Query } from '../run/query.js';
 import { RotatingCursor } from './cursor.js';
+import { toFindSpec } from './find-spec.js';
 
 function refuse(method: string): never {
   throw unsupported(`The option "${method}"`, 'Use one collection directly.');
@@ -89,15 +90,15 @@ export class RotatingFindCursor<T = Document> extends RotatingCursor<T, Rotating
 
   async count(): Promise<number> {
     const query = this.newQuery();
-    const { filter, skip, limit } = toFindSpec(this.criteria, this.options);
-    return query.timeLimit.count(() => countDocuments(query, filter, skip, limit));
+    return query.timeLimit.count(() => count(query, this.request(false)));
   }
 
-  async explain(verbosity?: string): Promise<Explanation> {
-    return explain(this.newQuery(), toFindSpec(this.criteria, this.options), verbosity);
+  /** @internal */
+  explainCount(): Promise<Explanation> {
+    return explain(this.newQuery(), { ...this.request(false), kind: 'count' });
   }
 
-  protected run(query: Query, whole: boolean): Batches {
-    return find(query, toFindSpec(this.criteria, this.options), whole);
+  protected request(buffered: boolean): FindRequest {
+    return { kind: 'find', ...toFindSpec(this.criteria, this.options), buffered };
   }
 }

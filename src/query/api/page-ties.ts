@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import type { TimeCodec } from '../../model/time-codec.js';
 import { rawFields } from '../../mongo/raw.js';
 import { keyedProjection } from '../plan/projection.js';
-import { identityOf } from '../run/given.js';
+import { identityOf } from '../run/returned-ids.js';
 
 /*
  * `_id` is unique only within one collection, so documents can tie on every sort key. When a page

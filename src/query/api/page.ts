@@ -2,15 +2,13 @@ import { BSON, type Document } from 'mongodb';
 import { RotateError } from '../../errors.js';
 import type { TimeCodec } from '../../model/time-codec.js';
 import { rawFields } from '../../mongo/raw.js';
-import type { FindSpec } from '../plan/find-spec.js';
-import { unsupported } from '../plan/options.js';
+import { unsupported, type FindSpec } from '../plan/options.js';
 import { isFindOnly, isInclusion } from '../plan/projection.js';
 import { sortValue } from '../plan/sort-key.js';
 import { both } from '../plan/targets.js';
 import { TimeOrder } from '../plan/time-order.js';
-import { find } from '../run/find.js';
+import { readAll } from '../run/execute.js';
 import type { Query } from '../run/query.js';
-import { aggregateUnionWhole } from '../run/union-read.js';
 import { findReturned, fingerprintOf, mayTie } from './page-ties.js';
 import { exactValues, readPosition, writeToken } from './page-token.js';
 
@@ -21,14 +19,6 @@ export interface Page<T> {
 }
 
 const KEYS = '__mongoRotateKeys';
-const ABOVE_DATES = [
-  'timestamp',
-  'regex',
-  'dbPointer',
-  'javascript',
-  'javascriptWithScope',
-  'maxKey',
-];
 
 interface SortKey {
   /** Where the pipeline has the key. */
@@ -66,21 +56,21 @@ async function farEdge(
   filter: Document,
   order: TimeOrder,
   size: number,
-  from?: Date,
-): Promise<Date | undefined> {
+  from?: unknown,
+): Promise<unknown> {
   const { time, direction } = order;
-  const beyond = from ? { [time.path]: { [direction === 1 ? '$gt' : '$lt']: from } } : {};
-  const probe = {
+  const beyond =
+    from === undefined ? {} : { [time.path]: { [direction === 1 ? '$gt' : '$lt']: from } };
+  const [document] = await readAll(query, {
+    kind: 'find',
     filter: both(filter, beyond),
     sort: new Map([[time.path, direction]]),
     projection: { [time.path]: 1 },
     skip: size,
     limit: 1,
-  };
-  let edge: unknown;
-  for await (const [document] of find(query, probe, false))
-    edge = document ? time.valueIn(document) : edge;
-  return time.instantOf(edge) === undefined ? undefined : (edge as Date);
+  });
+  const edge = document && time.valueIn(document);
+  return time.instantOf(edge) === undefined ? undefined : edge;
 }
 
 /** Conditions that an index and the fences can use, and one that trims them to exactly the edge. */
@@ -92,16 +82,15 @@ async function timeWindow(
   last?: unknown[],
 ): Promise<{ near: Document; far?: Document[] }> {
   const order = new TimeOrder(time, key.direction);
-  const lastTime: unknown = (last?.[0] as Document | undefined)?.key;
-  const from = time.instantOf(lastTime) === undefined ? undefined : (lastTime as Date);
-  if (last && !from) return { near: {} };
-  const near = from ? order.from(from) : {};
+  const from: unknown = (last?.[0] as Document | undefined)?.key;
+  if (last && time.instantOf(from) === undefined) return { near: {} };
+  const near = last ? order.from(time.rankOf(from)!) : {};
   const edge = await farEdge(query, spec.filter, order, spec.limit, from);
-  if (!edge) return { near };
+  if (edge === undefined) return { near };
   const reach =
     key.direction === 1
       ? { $expr: { $lte: [`$${time.path}`, edge] } }
-      : { $or: [{ [time.path]: { $gte: edge } }, { [time.path]: { $type: ABOVE_DATES } }] };
+      : { $or: [{ [time.path]: { $gte: edge } }, { [time.path]: { $type: time.typesAbove } }] };
   return { near, far: [reach, { $expr: { $not: isAfter([key], [{ key: edge }]) } }] };
 }
 
@@ -209,7 +198,8 @@ export async function page(
       ...describe(keys, withTies, last?.exact),
       ...(shown ? [{ $project: isInclusion(shown) ? { ...shown, [KEYS]: 1 } : shown }] : []),
     ];
-    const found = await aggregateUnionWhole(query, pipeline, withTies ? `${KEYS}.from` : undefined);
+    const label = withTies ? `${KEYS}.from` : undefined;
+    const found = await readAll(query, { kind: 'union', pipeline, label, buffered: true });
     if (!withTies) return found;
     const ties = found.filter((document) => isSet(document, 'tiesLast'));
     const old = findReturned(
@@ -220,7 +210,7 @@ export async function page(
     return isInRow ? fresh.map((document) => unpack(document, query)) : fresh;
   }
 
-  const leadsWithTime = [...sort.keys()][0] === time.path && time.path !== '_id';
+  const leadsWithTime = [...sort.keys()][0] === time.path && keys[0]!.expression;
   const { near, far } = leadsWithTime
     ? await timeWindow(query, spec, time, keys[0]!, last?.values)
     : { near: {} };

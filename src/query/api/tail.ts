@@ -1,8 +1,8 @@
 import type { Db, Document } from 'mongodb';
 import { decodeVerbatim } from '../../mongo/verbatim.js';
 import { keyedProjection } from '../plan/projection.js';
-import { Given } from '../run/given.js';
 import { LayoutSource, type SeriesOptions } from '../run/layout.js';
+import { ReturnedIds } from '../run/returned-ids.js';
 import type { RotatingCollection } from './collection.js';
 import { pause, pollInserts, watchInserts, type FollowOptions } from './follow.js';
 
@@ -66,8 +66,6 @@ export async function* tail(
   if (!inserts) return;
 
   const keys = keyedProjection(undefined, shape.time);
-  const given = new Given();
-  given.add(newest, keys);
-  const isNew = given.sieve(keys);
+  const isNew = new ReturnedIds().add(newest, keys).skipReturned(keys);
   for await (const documents of inserts) yield* documents.filter(isNew);
 }

@@ -44,6 +44,15 @@ export type RotatingFindOptions = ReadOptions &
 
 export type SortOrder = Map<string, 1 | -1 | Document>;
 
+export interface FindSpec {
+  filter: Document;
+  sort: SortOrder;
+  projection?: Document;
+  skip: number;
+  /** Infinity for no limit. */
+  limit: number;
+}
+
 export function unsupported(what: string, advice: string): RotateError {
   return new RotateError(
     'UNSUPPORTED',

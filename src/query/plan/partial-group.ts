@@ -12,6 +12,31 @@ export interface SplitGroup {
   sums: string[];
 }
 
+interface Accumulator {
+  /** What each collection accumulates: a value, and perhaps a count. By default, the same as asked. */
+  partial?: (operand: unknown) => Document[];
+  /** The accumulator that combines the collections' values, and their counts. */
+  combine: string;
+  /** The final expression. By default, the combined value. */
+  result?: (value: string, count: string) => Document;
+}
+
+/** The accumulators that can be split. A pipeline with any other runs as a union. */
+const ACCUMULATORS: Record<string, Accumulator> = {
+  $sum: { combine: '$sum' },
+  $count: { combine: '$sum' },
+  $min: { combine: '$min' },
+  $max: { combine: '$max' },
+  $avg: {
+    partial: (operand) => [
+      { $sum: operand },
+      { $sum: { $cond: [{ $isNumber: [operand] }, 1, 0] } },
+    ],
+    combine: '$sum',
+    result: (value, count) => ({ $cond: [{ $eq: [count, 0] }, null, { $divide: [value, count] }] }),
+  },
+};
+
 const FIELD_NAME = /^[^$.][^.]*$/;
 
 /** `$count` and `$sortByCount` are shorthand for a `$group`. */
@@ -42,30 +67,19 @@ export function splitGroup([first, ...others]: Document[]): SplitGroup | undefin
   const result: Document = { _id: '$_id' };
   const sums: string[] = [];
   for (const [position, [field, accumulator]] of Object.entries(fields).entries()) {
-    if (
-      !FIELD_NAME.test(field) ||
-      !isPlainObject(accumulator) ||
-      Object.keys(accumulator).length !== 1
-    )
-      return undefined;
-    const operator = stageName(accumulator);
-    const operand: unknown = accumulator[operator];
-    const [value, count] = [`v${position}`, `n${position}`];
-    if (Array.isArray(operand) || !['$sum', '$count', '$avg', '$min', '$max'].includes(operator))
-      return undefined;
+    const [[operator, operand] = [], another] = isPlainObject(accumulator)
+      ? Object.entries(accumulator)
+      : [];
+    const split = operator?.startsWith('$') && ACCUMULATORS[operator];
+    if (!split || another || Array.isArray(operand) || !FIELD_NAME.test(field)) return undefined;
 
-    const isExtreme = operator === '$min' || operator === '$max';
-    partial[value] = operator === '$avg' ? { $sum: operand } : accumulator;
-    combined[value] = { [isExtreme ? operator : '$sum']: `$${value}` };
-    result[field] = `$${value}`;
-    if (!isExtreme && operator !== '$count' && operand !== 1) sums.push(value);
-    if (operator === '$avg') {
-      partial[count] = { $sum: { $cond: [{ $isNumber: [operand] }, 1, 0] } };
-      combined[count] = { $sum: `$${count}` };
-      result[field] = {
-        $cond: [{ $eq: [`$${count}`, 0] }, null, { $divide: [`$${value}`, `$${count}`] }],
-      };
+    const names = [`v${position}`, `n${position}`] as const;
+    for (const [index, part] of (split.partial?.(operand) ?? [accumulator]).entries()) {
+      partial[names[index]!] = part;
+      combined[names[index]!] = { [split.combine]: `$${names[index]}` };
     }
+    result[field] = split.result?.(`$${names[0]}`, `$${names[1]}`) ?? `$${names[0]}`;
+    if ('$sum' in partial[names[0]] && operand !== 1) sums.push(names[0]);
   }
   return {
     partial,

@@ -1,8 +1,8 @@
 import type { Document } from 'mongodb';
+import { types } from 'node:util';
 import { isPlainObject } from '../../documents.js';
 import { RotateError } from '../../errors.js';
-import type { FindSpec } from './find-spec.js';
-import { sortOrder, unsupported } from './options.js';
+import { sortOrder, unsupported, type FindSpec } from './options.js';
 import { isFindOnly } from './projection.js';
 import { both, isEmpty } from './targets.js';
 
@@ -33,6 +33,25 @@ const ONE_COLLECTION_ONLY =
 
 export function stageName(stage: Document): string {
   return Object.keys(stage)[0]!;
+}
+
+/** The fields of a document or a Map, or the elements of an array. Any other value has none. */
+export function fieldsOf(value: unknown): [name: unknown, value: unknown][] {
+  if (Array.isArray(value)) return [...value.entries()];
+  return isPlainObject(value) ? Object.entries(value) : types.isMap(value) ? [...value] : [];
+}
+
+/** Whether any field or array element, at any depth, passes the test. */
+export function someField(
+  within: unknown,
+  test: (name: unknown, value: unknown) => boolean,
+): boolean {
+  if (typeof within !== 'object') return false;
+  return fieldsOf(within).some(([name, value]) => test(name, value) || someField(value, test));
+}
+
+export function hasOperator(within: unknown, ...operators: unknown[]): boolean {
+  return someField(within, (name) => operators.includes(name));
 }
 
 export function checkPipeline(pipeline: Document[]): void {

@@ -6,6 +6,7 @@ const KEY_FIELD = '__mongoRotateKey';
 
 /** A projection that lets each document's time and `_id` through, for merging and resuming. */
 export interface KeyedProjection {
+  time: TimeCodec;
   projection?: Document;
   timeOf(document: Document): unknown;
   idOf(document: Document): unknown;
@@ -59,6 +60,7 @@ export function keyedProjection(
   time: TimeCodec,
 ): KeyedProjection {
   const direct = {
+    time,
     timeOf: (document: Document) => time.valueIn(document),
     idOf: (document: Document): unknown => document._id,
   };
@@ -67,6 +69,7 @@ export function keyedProjection(
     // A projection that has been keyed once may be keyed again.
     const field = KEY_FIELD in projection ? `${KEY_FIELD}2` : KEY_FIELD;
     return {
+      time,
       projection: { ...projection, [field]: { $concatArrays: [[`$${time.path}`, '$_id']] } },
       timeOf: (document): unknown => document[field][0],
       idOf: (document): unknown => document[field][1],

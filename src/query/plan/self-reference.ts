@@ -1,6 +1,7 @@
 import type { Document } from 'mongodb';
 import { union } from '../../mongo/union.js';
 import type { Member } from '../../series/members.js';
+import { branchesOf } from './commands.js';
 import { unsupported } from './options.js';
 import { splitPipeline, stageName } from './pipeline.js';
 
@@ -35,7 +36,7 @@ function joinEach(
   };
 }
 
-/** A `$lookup` that does the joins on a stand-in, which has only the document's local field. */
+/** A `$lookup` that does the joins on a copy of the document's local field. */
 function joinNested(members: Member[], join: Join): Document {
   const field = join.localField.split('.')[0]!;
   const { stages, found } = joinEach(members, join);
@@ -96,7 +97,10 @@ export class SelfReferences {
     if (body.localField) return this.#lookUpInEach(body, inner);
     const { filter, each, rest } = splitPipeline(inner ?? []);
     const all = union(
-      this.members.map((member) => ({ name: member.name, stages: [{ $match: filter }, ...each] })),
+      branchesOf(
+        this.members.map((member) => ({ member, filter })),
+        each,
+      ),
     );
     return [{ [name]: { ...body, [sourceField]: all.name, pipeline: [...all.stages, ...rest] } }];
   }

@@ -2,7 +2,7 @@ import type { Document, Hint } from 'mongodb';
 import { isPlainObject } from '../../documents.js';
 import { takesAnyValue } from '../../mongo/indexes.js';
 import type { Member } from '../../series/members.js';
-import type { Layout } from '../run/layout.js';
+import type { Layout } from './layout.js';
 import { allMatch, mayMatch, ofCondition, timeBounds } from './time-bounds.js';
 
 /** A collection to ask, and what to ask it. */
@@ -11,7 +11,7 @@ export interface Target {
   filter: Document;
 }
 
-/** An unfiled part may lack an index that could refuse a document, and have only its name. */
+/** An unfiled part has a stand-in for an index that could refuse a document, so a hint by key would fail. */
 export function hintOn({ role }: Member, hint?: Hint): Hint | undefined {
   const mayLack = role === 'unfiled' && isPlainObject(hint) && !isEmpty(hint);
   return mayLack && !takesAnyValue({ key: hint, name: '' }) ? undefined : hint;
@@ -48,23 +48,4 @@ export function targetsToScan(layout: Layout, filter: Document, hint?: Hint): Ta
     member,
     filter: member.fence && allMatch(bounds, member.fence) ? rest : filter,
   }));
-}
-
-export interface CollectionChoice {
-  name: string;
-  read: boolean;
-  reason: string;
-}
-
-export function explainTargets(layout: Layout, filter: Document): CollectionChoice[] {
-  const read = new Set(targetsOf(layout, filter).map(({ member }) => member));
-  return layout.members.map((member) => {
-    const { name, role, fence } = member;
-    const span =
-      fence && `${new Date(fence.start).toISOString()} to ${new Date(fence.end).toISOString()}`;
-    const reason = span
-      ? `its fence, ${span}, ${read.has(member) ? 'overlaps' : 'is outside'} the filter's times`
-      : `it is ${role === 'archive' ? 'not fenced' : role}, so it may hold any time`;
-    return { name, read: read.has(member), reason };
-  });
 }

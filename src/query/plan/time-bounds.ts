@@ -1,6 +1,6 @@
 import { isPlainObject } from '../../documents.js';
 import { contains, overlaps, type Range } from '../../model/period.js';
-import { isObjectId, type TimeCodec } from '../../model/time-codec.js';
+import type { TimeCodec } from '../../model/time-codec.js';
 
 /**
  * What a filter says about documents that have a single time, as all in a fenced archive do.
@@ -82,13 +82,11 @@ function compare(operator: string, value: unknown, time: TimeCodec): TimeBounds 
     may: [{ start: may, end: Infinity }],
     must: [{ start: must, end: Infinity }],
   });
-  // An ObjectId falls somewhere within its second, unless it is the very first of it.
-  const isId = isObjectId(value);
-  const atLeast = from(
-    instant,
-    isId && !value.toHexString().endsWith('0'.repeat(16)) ? instant + 1000 : instant,
-  );
-  const above = isId ? from(instant, instant + 1000) : from(instant + 1, instant + 1);
+  // Where many values share an instant, some of them are below this one and some above.
+  const next = instant + time.precision;
+  const isFirst = time.rankOf(value) === time.rankOf(time.bound(instant));
+  const atLeast = from(instant, isFirst ? instant : next);
+  const above = from(time.sharesInstants ? instant : next, next);
   switch (operator) {
     case '$gte':
       return atLeast;
@@ -114,8 +112,7 @@ function ofOperator(operator: string, operand: unknown, time: TimeCodec): TimeBo
   if (operator === '$in' && Array.isArray(operand))
     return any(operand.map((value) => compare('$eq', value, time)));
   if (operator === '$type') {
-    const isOther = (type: unknown): boolean =>
-      typeof type === 'string' && type !== 'date' && type !== 'objectId';
+    const isOther = (type: unknown): boolean => typeof type === 'string' && !time.hasType(type);
     return [operand].flat().every(isOther) ? NEVER : UNKNOWN;
   }
   return compare(operator, operand, time);

@@ -1,12 +1,11 @@
 import type { Document } from 'mongodb';
-import { ALL_TIME, isObjectId, type TimeCodec } from '../../model/time-codec.js';
-
-/** Milliseconds, or an ObjectId's hex digits. */
-export type Rank = number | string;
-
-const NULL_RANK = -Infinity;
-/** Numbers and strings sort between null and dates, in an order that only the server knows. */
-const LOW_RANK = -Number.MAX_VALUE;
+import {
+  ALL_TIME,
+  LOW_RANK,
+  NULL_RANK,
+  type Rank,
+  type TimeCodec,
+} from '../../model/time-codec.js';
 
 /** The server's order on a time field, for the values whose order the client can be sure of. */
 export class TimeOrder {
@@ -14,14 +13,6 @@ export class TimeOrder {
     readonly time: TimeCodec,
     readonly direction: 1 | -1,
   ) {}
-
-  /** Undefined for an array, or another value that could sort anywhere. */
-  rankOf(value: unknown): Rank | undefined {
-    if (this.time.path === '_id') return isObjectId(value) ? value.toHexString() : undefined;
-    if (value === null || value === undefined) return NULL_RANK;
-    if (typeof value === 'string' || typeof value === 'number') return LOW_RANK;
-    return this.time.instantOf(value);
-  }
 
   /** Whether documents of equal rank really are tied. */
   isExact(rank: Rank | undefined): rank is Rank {
@@ -36,17 +27,17 @@ export class TimeOrder {
 
   /** No document within the fence comes before this rank. */
   firstIn(fence: { start: number; end: number }): Rank {
-    return this.rankOf(this.time.bound(this.direction === 1 ? fence.start : fence.end))!;
+    return this.time.rankOf(this.time.bound(this.direction === 1 ? fence.start : fence.end))!;
   }
 
-  /** Matches all that ties with `value` or comes after it, and no time that comes before. */
-  from(value: unknown): Document {
-    const { path } = this.time;
-    if (value === null || value === undefined) {
-      return this.direction === 1 ? {} : { [path]: { $not: { $gte: new Date(ALL_TIME.start) } } };
-    }
+  /** Matches all that has this rank or comes after it, and no time that comes before. */
+  from(rank: Rank): Document {
+    const { time, direction } = this;
+    if (rank === NULL_RANK)
+      return direction === 1 ? {} : { [time.path]: { $not: { $gte: time.bound(ALL_TIME.start) } } };
+    const value = time.valueAt(rank);
     return {
-      [path]: this.direction === 1 ? { $not: { $lt: value }, $ne: null } : { $not: { $gt: value } },
+      [time.path]: direction === 1 ? { $not: { $lt: value }, $ne: null } : { $not: { $gt: value } },
     };
   }
 }

@@ -1,67 +1,117 @@
 import type { Document } from 'mongodb';
-import { mostNeeded, type FindSpec } from '../plan/find-spec.js';
-import { defined } from '../plan/options.js';
-import { asFind, splitPipeline, topOfEach } from '../plan/pipeline.js';
-import {
-  explainTargets,
-  hintOn,
-  targetsToScan,
-  type CollectionChoice,
-  type Target,
-} from '../plan/targets.js';
-import { parallelGroup } from './aggregate.js';
-import { findStrategy } from './find.js';
-import { partialCommand } from './partials.js';
-import type { Query } from './query.js';
+import { mapsToDocuments } from '../../mongo/exact.js';
+import type { Member } from '../../series/members.js';
+import { combineCommand, withOptions, type Command } from '../plan/commands.js';
+import { bundleCommand, lookUpRequest } from '../plan/find.js';
+import type { PlanContext } from '../plan/layout.js';
+import { planRead } from '../plan/planner.js';
+import type { ReadPlan, ReadRequest } from '../plan/read-plan.js';
+import { Query } from './query.js';
+
+/** A command as it is sent, but for its session, read concern and time limit. */
+interface ExplainedCommand {
+  command: Document;
+  /** When it is not always sent, or not exactly so. */
+  note?: string;
+}
 
 export interface Explanation {
   strategy: string;
   /** `plan` is the server's own explanation, there when a verbosity was given. */
-  collections: (CollectionChoice & { plan?: Document })[];
+  collections: { name: string; read: boolean; reason: string; plan?: Document }[];
+  commands: ExplainedCommand[];
+  /** What `toArray()` sends instead, where that differs from iterating. */
+  toArrayCommands?: ExplainedCommand[];
+  /** What runs if the data turns out not to suit the strategy. */
+  fallback?: { strategy: string; commands: ExplainedCommand[] };
 }
 
+const STRATEGIES = {
+  concatenate: 'in turn',
+  merge: 'merge by time',
+  group: 'group each, then combine',
+  union: 'union on the server',
+};
+
+function strategyOf(request: ReadRequest, { kind }: ReadPlan): string {
+  return request.kind === 'find' && kind === 'union' ? 'sort on the server' : STRATEGIES[kind];
+}
+
+function commandsOf(plan: ReadPlan, context: PlanContext, note?: string): ExplainedCommand[] {
+  const listed: ExplainedCommand[] = [];
+  function list(command: Command, why = note): void {
+    const body = mapsToDocuments(withOptions(context, command)) as Document;
+    listed.push({ command: body, ...(why && { note: why }) });
+  }
+  if (plan.kind === 'group' && plan.sample) list(plan.sample, 'looks for sums of fractions');
+  if ('limit' in plan && plan.limit) note = 'unless the limit is met first';
+  for (const command of plan.commands)
+    list(command, command.storedAs && 'unless its result is stored');
+  if (plan.kind === 'group' && plan.combine)
+    list(combineCommand(['<partial results>'], plan.combine));
+  const fenced = plan.commands.filter(({ members }) => members[0]?.fence);
+  if (plan.kind === 'merge' && plan.bundle && fenced.length > 1)
+    list(
+      bundleCommand(context, plan, fenced),
+      'on some of these archives at a time, in place of their finds',
+    );
+  if (plan.kind !== 'union' || !plan.lookUp) return listed;
+  const lookUp = planRead(lookUpRequest(plan, ['<sorted ids>']), context);
+  return [...listed, ...commandsOf(lookUp, context, 'for each batch of the sort')];
+}
+
+function reasonFor({ role, fence }: Member, isRead: boolean): string {
+  if (!fence) return `it is ${role === 'archive' ? 'not fenced' : role}, so it may hold any time`;
+  const span = `${new Date(fence.start).toISOString()} to ${new Date(fence.end).toISOString()}`;
+  return `its fence, ${span}, ${isRead ? 'overlaps' : 'is outside'} the filter's times`;
+}
+
+/** Describes the plan that `execute` would run. */
 export async function explain(
   query: Query,
-  subject: FindSpec | Document[],
+  request: ReadRequest,
   verbosity?: string,
 ): Promise<Explanation> {
-  const layout = await query.source.load();
-  const spec = Array.isArray(subject) ? asFind(subject) : subject;
-  const { filter, each, rest } = spec
-    ? { ...spec, each: [], rest: [] }
-    : splitPipeline(subject as Document[]);
-  const group = await parallelGroup(query, rest);
-
-  function commandOn(target: Target): Document {
-    const { name } = target.member;
-    if (spec) {
-      const { sort, projection } = spec;
-      return { find: name, filter, sort, projection, limit: mostNeeded(spec) };
+  const { db, options, driverOptions } = query;
+  const context = { layout: await query.source.load(), options, bson: driverOptions };
+  const plan = planRead(request, context);
+  const serverPlans = new Map<Member, Document | undefined>();
+  for (const { members, fields, branches } of plan.commands) {
+    for (const [position, member] of members.entries()) {
+      // In a union, each collection's own branch is explained.
+      const own = members.length > 1 && {
+        aggregate: member.name,
+        pipeline: branches![position]!.stages,
+      };
+      const command = withOptions(context, {
+        members: [member],
+        fields: { ...fields, ...own, collectionUUID: undefined },
+      });
+      serverPlans.set(
+        member,
+        verbosity ? await db.command({ explain: command, verbosity }, driverOptions) : undefined,
+      );
     }
-    if (group)
-      return partialCommand([target], { filter, each, group: group.partial }, layout.isSharded);
-    const pipeline = [{ $match: target.filter }, ...each, ...topOfEach(rest)];
-    return { aggregate: name, pipeline, cursor: {} };
   }
-
-  const collections: Explanation['collections'] = explainTargets(layout, filter);
-  for (const target of verbosity ? targetsToScan(layout, filter, query.options.hint) : []) {
-    const { collation = layout.collation, hint, let: variables } = query.options;
-    const command = defined({
-      ...commandOn(target),
-      collation,
-      hint: hintOn(target.member, hint),
-      let: variables,
-    });
-    const choice = collections.find(({ name }) => name === target.member.name)!;
-    choice.plan = await query.db.command({ explain: command, verbosity }, query.driverOptions);
-  }
-  return {
-    strategy: spec
-      ? findStrategy(spec, layout.shape.time)
-      : group
-        ? 'group each, then combine'
-        : 'union on the server',
-    collections,
+  const explanation: Explanation = {
+    strategy: strategyOf(request, plan),
+    collections: context.layout.members.map((member) => {
+      const [read, plan] = [serverPlans.has(member), serverPlans.get(member)];
+      return { name: member.name, read, reason: reasonFor(member, read), ...(plan && { plan }) };
+    }),
+    commands: commandsOf(plan, context),
   };
+  const buffered = request.kind === 'find' && planRead({ ...request, buffered: true }, context);
+  if (buffered && buffered.kind === 'concatenate' && buffered.buffered)
+    explanation.toArrayCommands = commandsOf(buffered, context);
+  // Every fallback is a union, which is refused with a hint.
+  if (plan.fallback && !options.hint) {
+    const fallback = planRead(plan.fallback, context);
+    const note = plan.kind === 'merge' ? 'from the last time that was returned, if any' : undefined;
+    explanation.fallback = {
+      strategy: strategyOf(plan.fallback, fallback),
+      commands: commandsOf(fallback, context, note),
+    };
+  }
+  return explanation;
 }

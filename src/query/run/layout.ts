@@ -1,23 +1,21 @@
 import {
-  BSON,
   ReadPreference,
-  type ClientSession,
   type ClusterTime,
   type CollectionInfo,
   type Db,
   type Document,
 } from 'mongodb';
-import { isDeepStrictEqual } from 'node:util';
 import { Naming } from '../../model/naming.js';
 import { Calendar, type Unit } from '../../model/period.js';
+import { sessionAt } from '../../mongo/batch-cursor.js';
 import { ownDatabase, PLAIN_BSON } from '../../mongo/database.js';
-import { RawValue } from '../../mongo/raw.js';
 import { collationOf } from '../../series/definition.js';
 import { TRUSTED_FENCE } from '../../series/fence.js';
 import { MOVE_NOTICE_MS } from '../../series/leases.js';
 import { toMembers, type Member } from '../../series/members.js';
 import { seriesShape, type SeriesShape } from '../../series/series.js';
 import { checkedState, STATE, type SeriesState, type Settings } from '../../series/state.js';
+import type { Layout } from '../plan/layout.js';
 import { VisibleNames, type Replica } from './replica.js';
 
 /** Each defaults to what the daemon recorded, and then to the configuration's default. */
@@ -28,8 +26,8 @@ export interface SeriesOptions {
   appendOnly?: boolean;
 }
 
-/** One look at a series' state. */
-export interface Glance {
+/** A series' state, as read at one moment. */
+export interface StateSnapshot {
   state: SeriesState;
   version: number;
   /** Some document may be in two collections, or a restore half published. */
@@ -38,22 +36,17 @@ export interface Glance {
   time?: ClusterTime;
 }
 
-/** Which collections a series had at one version of its state. */
-export interface Layout extends Glance {
-  shape: SeriesShape;
-  members: Member[];
-  isSharded: boolean;
+/** A layout, with all that it takes to check later that it still holds. */
+export interface LoadedLayout extends Layout, StateSnapshot {
   /** Where it was read, unless that was the primary's latest data. */
   replica?: Replica;
-  /** The default for every query: that of the live collection. */
-  collation: Document;
-  appendOnly: boolean;
   /** Lists whatever is not a fenced archive known here. `unfenced` is what that should give. */
-  recheck: RawValue;
+  recheck: Document;
   unfenced: string;
 }
 
-// Well short of the notice, as two machines' clocks never run at quite the same rate.
+// A mover waits MOVE_NOTICE_MS after it takes its lock, so a state with no such lock is good for
+// nearly as long. The margin is there as two machines' clocks never run at quite the same rate.
 const QUIET_MS = (MOVE_NOTICE_MS * 2) / 3;
 const STATE_FIELDS = {
   format: 1,
@@ -82,12 +75,6 @@ function signature(listing: CollectionInfo[]): string {
     .join();
 }
 
-/** The collation to send, where a collection's own is not the series'. */
-export function collationFor({ collation }: Layout, member?: Member): Document | undefined {
-  if (!member?.options.collation) return collation.locale === 'simple' ? undefined : collation;
-  return isDeepStrictEqual(collationOf(member.options), collation) ? undefined : collation;
-}
-
 /** Any afterClusterTime also makes a read wait for a transaction that only some shards have committed. */
 export function readConcernAt({ clusterTime }: ClusterTime, atSnapshot: boolean): Document {
   return atSnapshot
@@ -95,17 +82,11 @@ export function readConcernAt({ clusterTime }: ClusterTime, atSnapshot: boolean)
     : { afterClusterTime: clusterTime };
 }
 
-export function sameMembers(a: Member[], b: Member[]): boolean {
-  const describe = (members: Member[]): string =>
-    JSON.stringify(members.map(({ name, id, fence }) => [name, id, fence]));
-  return describe(a) === describe(b);
-}
-
 /** Finds out a series' layout, and whether one that it found earlier still holds. */
 export class LayoutSource {
   readonly db: Db;
   /** The last layout that was loaded from the primary's latest data. */
-  latest?: Layout;
+  latest?: LoadedLayout;
   readonly #visibleNames: VisibleNames;
   #hello?: Document;
   #quiet = { version: -1, until: 0 };
@@ -120,15 +101,12 @@ export class LayoutSource {
     this.#visibleNames = new VisibleNames(this.db, name);
   }
 
-  /** A server refuses to wait for a time that it has not seen, unless a session brings it along signed. */
-  sessionAt(time?: ClusterTime): ClientSession {
-    const session = this.db.client.startSession({ causalConsistency: false });
-    if (time) session.advanceClusterTime(time);
-    return session;
-  }
-
   /** Reads the state as it is now, which is after `time`; or else as it was at `time`. */
-  async glance(time?: ClusterTime, atSnapshot = false, replica?: Replica): Promise<Glance> {
+  async readState(
+    time?: ClusterTime,
+    atSnapshot = false,
+    replica?: Replica,
+  ): Promise<StateSnapshot> {
     const asked = performance.now();
     const readConcern = { level: replica?.level, ...(time && readConcernAt(time, atSnapshot)) };
     const find = {
@@ -138,7 +116,7 @@ export class LayoutSource {
       singleBatch: true,
       readConcern: (time ?? replica?.level) && readConcern,
     };
-    const session = this.sessionAt(time);
+    const session = sessionAt(this.db, time);
     const { cursor, operationTime } = await this.db
       .command(find, { ...optionsFor(replica), session })
       .finally(() => session.endSession());
@@ -150,26 +128,16 @@ export class LayoutSource {
       claims.some(
         ({ kind, until }) => kind === 'publish' && until > (replica?.asOf ?? stored!.now),
       );
-    // A replica that catches up replays a move with no notice. It has heard of later times than its own.
-    if (replica)
-      return {
-        state,
-        version,
-        unsettled,
-        time: { ...session.clusterTime!, clusterTime: operationTime },
-      };
-    if (
-      !atSnapshot &&
-      !unsettled &&
-      !claims.some(({ kind }) => kind === 'move' || kind === 'publish')
-    ) {
-      this.#quiet = { version, until: asked + QUIET_MS };
-    }
-    return { state, version, unsettled, time: session.clusterTime };
+    // A replica that catches up replays a move with no notice, so it is never quiet. Its session has
+    // heard of later times than that of its data.
+    const own = replica && { ...session.clusterTime!, clusterTime: operationTime };
+    const isMoving = unsettled || claims.some(({ kind }) => kind === 'move' || kind === 'publish');
+    if (!replica && !atSnapshot && !isMoving) this.#quiet = { version, until: asked + QUIET_MS };
+    return { state, version, unsettled, time: own ?? session.clusterTime };
   }
 
   /** Whether it is known, without asking, that no document has moved since `layout` was loaded. */
-  isQuiet(layout: Layout): boolean {
+  isQuiet(layout: LoadedLayout): boolean {
     return (
       !layout.replica &&
       layout.version === this.#quiet.version &&
@@ -178,12 +146,12 @@ export class LayoutSource {
   }
 
   /** The state is read first: any move that the listing misses then shows as a later version. */
-  async load(replica?: Replica): Promise<Layout> {
+  async load(replica?: Replica): Promise<LoadedLayout> {
     const isSharded = await this.isSharded();
-    const glance = await this.glance(undefined, false, replica);
-    const { settings, inherits } = glance.state;
+    const snapshot = await this.readState(undefined, false, replica);
+    const { settings, inherits } = snapshot.state;
     const shape = this.#shapeFor(settings);
-    const listing = await this.#listAll(glance.version, replica);
+    const listing = await this.#listAll(snapshot.version, replica);
     const { all, live, archives } = toMembers(shape, listing);
     const fenced = archives.filter(({ fence }) => fence);
     const fencedNames = new Set(fenced.map(({ name }) => name));
@@ -194,14 +162,14 @@ export class LayoutSource {
       live ??
       archives.at(-1);
     const layout = {
-      ...glance,
+      ...snapshot,
       shape,
       isSharded,
       replica,
       members: all,
       collation: collationOf(model?.options ?? {}),
       appendOnly: this.options.appendOnly ?? settings?.appendOnly ?? false,
-      recheck: new RawValue(BSON.serialize({ $nor: [known], ...this.#pattern })),
+      recheck: { $nor: [known], ...shape.naming.filter },
       unfenced: signature(listing.filter(({ name }) => !fencedNames.has(name))),
     };
     if (!replica) this.latest = layout;
@@ -210,7 +178,7 @@ export class LayoutSource {
 
   /** As last seen, for choices that affect only how fast an answer comes. */
   async shape(): Promise<SeriesShape> {
-    return this.#shape?.shape ?? this.#shapeFor((await this.glance()).state.settings);
+    return this.#shape?.shape ?? this.#shapeFor((await this.readState()).state.settings);
   }
 
   async isSharded(): Promise<boolean> {
@@ -222,7 +190,7 @@ export class LayoutSource {
   }
 
   /** Notices a collection that has been added, or a fence that has been removed, by anyone. */
-  async hasNothingNew(layout: Layout): Promise<boolean> {
+  async hasNothingNew(layout: LoadedLayout): Promise<boolean> {
     // Cheaper than a cursor. A listing too long for one reply only counts as a change.
     const { cursor } = await this.db.command(
       { listCollections: 1, filter: layout.recheck },
@@ -232,7 +200,7 @@ export class LayoutSource {
   }
 
   /** Whether these members still have their names, for commands that cannot carry a UUID. */
-  async stillNamed(members: Member[], { version, replica }: Layout): Promise<boolean> {
+  async stillNamed(members: Member[], { version, replica }: LoadedLayout): Promise<boolean> {
     const listing = replica
       ? await this.#listAll(version, replica)
       : await this.#list({ name: { $in: members.map(({ name }) => name) } });
@@ -244,12 +212,8 @@ export class LayoutSource {
     return (this.#hello ??= await this.db.command({ hello: 1 }, METADATA));
   }
 
-  get #pattern(): Document {
-    return new Naming(this.name).filter;
-  }
-
   async #listAll(version: number, replica?: Replica): Promise<CollectionInfo[]> {
-    const listing = await this.#list(this.#pattern, replica);
+    const listing = await this.#list(new Naming(this.name).filter, replica);
     return replica ? this.#visibleNames.of(listing, replica, version) : listing;
   }
 

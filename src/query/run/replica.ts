@@ -1,15 +1,9 @@
-import {
-  MongoNetworkError,
-  type CollectionInfo,
-  type Db,
-  type Document,
-  type ReadPreference,
-  type ServerDescription,
-} from 'mongodb';
+import type { CollectionInfo, Db, Document, ReadPreference } from 'mongodb';
 import { Naming } from '../../model/naming.js';
 import { PLAIN_BSON } from '../../mongo/database.js';
 import { tolerate } from '../../mongo/errors.js';
-import { mapAtWidth } from './fan-out.js';
+import { pinnedTo } from '../../mongo/pinned.js';
+import { mapConcurrently } from './concurrently.js';
 import type { TimeLimit } from './time-limit.js';
 
 /**
@@ -24,17 +18,6 @@ export interface Replica {
   /** When the last write that it shows was made. */
   asOf: Date;
   timeLimit: TimeLimit;
-}
-
-/** No read preference names a server, but the driver takes one that is a function as its selector. */
-function pinnedTo(address: string, preference: ReadPreference): ReadPreference {
-  function select({ servers }: { servers: Map<string, ServerDescription> }): ServerDescription[] {
-    // A direct connection may know its one server by another name.
-    const server = servers.size === 1 ? [...servers.values()][0] : servers.get(address);
-    if (server?.isReadable) return [server];
-    throw new MongoNetworkError(`${address} became unavailable during the query`);
-  }
-  return Object.setPrototypeOf(select, preference) as ReadPreference;
 }
 
 /** Lets the driver choose a member, as it would for a query on one collection. */
@@ -89,7 +72,7 @@ export class VisibleNames {
     const id = `${replica.address} ${replica.level}`;
     const earlier = this.#agreed.get(id);
     const names = new Set<string>();
-    const found = await mapAtWidth(listing, async ({ name, info }) => {
+    const found = await mapConcurrently(listing, async ({ name, info }) => {
       const key = `${name} ${info?.uuid?.toString('hex')}`;
       const isKnown = !info?.uuid || (earlier?.version === version && earlier.names.has(key));
       const visible = isKnown ? name : await this.#nameOn(replica, name, info.uuid!);

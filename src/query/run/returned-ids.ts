@@ -2,6 +2,8 @@ import { BSON, type Document } from 'mongodb';
 import { isObjectId } from '../../model/time-codec.js';
 import type { KeyedProjection } from '../plan/projection.js';
 
+type Keys = Pick<KeyedProjection, 'idOf' | 'timeOf'>;
+
 /** About a million documents with ObjectIds. */
 const MOST_BYTES = 32 * 2 ** 20;
 
@@ -12,12 +14,12 @@ function textOf(value: unknown): string {
 }
 
 /** `_id` is unique only within one collection, so the time goes with it. */
-export function identityOf(document: Document, keys: KeyedProjection): string {
+export function identityOf(document: Document, keys: Keys): string {
   return `${textOf(keys.idOf(document))} ${textOf(keys.timeOf(document))}`;
 }
 
-/** The documents that a cursor has given out, so that it can read past them after a change. */
-export class Given {
+/** The documents that a cursor has returned, so that it can skip them after a change. */
+export class ReturnedIds {
   /** Lines of text, off the heap, which takes far less memory than a set. */
   #batches: Buffer[] = [];
   #bytes = 0;
@@ -26,21 +28,22 @@ export class Given {
     return this.#bytes <= MOST_BYTES;
   }
 
-  add(documents: Document[], keys: KeyedProjection): void {
-    if (!this.isComplete || documents.length === 0) return;
-    this.#append(Buffer.from(documents.map((document) => identityOf(document, keys)).join('\n')));
+  add(documents: Document[], keys: Keys): this {
+    if (this.isComplete && documents.length > 0)
+      this.#append(Buffer.from(documents.map((document) => identityOf(document, keys)).join('\n')));
+    return this;
   }
 
-  addAll(other: Given): void {
+  addAll(other: ReturnedIds): void {
     if (!other.isComplete) this.#bytes = Infinity;
     for (const batch of other.#batches) this.#append(batch);
   }
 
   /**
-   * A test that passes over each given document once, and lets all others through.
-   * `onTwin` hears of one that has the `_id` and time of a document that was passed over.
+   * A filter that rejects each returned document once, and accepts all others.
+   * `onTwin` is called for one with the `_id` and time of a document that was rejected.
    */
-  sieve(keys: KeyedProjection, onTwin?: () => void): (document: Document) => boolean {
+  skipReturned(keys: Keys, onTwin?: () => void): (document: Document) => boolean {
     const counts = new Map<string, number>();
     for (const batch of this.#batches) {
       for (const identity of batch.toString().split('\n'))

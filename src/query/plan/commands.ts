@@ -1,0 +1,94 @@
+import type { Document } from 'mongodb';
+import { union, type Branch } from '../../mongo/union.js';
+import type { Member } from '../../series/members.js';
+import { collationFor, type PlanContext } from './layout.js';
+import { defined } from './options.js';
+import { hintOn, type Target } from './targets.js';
+
+/** Larger batches are no faster, and outlive the young heap, which makes the process grow. */
+export const STREAM_BATCH = 1000;
+/** As many as fit in a reply. */
+export const LARGEST_BATCH = 2 ** 30;
+export const ROW_BATCH = 10_000;
+
+export interface Command {
+  /** The collections that it reads. */
+  members: Member[];
+  /** What is sent, before `withOptions`. */
+  fields: Document;
+  /** Those that it cannot name by UUID. After each reply, they must still have their names. */
+  byName?: Member[];
+  /** For `getMore`. */
+  batchSize?: number;
+  /** In a union, the stages that each member runs. */
+  branches?: Branch[];
+  /** It reads all its input before its first reply, so later changes cannot affect it. */
+  isMaterialized?: boolean;
+  /** The key under which its result is stored, if it may be. */
+  storedAs?: string;
+}
+
+/** The command as it is sent, but for its session, read concern and time limit. */
+export function withOptions({ layout, options }: PlanContext, command: Command): Document {
+  const [member] = command.members;
+  return defined({
+    ...command.fields,
+    collation: options.collation ?? collationFor(layout, member),
+    comment: options.comment,
+    hint: (member && hintOn(member, options.hint)) || undefined,
+    allowDiskUse: command.fields.distinct ? undefined : options.allowDiskUse,
+    let: options.let || undefined,
+  });
+}
+
+/** It fails if the member's name has passed to another collection. */
+export function findCommand(
+  { member, filter }: Target,
+  rest: Document,
+  batchSize?: number,
+): Command {
+  const fields = { find: member.name, collectionUUID: member.uuid, filter, ...rest };
+  return { members: [member], fields, batchSize };
+}
+
+/** Runs stages on documents that the client holds, so that the server still does all comparing. */
+export function combineCommand(documents: unknown[], stages: Document[]): Command {
+  const pipeline = [{ $documents: { $literal: documents } }, ...stages];
+  return { members: [], fields: { aggregate: 1, pipeline, cursor: { batchSize: ROW_BATCH } } };
+}
+
+export interface UnionWork {
+  /** Stages for each collection's matches. */
+  each: Document[];
+  /** Stages for all that they give. */
+  together?: Document[];
+  /** A field in which each document gets the id of its collection. */
+  label?: string;
+  /** Makes it a union even of one collection, by adding an empty branch. */
+  forcesUnion?: boolean;
+  batchSize: number;
+}
+
+export function branchesOf(targets: Target[], each: Document[], label?: string): Branch[] {
+  return targets.map(({ member, filter }) => ({
+    name: member.name,
+    stages: [{ $match: filter }, ...each, ...(label ? [{ $set: { [label]: member.id } }] : [])],
+  }));
+}
+
+/** One aggregation on all the targets. Only the first can be named by UUID. */
+export function unionCommand({ layout }: PlanContext, targets: Target[], work: UnionWork): Command {
+  const { each, together = [], label, forcesUnion, batchSize } = work;
+  const members = targets.map(({ member }) => member);
+  const branches = branchesOf(targets, each, label);
+  const name = members[0]?.name ?? layout.shape.name;
+  while (branches.length < (forcesUnion ? 2 : 1))
+    branches.push({ name, stages: [{ $match: { _id: { $in: [] } } }] });
+  const fields = {
+    aggregate: name,
+    collectionUUID: members[0]?.uuid,
+    pipeline: [...union(branches).stages, ...together],
+    cursor: { batchSize },
+  };
+  return { members, fields, byName: members.slice(1), batchSize, branches };
+}

@@ -1,0 +1,151 @@
+import type { Document } from 'mongodb';
+import { bundlesFor, shouldBundle } from './bundles.js';
+import { safeSort } from './clustered-sort.js';
+import {
+  findCommand,
+  LARGEST_BATCH,
+  STREAM_BATCH,
+  unionCommand,
+  type Command,
+} from './commands.js';
+import type { PlanContext } from './layout.js';
+import type { FindSpec } from './options.js';
+import { isFindOnly, keyedProjection } from './projection.js';
+import type { ConcatenatePlan, FindRequest, MergePlan, ReadPlan, UnionPlan } from './read-plan.js';
+import { both, targetsOf, targetsToScan } from './targets.js';
+import { TimeOrder } from './time-order.js';
+import { planUnion } from './union.js';
+
+/** A bundle is sorted in memory, which pays only for a small limit. */
+const LARGEST_BUNDLED_LIMIT = 1000;
+/** In a sort that gives only keys, the field with the id of each document's collection. */
+export const FROM = '__mongoRotateFrom';
+
+/** The most documents that any one collection need give, as a command's `limit`. */
+function mostNeeded({ skip, limit }: FindSpec): number | undefined {
+  return Number.isSafeInteger(skip + limit) ? skip + limit : undefined;
+}
+
+function projectStage(projection?: Document): Document[] {
+  return projection ? [{ $project: projection }] : [];
+}
+
+export function planFind(request: FindRequest, context: PlanContext): ReadPlan {
+  const { sort, skip, limit, buffered, onServer } = request;
+  const { time } = context.layout.shape;
+  if (buffered && sort.size === 0 && skip === 0 && limit === Infinity)
+    return planBuffered(request, context);
+  if (sort.size === 0 || (sort.size === 1 && sort.has('$natural')))
+    return planStreamed(request, context);
+  const direction = sort.size === 1 && sort.get(time.path);
+  return typeof direction === 'number' && !onServer
+    ? planMerge(request, context, new TimeOrder(time, direction))
+    : planServerSort(request, context);
+}
+
+function planBuffered({ filter, projection }: FindSpec, context: PlanContext): ConcatenatePlan {
+  const targets = targetsToScan(context.layout, filter, context.options.hint);
+  const purpose = isFindOnly(projection) ? undefined : 'scan';
+  const batchSize = LARGEST_BATCH;
+  const commands = bundlesFor(purpose, context, targets, { filter, projection }).map((bundle) =>
+    bundle.length > 1
+      ? unionCommand(context, bundle, { each: projectStage(projection), batchSize })
+      : findCommand(bundle[0], { projection, batchSize }),
+  );
+  return { kind: 'concatenate', commands, buffered: true };
+}
+
+/** Oldest collection first, or newest first for `$natural: -1`. */
+function planStreamed(request: FindRequest, { layout, options }: PlanContext): ConcatenatePlan {
+  const { filter, sort, finished, keyedBy = layout.shape.time } = request;
+  const keys = keyedProjection(request.projection, keyedBy);
+  const limit = mostNeeded(request);
+  const batchSize = options.batchSize || STREAM_BATCH;
+  const fields = {
+    sort: sort.size > 0 ? sort : undefined,
+    projection: keys.projection,
+    limit,
+    batchSize,
+  };
+  const commands = targetsToScan(layout, filter, options.hint)
+    .filter(({ member }) => !finished?.has(member.id))
+    .map((target) => findCommand(target, fields, batchSize));
+  if (sort.get('$natural') === -1) commands.reverse();
+  return { kind: 'concatenate', commands, buffered: false, keys, limit };
+}
+
+function planMerge(request: FindRequest, context: PlanContext, order: TimeOrder): MergePlan {
+  const { filter, sort } = request;
+  const keys = keyedProjection(request.projection, order.time);
+  const { projection } = keys;
+  const limit = mostNeeded(request);
+  const batchSize = context.options.batchSize || STREAM_BATCH;
+  const targets = targetsOf(context.layout, filter);
+  // Every unfenced collection is open from the start, so together they share a few batches.
+  const unfenced = targets.filter(({ member }) => !member.fence).length;
+  const share = Math.min(batchSize, Math.max(4, Math.ceil((4 * batchSize) / unfenced)));
+  const commands = targets.map((target) => {
+    const first = target.member.fence ? batchSize : share;
+    const fields = {
+      sort: safeSort(context, [target], sort, filter),
+      projection,
+      limit,
+      batchSize: first,
+    };
+    return findCommand(target, fields, unfenced > 50 ? share * 10 : batchSize);
+  });
+  // For a time that only the server can put in order.
+  const fallback = { ...request, onServer: true, keyedBy: order.time };
+  const plan: MergePlan = { kind: 'merge', commands, order, keys, limit, batchSize, fallback };
+  const isShort = (limit ?? Infinity) <= LARGEST_BUNDLED_LIMIT;
+  if (
+    isShort &&
+    !isFindOnly(projection) &&
+    shouldBundle(context, targets, { filter, projection })
+  ) {
+    const each = [{ $sort: safeSort(context, targets, sort, filter) }, { $limit: limit }];
+    const together = [...each, ...projectStage(projection)];
+    plan.bundle = { filter, each, together, batchSize: LARGEST_BATCH };
+  }
+  return plan;
+}
+
+/** The command for some of a merge's archives, in place of their finds. */
+export function bundleCommand(
+  context: PlanContext,
+  { bundle }: MergePlan,
+  finds: Command[],
+): Command {
+  const targets = finds.map(({ members }) => ({ member: members[0]!, filter: bundle!.filter }));
+  return unionCommand(context, targets, bundle!);
+}
+
+/** No client orders BSON exactly as the server does. */
+function planServerSort(request: FindRequest, context: PlanContext): UnionPlan {
+  const { filter, sort, keyedBy } = request;
+  const keys = keyedBy && keyedProjection(request.projection, keyedBy);
+  const { projection } = keys ?? request;
+  const limit = mostNeeded(request);
+  const sorted = [{ $match: filter }, { $sort: sort }, ...(limit ? [{ $limit: limit }] : [])];
+  if (!isFindOnly(projection))
+    return { ...planUnion({ pipeline: [...sorted, ...projectStage(projection)] }, context), keys };
+  const { time } = context.layout.shape;
+  const pipeline = [...sorted, { $project: { [time.path.split('.')[0]!]: 1, [FROM]: 1 } }];
+  const lookUp = { filter, keys: keyedProjection(projection, time) };
+  return { ...planUnion({ pipeline, label: FROM }, context), keys, lookUp };
+}
+
+/** Fetches sorted documents again, with a projection that only `find` understands. */
+export function lookUpRequest({ lookUp }: UnionPlan, ids: unknown[]): FindRequest {
+  const filter = both(lookUp!.filter, { _id: { $in: ids } });
+  const { projection } = lookUp!.keys;
+  return {
+    kind: 'find',
+    filter,
+    projection,
+    sort: new Map(),
+    skip: 0,
+    limit: Infinity,
+    buffered: true,
+  };
+}

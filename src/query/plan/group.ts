@@ -1,0 +1,162 @@
+import { BSON, MinKey, type Document } from 'mongodb';
+import { createHash } from 'node:crypto';
+import type { Member } from '../../series/members.js';
+import { bundlesFor, type Bundle } from './bundles.js';
+import { ROW_BATCH, unionCommand, type Command } from './commands.js';
+import type { PlanContext } from './layout.js';
+import type { FindSpec } from './options.js';
+import { splitGroup } from './partial-group.js';
+import { someField, splitPipeline } from './pipeline.js';
+import type { GroupPlan, PipelineRequest } from './read-plan.js';
+import { SelfReferences } from './self-reference.js';
+import { isEmpty, targetsToScan } from './targets.js';
+
+const SAMPLE_SIZE = 200;
+const EVERY_ID = { _id: { $gte: new MinKey() } };
+/** Whatever depends on the time, on chance or on who asks. */
+const VOLATILE_VARIABLE = /^\$\$(NOW|CLUSTER_TIME|USER_ROLES)/;
+const VOLATILE_OPERATOR =
+  /^\$(rand|sampleRate|function|where|currentDate|createUUID|createObjectId)$/;
+
+/** What each collection does apart: per-document stages, and then one `$group`. */
+interface PartialWork {
+  filter: Document;
+  each: Document[];
+  group: Document;
+}
+
+function isVolatile(name: unknown, value: unknown): boolean {
+  return (
+    VOLATILE_OPERATOR.test(String(name)) ||
+    (typeof value === 'string' && VOLATILE_VARIABLE.test(value))
+  );
+}
+
+/** The key of a bundle's stored result. Its fields and their order are part of the stored format. */
+function storageKey(
+  { layout, options, bson }: PlanContext,
+  bundle: Bundle,
+  work: PartialWork,
+): string {
+  const { collation = layout.collation, hint, let: variables } = options;
+  const archives = bundle.map(({ member }) => member.id);
+  const question: Document = {
+    archives,
+    ...work,
+    filter: bundle[0].filter,
+    collation,
+    hint,
+    variables,
+  };
+  // Version 0.1.0 stored a count of 0 for a clustered archive, under the key without this field.
+  if (bundle.some(({ member }) => member.options.clusteredIndex)) question.clustered = true;
+  const { ignoreUndefined = false, serializeFunctions } = bson ?? {};
+  const bytes = BSON.serialize(question, { ignoreUndefined, serializeFunctions });
+  return createHash('sha256').update(bytes).digest('base64url');
+}
+
+function partialCommand(context: PlanContext, bundle: Bundle, work: PartialWork): Command {
+  const { each, group: $group } = work;
+  const { isSharded } = context.layout;
+  const { _id, ...fields } = $group;
+  const accumulators = Object.values<Document>(fields);
+  const onlyCounts = _id === null && accumulators.every(({ $sum, $count }) => $sum === 1 || $count);
+  const batchSize = ROW_BATCH;
+  // On the 8.x builds measured, a leading $group is up to ten times slower than one after a union.
+  // But a union would take the work away from the shards, and the index from a count or a bare grouping.
+  if (!onlyCounts && accumulators.length > 0 && !isSharded)
+    return unionCommand(context, bundle, {
+      each,
+      together: [{ $group }],
+      forcesUnion: true,
+      batchSize,
+    });
+
+  // Counting keys is about twice as fast as counting documents, but shards must look for orphans.
+  const byKeys = onlyCounts && each.length === 0 && !isSharded;
+  const targets = bundle.map(({ member, filter }) => {
+    if (!byKeys || !isEmpty(filter)) return { member, filter };
+    // A clustered collection has no index on `_id`, and the server finds nothing from MinKey up in it.
+    return {
+      member,
+      filter: isEmpty(work.filter) && !member.options.clusteredIndex ? EVERY_ID : work.filter,
+    };
+  });
+  const together =
+    accumulators.length === 0 && bundle.length > 1 ? [{ $group: { _id: '$_id' } }] : [];
+  return unionCommand(context, targets, { each: [...each, { $group }], together, batchSize });
+}
+
+function planPartials(context: PlanContext, work: PartialWork, sums: string[] = []): GroupPlan {
+  const { layout, options } = context;
+  const stores = layout.appendOnly && !context.atSnapshot;
+  const purpose = stores ? 'store' : work.group._id === null ? 'scan' : 'group';
+  const targets = targetsToScan(layout, work.filter, options.hint);
+  const bundles = bundlesFor(layout.isSharded ? undefined : purpose, context, targets, work);
+  const isRepeatable = stores && !someField([work, options.let], isVolatile);
+  const commands = bundles.map((bundle) => {
+    const command = partialCommand(context, bundle, work);
+    if (isRepeatable && bundle[0].member.role === 'archive')
+      command.storedAs = storageKey(context, bundle, work);
+    return command;
+  });
+  const plan: GroupPlan = { kind: 'group', partials: 'rows', commands, sums };
+  if (sums.length > 0 && bundles.length > 2) {
+    const [{ member, filter }] = bundles.at(-2)!;
+    const totals = { $group: { ...work.group, _id: null } };
+    const pipeline = [{ $limit: SAMPLE_SIZE }, { $match: filter }, ...work.each, totals];
+    const fields = { aggregate: member.name, collectionUUID: member.uuid, pipeline, cursor: {} };
+    plan.sample = { members: [member], fields };
+  }
+  return plan;
+}
+
+/** Undefined unless the pipeline has a grouping that each collection can do apart. */
+export function planGroup(request: PipelineRequest, context: PlanContext): GroupPlan | undefined {
+  const { filter, each, rest } = splitPipeline(request.pipeline);
+  const references = new SelfReferences(context.layout.shape.name, []);
+  references.widen(rest);
+  // On 6.0, mongos cannot join what it has combined with another collection.
+  if (references.found || (references.readsCollections && context.layout.isSharded))
+    return undefined;
+  const split = splitGroup(rest);
+  if (!split) return undefined;
+  const plan = planPartials(context, { filter, each, group: split.partial }, split.sums);
+  // For sums of fractions, and for more rows than one command can send back.
+  return { ...plan, combine: split.combine, fallback: { ...request, kind: 'union' } };
+}
+
+export function planCount({ filter, skip, limit }: FindSpec, context: PlanContext): GroupPlan {
+  const each = limit === Infinity ? [] : [{ $limit: skip + limit }];
+  return planPartials(context, { filter, each, group: { _id: null, n: { $sum: 1 } } });
+}
+
+export function planDistinct(
+  key: string,
+  filter: Document,
+  { layout, options }: PlanContext,
+): GroupPlan {
+  const commands = targetsToScan(layout, filter, options.hint).map(({ member, filter: query }) =>
+    commandByName(member, { distinct: member.name, key, query }),
+  );
+  // Only the server knows that 1 and 1.0 are one value, or "a" and "A" under a collation.
+  const combine = [{ $group: { _id: '$value' } }, { $sort: { _id: 1 } }];
+  return { kind: 'group', partials: 'values', commands, combine };
+}
+
+export function planEstimatedCount({ layout: { members, isSharded } }: PlanContext): GroupPlan {
+  // The statistics are ten times slower than a count, but tell a shard's documents from its orphans.
+  const n = { $subtract: ['$storageStats.count', { $ifNull: ['$storageStats.numOrphanDocs', 0] }] };
+  const pipeline = [{ $collStats: { storageStats: {} } }, { $project: { n } }];
+  const commands = members.map((member) =>
+    commandByName(
+      member,
+      isSharded ? { aggregate: member.name, pipeline, cursor: {} } : { count: member.name },
+    ),
+  );
+  return { kind: 'group', partials: isSharded ? 'rows' : 'n', commands };
+}
+
+function commandByName(member: Member, fields: Document): Command {
+  return { members: [member], byName: [member], fields };
+}

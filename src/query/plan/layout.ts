@@ -1,0 +1,34 @@
+import type { BSONSerializeOptions, Document } from 'mongodb';
+import { isDeepStrictEqual } from 'node:util';
+import { collationOf } from '../../series/definition.js';
+import type { Member } from '../../series/members.js';
+import type { SeriesShape } from '../../series/series.js';
+import type { ReadOptions } from './options.js';
+
+/** The collections that a series has at one moment. */
+export interface Layout {
+  shape: SeriesShape;
+  members: Member[];
+  isSharded: boolean;
+  /** The default for every query: that of the live collection. */
+  collation: Document;
+  appendOnly: boolean;
+}
+
+/** All that a plan depends on, besides the request. */
+export interface PlanContext {
+  layout: Layout;
+  options: ReadOptions;
+  /** How commands are serialized. */
+  bson?: BSONSerializeOptions;
+  /** Stored results describe the latest data, so a snapshot read cannot use them. */
+  atSnapshot?: boolean;
+  /** Rotations keep interrupting, so a union should read the live collection first. */
+  liveFirst?: boolean;
+}
+
+/** The collation to send, where a collection's own is not the series'. */
+export function collationFor({ collation }: Layout, member?: Member): Document | undefined {
+  if (!member?.options.collation) return collation.locale === 'simple' ? undefined : collation;
+  return isDeepStrictEqual(collationOf(member.options), collation) ? undefined : collation;
+}

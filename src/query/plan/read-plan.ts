@@ -1,0 +1,85 @@
+import type { Document } from 'mongodb';
+import type { TimeCodec } from '../../model/time-codec.js';
+import type { Command, UnionWork } from './commands.js';
+import type { FindSpec } from './options.js';
+import type { KeyedProjection } from './projection.js';
+import type { TimeOrder } from './time-order.js';
+
+export interface FindRequest extends FindSpec {
+  kind: 'find';
+  /** The caller keeps every document, so they need not be streamed. */
+  buffered?: boolean;
+  /** Rules out a merge on the client. */
+  onServer?: boolean;
+  /** On resuming: the time field by which the documents already returned are known. */
+  keyedBy?: TimeCodec;
+  /** On resuming: the ids of the members that have been read to the end. */
+  finished?: ReadonlySet<string>;
+}
+
+export interface PipelineRequest {
+  /** A `union` is never split into a grouping for each collection. */
+  kind: 'aggregate' | 'union';
+  pipeline: Document[];
+  buffered?: boolean;
+  /** A field in which each document gets the id of its collection. */
+  label?: string;
+}
+
+export type ReadRequest =
+  | FindRequest
+  | PipelineRequest
+  | ({ kind: 'count' } & FindSpec)
+  | { kind: 'distinct'; key: string; filter: Document }
+  | { kind: 'estimatedCount' };
+
+interface Plan {
+  /** In the order of their results. */
+  commands: Command[];
+  /** How to read each document's `_id` and time, where the cursor can resume. */
+  keys?: KeyedProjection;
+  /** What to run instead, if the data turns out not to suit this plan. */
+  fallback?: ReadRequest;
+}
+
+/** The results of the commands, one after another. */
+export interface ConcatenatePlan extends Plan {
+  kind: 'concatenate';
+  /** All commands run side by side, and nothing is returned before the last has ended. */
+  buffered: boolean;
+  limit?: number;
+}
+
+/** One sorted find for each collection, merged on the client. An archive is opened only if reached. */
+export interface MergePlan extends Plan {
+  kind: 'merge';
+  order: TimeOrder;
+  keys: KeyedProjection;
+  limit?: number;
+  batchSize: number;
+  /** If present, fenced archives may be read several at a time by this union, in place of their finds. */
+  bundle?: UnionWork & { filter: Document };
+}
+
+/** Each command gives a partial result, and those are then combined. */
+export interface GroupPlan extends Plan {
+  kind: 'group';
+  /** What the commands give: the rows of an aggregation, or the reply to `distinct` or `count`. */
+  partials: 'rows' | 'values' | 'n';
+  /** Stages that the server runs on the partial results. Without them, their `n` is added up. */
+  combine?: Document[];
+  /** Row fields that must be whole numbers, as fractions add up differently in another order. */
+  sums?: string[];
+  /** Groups a few documents, to find fractions before any archive is read in full. */
+  sample?: Command;
+}
+
+/** One aggregation over a union of the collections. */
+export interface UnionPlan extends Plan {
+  kind: 'union';
+  buffered?: boolean;
+  /** If present, the union gives only keys, and each batch is fetched again with this projection. */
+  lookUp?: { filter: Document; keys: KeyedProjection };
+}
+
+export type ReadPlan = ConcatenatePlan | MergePlan | GroupPlan | UnionPlan;

@@ -1,0 +1,158 @@
+import type { BSONSerializeOptions, Document, ReadPreference } from 'mongodb';
+import { isDeepStrictEqual } from 'node:util';
+import { BatchCursor, sessionAt } from '../../mongo/batch-cursor.js';
+import type { Member } from '../../series/members.js';
+import { withOptions, type Command } from '../plan/commands.js';
+import type { PlanContext } from '../plan/layout.js';
+import type { ReadOptions } from '../plan/options.js';
+import { readConcernAt, type LoadedLayout } from './layout.js';
+import { Query } from './query.js';
+
+/** The layout that an attempt relied on no longer holds. Callers never see it. */
+export class StaleLayout extends Error {
+  constructor(readonly documentsMoved = false) {
+    super('The collections changed');
+  }
+}
+
+/** The data does not suit the plan, so its fallback must run. Callers never see it. */
+export class NeedsFallback extends Error {}
+
+export interface Batch {
+  documents: Document[];
+  /** In a concatenation, the collection that they come from. */
+  from?: Member;
+  /** Nothing more comes from that collection, or else from the plan. */
+  isLast?: boolean;
+}
+
+export type Batches = AsyncGenerator<Batch, void>;
+
+export async function* batchesOf(cursor: BatchCursor, from?: Member): Batches {
+  while (!cursor.isExhausted) {
+    const documents = await cursor.next();
+    cursor.prefetch();
+    yield { documents, from, isLast: cursor.isExhausted };
+  }
+}
+
+/** One try at a query, on one layout. Nothing that it reads may be returned before `confirm`. */
+export class ReadAttempt implements PlanContext {
+  readonly options: ReadOptions;
+  readonly bson: BSONSerializeOptions;
+  liveFirst = false;
+  readonly #cursors = new Set<BatchCursor<unknown>>();
+  readonly #uncheckedNames = new Set<Member>();
+  #layoutCheck?: Promise<unknown>;
+  #unconfirmed = true;
+  #isClosed = false;
+
+  /** `atSnapshot`, the collections are read as they all were at the layout's time. */
+  constructor(
+    readonly query: Query,
+    readonly layout: LoadedLayout,
+    readonly atSnapshot = false,
+  ) {
+    this.options = query.options;
+    this.bson = query.driverOptions;
+  }
+
+  /** For a layout from an earlier query: checks it while the first commands are under way. */
+  recheckLayout(): void {
+    const { source } = this.query;
+    this.#layoutCheck = Promise.all([source.hasNothingNew(this.layout), this.#checkState()]).then(
+      ([hasNothingNew]) => {
+        if (!hasNothingNew) throw new StaleLayout();
+      },
+    );
+    this.#layoutCheck.catch(() => {});
+  }
+
+  /** Throws StaleLayout if what has been read so far could be short or doubled. */
+  async confirm(): Promise<void> {
+    if (!this.#unconfirmed) return;
+    this.#unconfirmed = false;
+    const checkState = async (): Promise<void> => {
+      await this.#layoutCheck;
+      await this.#checkState();
+    };
+    await Promise.all([this.confirmNames(), checkState()]);
+  }
+
+  /** A command that goes by name may have met another collection, or none. */
+  async confirmNames(): Promise<void> {
+    const members = [...this.#uncheckedNames];
+    this.#uncheckedNames.clear();
+    if (members.length > 0 && !(await this.query.source.stillNamed(members, this.layout)))
+      throw new StaleLayout();
+  }
+
+  open<T = Document>(command: Command, raw = false): BatchCursor<T> {
+    const { db, driverOptions } = this.query;
+    const readPreference = this.#readPreference;
+    let replies = 0;
+    const cursor: BatchCursor<T> = new BatchCursor<T>(db, this.#toSend(command), {
+      ...driverOptions,
+      raw,
+      readPreference,
+      isOnPrimary: readPreference.mode === 'primary' && !this.layout.isSharded,
+      batchSize: command.batchSize,
+      clusterTime: this.layout.time,
+      onReply: (isLast) => {
+        if (replies++ === 0 || !command.isMaterialized) this.#onReply(command);
+        if (isLast) this.#cursors.delete(cursor);
+      },
+    });
+    this.#cursors.add(cursor);
+    return cursor;
+  }
+
+  /** For a command that opens no cursor. */
+  async send(command: Command, bson: BSONSerializeOptions): Promise<Document> {
+    const { db, driverOptions } = this.query;
+    const body = this.#toSend(command);
+    const session = sessionAt(db, this.layout.time);
+    const options = { ...driverOptions, ...bson, readPreference: this.#readPreference, session };
+    const reply = await db.command(body, options).finally(() => session.endSession());
+    this.#onReply(command);
+    return reply;
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    if (this.#cursors.size > 0)
+      await Promise.allSettled([...this.#cursors].map((cursor) => cursor.close()));
+  }
+
+  get #readPreference(): ReadPreference {
+    return (this.layout.replica ?? this.query.driverOptions).readPreference;
+  }
+
+  #toSend(command: Command): Document {
+    if (this.#isClosed) throw new StaleLayout();
+    const { readConcern: level, timeLimit } = this.query;
+    const { time } = this.layout;
+    const body = withOptions(this, command);
+    if (timeLimit.left) body.maxTimeMS = timeLimit.left;
+    if (level ?? time)
+      body.readConcern = {
+        ...(level && { level }),
+        ...(time && readConcernAt(time, this.atSnapshot)),
+      };
+    return body;
+  }
+
+  #onReply({ byName = [] }: Command): void {
+    this.#unconfirmed = true;
+    for (const member of byName) this.#uncheckedNames.add(member);
+  }
+
+  async #checkState(): Promise<void> {
+    const { source } = this.query;
+    if (this.atSnapshot || source.isQuiet(this.layout)) return;
+    const { version, time, state, replica } = this.layout;
+    const now = await source.readState(time, false, replica);
+    if (now.unsettled || now.version !== version) throw new StaleLayout(true);
+    if (!isDeepStrictEqual(now.state.settings, state.settings)) throw new StaleLayout();
+  }
+}

@@ -1,0 +1,96 @@
+import type { Document } from 'mongodb';
+import { lookUpRequest } from '../plan/find.js';
+import type { FindSpec } from '../plan/options.js';
+import { planRead } from '../plan/planner.js';
+import type { FindRequest, ReadPlan, ReadRequest, UnionPlan } from '../plan/read-plan.js';
+import { batchesOf, NeedsFallback, ReadAttempt, type Batches } from './attempt.js';
+import { concatenate, type Answers } from './concatenate.js';
+import { groupAndCombine } from './group.js';
+import { inSortedOrder } from './look-up.js';
+import { TimeMerge } from './merge.js';
+import { Query } from './query.js';
+import { resumePointFor, type ResumePoint } from './resume.js';
+import { Retries } from './retries.js';
+
+async function* runUnion(attempt: ReadAttempt, plan: UnionPlan): Batches {
+  const cursor = attempt.open(plan.commands[0]!);
+  if (plan.buffered) return yield { documents: await cursor.toArray() };
+  if (!plan.lookUp) return yield* batchesOf(cursor);
+  for await (const { documents, isLast } of batchesOf(cursor)) {
+    await attempt.confirm();
+    const ids = documents.map(({ _id }): unknown => _id);
+    const found = ids.length > 0 ? execute(attempt.query, lookUpRequest(plan, ids)) : [];
+    yield { documents: await inSortedOrder(documents, found, plan.lookUp.keys), isLast };
+  }
+}
+
+function run(attempt: ReadAttempt, plan: ReadPlan, answers: Answers): Batches {
+  switch (plan.kind) {
+    case 'concatenate':
+      return concatenate(attempt, plan, answers);
+    case 'merge':
+      return new TimeMerge(attempt, plan).batches();
+    case 'group':
+      return groupAndCombine(attempt, plan, answers);
+    case 'union':
+      return runUnion(attempt, plan);
+  }
+}
+
+/**
+ * Runs every read. Each attempt plans what is left of the request on the current layout, and a batch
+ * is returned only once that layout is confirmed. A change, an outage or a fallback starts another.
+ */
+export async function* execute(query: Query, request: ReadRequest): Batches {
+  const answers: Answers = new Map();
+  let { skip, limit } = request.kind === 'find' ? request : { skip: 0, limit: Infinity };
+  let retries = new Retries(query);
+  let point: ResumePoint | undefined;
+  for (;;) {
+    let attempt: ReadAttempt | undefined;
+    let plan: ReadPlan | undefined;
+    try {
+      attempt = await retries.nextAttempt(request);
+      const rest = point?.resume(request as FindRequest, attempt.layout);
+      plan = planRead(rest?.request ?? request, attempt);
+      for await (const batch of run(attempt, plan, answers)) {
+        if (rest) batch.documents = rest.skipReturned(batch);
+        const { documents } = batch;
+        if (documents.length > 0) {
+          await attempt.confirm();
+          retries.failures = 0;
+          point = resumePointFor(plan, attempt.layout, point);
+        }
+        point?.advance(batch);
+        if (skip > 0 || documents.length > limit)
+          batch.documents = documents.slice(skip, skip + limit);
+        skip = Math.max(0, skip - documents.length);
+        limit -= batch.documents.length;
+        if (plan.keys?.strip) batch.documents.forEach(plan.keys.strip);
+        if (batch.documents.length > 0) yield batch;
+        if (limit === 0) return;
+      }
+      return await attempt.confirm();
+    } catch (error) {
+      if (error instanceof NeedsFallback)
+        [request, retries] = [plan!.fallback!, new Retries(query)];
+      else retries.failed(error);
+    } finally {
+      await attempt?.close();
+    }
+  }
+}
+
+export async function readAll(query: Query, request: ReadRequest): Promise<Document[]> {
+  const batches: Document[][] = [];
+  for await (const { documents } of execute(query, request)) batches.push(documents);
+  return batches.flat();
+}
+
+export async function count(query: Query, spec?: FindSpec): Promise<number> {
+  const [total] = await readAll(
+    query,
+    spec ? { ...spec, kind: 'count' } : { kind: 'estimatedCount' },
+  );
+  return Math.min(spec?.limit ?? Infinity, Math.max(0, total!.n - (spec?.skip ?? 0)));
+}

@@ -1,0 +1,127 @@
+import { BSON, type Document } from 'mongodb';
+import { types } from 'node:util';
+import { BATCH_BYTES } from '../../mongo/bulk.js';
+import { PLAIN_BSON } from '../../mongo/database.js';
+import { exactDate } from '../../mongo/exact.js';
+import { rawFields, RawValue } from '../../mongo/raw.js';
+import { combineCommand } from '../plan/commands.js';
+import type { GroupPlan } from '../plan/read-plan.js';
+import { batchesOf, NeedsFallback, ReadAttempt, type Batches } from './attempt.js';
+import { fanOut, type Answers } from './concatenate.js';
+import { PartialCache } from './partial-cache.js';
+
+const INT32 = 0x10;
+const INT64 = 0x12;
+const EXACT_BSON = {
+  promoteValues: false,
+  promoteLongs: false,
+  useBigInt64: false,
+  bsonRegExp: true,
+  // Decoding a document would reorder field names that are numbers.
+  fieldsAsRaw: { values: true },
+};
+
+/** A value that was read with `EXACT_BSON`, in a form that is sent as it came. */
+function sendable(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(sendable);
+  if (types.isUint8Array(value)) return new RawValue(value);
+  // A date beyond JavaScript's range is read as an invalid one, which would be sent as 1970.
+  return types.isDate(value) && Number.isNaN(value.getTime()) ? exactDate(2n ** 63n - 1n) : value;
+}
+
+/** A document for each value in the replies to `distinct`, without the identical ones. */
+function distinctValues(replies: Document[]): Document[] {
+  const texts = new Set<string>();
+  const others = new Map<string, unknown>();
+  for (const { values } of replies) {
+    for (const value of (values as unknown[]).map(sendable)) {
+      if (typeof value === 'string') texts.add(value);
+      else others.set(Buffer.from(BSON.serialize({ value })).toString('latin1'), value);
+    }
+  }
+  return [...texts, ...others.values()].map((value) => ({ value }));
+}
+
+/** All the commands' rows, as raw BSON, from the stored results where those are still good. */
+async function readRows(
+  attempt: ReadAttempt,
+  plan: GroupPlan,
+  answers: Answers,
+): Promise<Buffer[]> {
+  const { commands, sums = [], sample } = plan;
+  const cache = new PartialCache(attempt, commands);
+  let sampled: Promise<void> | undefined;
+  let bytes = 0;
+
+  function checkSums(rows: Buffer[]): void {
+    for (const fields of sums.length > 0 ? rows.map(rawFields) : [])
+      if (!sums.every((sum) => [INT32, INT64].includes(fields.get(sum)!.type)))
+        throw new NeedsFallback();
+  }
+  function checkSize(rows: Buffer[]): void {
+    for (const { length } of rows) bytes += length + 8;
+    if (plan.fallback && bytes > BATCH_BYTES) throw new NeedsFallback();
+  }
+  function check(rows: Buffer[]): void {
+    checkSize(rows);
+    checkSums(rows);
+  }
+
+  const perCommand = await fanOut(attempt, commands, answers, async (command) => {
+    const stored = await cache.get(command);
+    if (stored) {
+      check(stored);
+      return stored;
+    }
+    // The sample is only a hint, so its failure, as with a `$text` that is not first, says nothing.
+    if (sample && command.members[0]!.role !== 'live')
+      await (sampled ??= attempt
+        .open<Buffer>(sample, true)
+        .toArray()
+        .then(checkSums, () => {}));
+    const rows = await attempt.open<Buffer>(command, true).toArray(check);
+    cache.set(command, rows);
+    return rows;
+  });
+  await cache.store();
+  // Again with the rows of earlier attempts.
+  bytes = 0;
+  perCommand.forEach(checkSize);
+  return perCommand.flat();
+}
+
+async function readPartials(
+  attempt: ReadAttempt,
+  plan: GroupPlan,
+  answers: Answers,
+): Promise<Document[]> {
+  if (plan.partials === 'rows') {
+    const rows = await readRows(attempt, plan, answers);
+    return rows.map((row) => (plan.combine ? new RawValue(row) : BSON.deserialize(row)));
+  }
+  const replies = await fanOut(attempt, plan.commands, answers, (command) =>
+    attempt.send(command, plan.partials === 'values' ? EXACT_BSON : PLAIN_BSON),
+  );
+  return plan.partials === 'values' ? distinctValues(replies) : replies;
+}
+
+export async function* groupAndCombine(
+  attempt: ReadAttempt,
+  plan: GroupPlan,
+  answers: Answers,
+): Batches {
+  const partials = await readPartials(attempt, plan, answers);
+  if (!plan.combine)
+    return yield { documents: [{ n: partials.reduce((sum, { n }) => sum + Number(n), 0) }] };
+  // This reads none of the series' collections, so it needs no snapshot, replica or confirmation.
+  const { query, layout } = attempt;
+  const detached = new ReadAttempt(
+    query,
+    layout.replica ? { ...layout, replica: undefined, time: undefined } : layout,
+  );
+  try {
+    yield* batchesOf(detached.open(combineCommand(partials, plan.combine)));
+  } finally {
+    await detached.close();
+  }
+}
