@@ -8,7 +8,7 @@ import {
 import { Readable } from 'node:stream';
 import { RotateError } from '../../errors.js';
 import { copyOfOptions } from '../../mongo/copy.js';
-import { wholeNumber, type ReadOptions } from '../plan/options.js';
+import { unsupported, wholeNumber, type ReadOptions } from '../plan/options.js';
 import type { ReadRequest } from '../plan/read-plan.js';
 import type { Batches } from '../run/attempt.js';
 import { execute } from '../run/execute.js';
@@ -139,10 +139,7 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
   }
 
   addCursorFlag(flag: string): never {
-    throw new RotateError(
-      'UNSUPPORTED',
-      `The cursor flag "${flag}" cannot be honoured across the collections of a series. To follow inserts, use watch().`,
-    );
+    throw unsupported(`The cursor flag "${flag}"`, 'To follow inserts, use watch().');
   }
 
   rewind(): void {

@@ -54,55 +54,27 @@ function any(all: TimeBounds[]): TimeBounds {
   };
 }
 
-/** Both lists are in order, and so is the result. */
-function shared(a: Range[], b: Range[]): Range[] {
-  const result: Range[] = [];
-  for (let i = 0, j = 0; i < a.length && j < b.length; a[i]!.end < b[j]!.end ? i++ : j++) {
-    const start = Math.max(a[i]!.start, b[j]!.start);
-    const end = Math.min(a[i]!.end, b[j]!.end);
-    if (start < end) result.push({ start, end });
-  }
-  return result;
-}
-
 function every(all: TimeBounds[]): TimeBounds {
-  let may = ALWAYS;
-  let must = ALWAYS;
-  for (const bounds of all) {
-    may = shared(may, bounds.may);
-    must = shared(must, bounds.must);
-  }
-  return { may, must };
+  return all.length === 1 ? all[0]! : not(any(all.map(not)));
 }
 
 function compare(operator: string, value: unknown, time: TimeCodec): TimeBounds {
   const instant = time.instantOf(value);
   if (instant === undefined) return UNKNOWN;
-  const from = (may: number, must: number): TimeBounds => ({
-    may: [{ start: may, end: Infinity }],
-    must: [{ start: must, end: Infinity }],
-  });
-  // Where many values share an instant, some of them are below this one and some above.
   const next = instant + time.precision;
+  // Where many values share an instant, some of them may be below this one and some above.
+  const equal = [{ start: instant, end: next }];
+  if (operator === '$eq') return { may: equal, must: time.sharesInstants ? [] : equal };
+  if (operator === '$ne') return not(compare('$eq', value, time));
+  if (operator === '$lt') return not(compare('$gte', value, time));
+  if (operator === '$lte') return not(compare('$gt', value, time));
+  const from = (start: number): Range[] => [{ start, end: Infinity }];
+  if (operator === '$gt')
+    return { may: from(time.sharesInstants ? instant : next), must: from(next) };
   const isFirst = time.rankOf(value) === time.rankOf(time.bound(instant));
-  const atLeast = from(instant, isFirst ? instant : next);
-  const above = from(time.sharesInstants ? instant : next, next);
-  switch (operator) {
-    case '$gte':
-      return atLeast;
-    case '$gt':
-      return above;
-    case '$lt':
-      return not(atLeast);
-    case '$lte':
-      return not(above);
-    case '$eq':
-      return every([atLeast, not(above)]);
-    case '$ne':
-      return any([not(atLeast), above]);
-    default:
-      return UNKNOWN;
-  }
+  return operator === '$gte'
+    ? { may: from(instant), must: from(isFirst ? instant : next) }
+    : UNKNOWN;
 }
 
 function ofOperator(operator: string, operand: unknown, time: TimeCodec): TimeBounds {

@@ -5,6 +5,7 @@ import type { Member } from '../../series/members.js';
 import { withOptions, type Command } from '../plan/commands.js';
 import type { PlanContext } from '../plan/layout.js';
 import type { ReadOptions } from '../plan/options.js';
+import { mapConcurrently } from './concurrently.js';
 import { readConcernAt, type LoadedLayout } from './layout.js';
 import { Query } from './query.js';
 
@@ -43,7 +44,7 @@ export class ReadAttempt implements PlanContext {
   liveFirst = false;
   readonly #cursors = new Set<BatchCursor<unknown>>();
   readonly #uncheckedNames = new Set<Member>();
-  #layoutCheck?: Promise<unknown>;
+  #layoutCheck = Promise.resolve();
   #unconfirmed = true;
   #isClosed = false;
 
@@ -72,19 +73,20 @@ export class ReadAttempt implements PlanContext {
   async confirm(): Promise<void> {
     if (!this.#unconfirmed) return;
     this.#unconfirmed = false;
-    const checkState = async (): Promise<void> => {
-      await this.#layoutCheck;
-      await this.#checkState();
-    };
-    await Promise.all([this.confirmNames(), checkState()]);
+    await Promise.all([this.#checkNames(), this.#layoutCheck.then(() => this.#checkState())]);
   }
 
-  /** A command that goes by name may have met another collection, or none. */
-  async confirmNames(): Promise<void> {
-    const members = [...this.#uncheckedNames];
-    this.#uncheckedNames.clear();
-    if (members.length > 0 && !(await this.query.source.stillNamed(members, this.layout)))
-      throw new StaleLayout();
+  /** Runs the commands side by side, and gives their results in order, confirmed. */
+  async fanOut<T>(commands: Command[], ask: (command: Command) => Promise<T>): Promise<T[]> {
+    // The live collection goes first, while it still has its name.
+    const asking = mapConcurrently(commands.toReversed(), async (command) => {
+      const result = await ask(command);
+      if (command.byName?.[0]?.role === 'live') await this.#checkNames();
+      return result;
+    });
+    const [results] = await Promise.all([asking, this.#layoutCheck]);
+    await this.confirm();
+    return results.reverse();
   }
 
   open<T = Document>(command: Command, raw = false): BatchCursor<T> {
@@ -145,6 +147,14 @@ export class ReadAttempt implements PlanContext {
   #onReply({ byName = [] }: Command): void {
     this.#unconfirmed = true;
     for (const member of byName) this.#uncheckedNames.add(member);
+  }
+
+  /** A command that goes by name may have met another collection, or none. */
+  async #checkNames(): Promise<void> {
+    const members = [...this.#uncheckedNames];
+    this.#uncheckedNames.clear();
+    if (members.length > 0 && !(await this.query.source.stillNamed(members, this.layout)))
+      throw new StaleLayout();
   }
 
   async #checkState(): Promise<void> {

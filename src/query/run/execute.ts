@@ -4,7 +4,7 @@ import type { FindSpec } from '../plan/options.js';
 import { planRead } from '../plan/planner.js';
 import type { FindRequest, ReadPlan, ReadRequest, UnionPlan } from '../plan/read-plan.js';
 import { batchesOf, NeedsFallback, ReadAttempt, type Batches } from './attempt.js';
-import { concatenate, type Answers } from './concatenate.js';
+import { concatenate } from './concatenate.js';
 import { groupAndCombine } from './group.js';
 import { inSortedOrder } from './look-up.js';
 import { TimeMerge } from './merge.js';
@@ -24,14 +24,14 @@ async function* runUnion(attempt: ReadAttempt, plan: UnionPlan): Batches {
   }
 }
 
-function run(attempt: ReadAttempt, plan: ReadPlan, answers: Answers): Batches {
+function run(attempt: ReadAttempt, plan: ReadPlan): Batches {
   switch (plan.kind) {
     case 'concatenate':
-      return concatenate(attempt, plan, answers);
+      return concatenate(attempt, plan);
     case 'merge':
       return new TimeMerge(attempt, plan).batches();
     case 'group':
-      return groupAndCombine(attempt, plan, answers);
+      return groupAndCombine(attempt, plan);
     case 'union':
       return runUnion(attempt, plan);
   }
@@ -42,7 +42,6 @@ function run(attempt: ReadAttempt, plan: ReadPlan, answers: Answers): Batches {
  * is returned only once that layout is confirmed. A change, an outage or a fallback starts another.
  */
 export async function* execute(query: Query, request: ReadRequest): Batches {
-  const answers: Answers = new Map();
   let { skip, limit } = request.kind === 'find' ? request : { skip: 0, limit: Infinity };
   let retries = new Retries(query);
   let point: ResumePoint | undefined;
@@ -53,7 +52,7 @@ export async function* execute(query: Query, request: ReadRequest): Batches {
       attempt = await retries.nextAttempt(request);
       const rest = point?.resume(request as FindRequest, attempt.layout);
       plan = planRead(rest?.request ?? request, attempt);
-      for await (const batch of run(attempt, plan, answers)) {
+      for await (const batch of run(attempt, plan)) {
         if (rest) batch.documents = rest.skipReturned(batch);
         const { documents } = batch;
         if (documents.length > 0) {

@@ -6,7 +6,7 @@ import { bundleCommand, lookUpRequest } from '../plan/find.js';
 import type { PlanContext } from '../plan/layout.js';
 import { planRead } from '../plan/planner.js';
 import type { ReadPlan, ReadRequest } from '../plan/read-plan.js';
-import { Query } from './query.js';
+import type { Query } from './query.js';
 
 /** A command as it is sent, but for its session, read concern and time limit. */
 interface ExplainedCommand {
@@ -60,10 +60,12 @@ function commandsOf(plan: ReadPlan, context: PlanContext, note?: string): Explai
   return [...listed, ...commandsOf(lookUp, context, 'for each batch of the sort')];
 }
 
-function reasonFor({ role, fence }: Member, isRead: boolean): string {
-  if (!fence) return `it is ${role === 'archive' ? 'not fenced' : role}, so it may hold any time`;
-  const span = `${new Date(fence.start).toISOString()} to ${new Date(fence.end).toISOString()}`;
-  return `its fence, ${span}, ${isRead ? 'overlaps' : 'is outside'} the filter's times`;
+function choiceOf({ name, role, fence }: Member, read: boolean): Explanation['collections'][0] {
+  const span = fence && [fence.start, fence.end].map((at) => new Date(at).toISOString());
+  const reason = span
+    ? `its fence, ${span.join(' to ')}, ${read ? 'overlaps' : 'is outside'} the filter's times`
+    : `it is ${role === 'archive' ? 'not fenced' : role}, so it may hold any time`;
+  return { name, read, reason };
 }
 
 /** Describes the plan that `execute` would run. */
@@ -75,32 +77,23 @@ export async function explain(
   const { db, options, driverOptions } = query;
   const context = { layout: await query.source.load(), options, bson: driverOptions };
   const plan = planRead(request, context);
-  const serverPlans = new Map<Member, Document | undefined>();
-  for (const { members, fields, branches } of plan.commands) {
-    for (const [position, member] of members.entries()) {
-      // In a union, each collection's own branch is explained.
-      const own = members.length > 1 && {
-        aggregate: member.name,
-        pipeline: branches![position]!.stages,
-      };
-      const command = withOptions(context, {
-        members: [member],
-        fields: { ...fields, ...own, collectionUUID: undefined },
-      });
-      serverPlans.set(
-        member,
-        verbosity ? await db.command({ explain: command, verbosity }, driverOptions) : undefined,
-      );
-    }
-  }
+  const read = new Set(plan.commands.flatMap(({ members }) => members));
   const explanation: Explanation = {
     strategy: strategyOf(request, plan),
-    collections: context.layout.members.map((member) => {
-      const [read, plan] = [serverPlans.has(member), serverPlans.get(member)];
-      return { name: member.name, read, reason: reasonFor(member, read), ...(plan && { plan }) };
-    }),
+    collections: context.layout.members.map((member) => choiceOf(member, read.has(member))),
     commands: commandsOf(plan, context),
   };
+  for (const { members, fields, branches } of verbosity ? plan.commands : []) {
+    for (const [position, member] of members.entries()) {
+      // Of a union, each collection's own branch is explained.
+      const own: Document = { ...fields, collectionUUID: undefined };
+      if (members.length > 1)
+        [own.aggregate, own.pipeline] = [member.name, branches![position]!.stages];
+      const explain = withOptions(context, { members: [member], fields: own });
+      const choice = explanation.collections[context.layout.members.indexOf(member)]!;
+      choice.plan = await db.command({ explain, verbosity }, driverOptions);
+    }
+  }
   const buffered = request.kind === 'find' && planRead({ ...request, buffered: true }, context);
   if (buffered && buffered.kind === 'concatenate' && buffered.buffered)
     explanation.toArrayCommands = commandsOf(buffered, context);

@@ -7,7 +7,6 @@ import { rawFields, RawValue } from '../../mongo/raw.js';
 import { combineCommand } from '../plan/commands.js';
 import type { GroupPlan } from '../plan/read-plan.js';
 import { batchesOf, NeedsFallback, ReadAttempt, type Batches } from './attempt.js';
-import { fanOut, type Answers } from './concatenate.js';
 import { PartialCache } from './partial-cache.js';
 
 const INT32 = 0x10;
@@ -43,11 +42,7 @@ function distinctValues(replies: Document[]): Document[] {
 }
 
 /** All the commands' rows, as raw BSON, from the stored results where those are still good. */
-async function readRows(
-  attempt: ReadAttempt,
-  plan: GroupPlan,
-  answers: Answers,
-): Promise<Buffer[]> {
+async function readRows(attempt: ReadAttempt, plan: GroupPlan): Promise<Buffer[]> {
   const { commands, sums = [], sample } = plan;
   const cache = new PartialCache(attempt, commands);
   let sampled: Promise<void> | undefined;
@@ -58,21 +53,16 @@ async function readRows(
       if (!sums.every((sum) => [INT32, INT64].includes(fields.get(sum)!.type)))
         throw new NeedsFallback();
   }
-  function checkSize(rows: Buffer[]): void {
+  function check(rows: Buffer[]): Buffer[] {
     for (const { length } of rows) bytes += length + 8;
     if (plan.fallback && bytes > BATCH_BYTES) throw new NeedsFallback();
-  }
-  function check(rows: Buffer[]): void {
-    checkSize(rows);
     checkSums(rows);
+    return rows;
   }
 
-  const perCommand = await fanOut(attempt, commands, answers, async (command) => {
+  const perCommand = await attempt.fanOut(commands, async (command) => {
     const stored = await cache.get(command);
-    if (stored) {
-      check(stored);
-      return stored;
-    }
+    if (stored) return check(stored);
     // The sample is only a hint, so its failure, as with a `$text` that is not first, says nothing.
     if (sample && command.members[0]!.role !== 'live')
       await (sampled ??= attempt
@@ -84,33 +74,22 @@ async function readRows(
     return rows;
   });
   await cache.store();
-  // Again with the rows of earlier attempts.
-  bytes = 0;
-  perCommand.forEach(checkSize);
   return perCommand.flat();
 }
 
-async function readPartials(
-  attempt: ReadAttempt,
-  plan: GroupPlan,
-  answers: Answers,
-): Promise<Document[]> {
+async function readPartials(attempt: ReadAttempt, plan: GroupPlan): Promise<Document[]> {
   if (plan.partials === 'rows') {
-    const rows = await readRows(attempt, plan, answers);
+    const rows = await readRows(attempt, plan);
     return rows.map((row) => (plan.combine ? new RawValue(row) : BSON.deserialize(row)));
   }
-  const replies = await fanOut(attempt, plan.commands, answers, (command) =>
+  const replies = await attempt.fanOut(plan.commands, (command) =>
     attempt.send(command, plan.partials === 'values' ? EXACT_BSON : PLAIN_BSON),
   );
   return plan.partials === 'values' ? distinctValues(replies) : replies;
 }
 
-export async function* groupAndCombine(
-  attempt: ReadAttempt,
-  plan: GroupPlan,
-  answers: Answers,
-): Batches {
-  const partials = await readPartials(attempt, plan, answers);
+export async function* groupAndCombine(attempt: ReadAttempt, plan: GroupPlan): Batches {
+  const partials = await readPartials(attempt, plan);
   if (!plan.combine)
     return yield { documents: [{ n: partials.reduce((sum, { n }) => sum + Number(n), 0) }] };
   // This reads none of the series' collections, so it needs no snapshot, replica or confirmation.

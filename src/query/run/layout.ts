@@ -147,7 +147,7 @@ export class LayoutSource {
 
   /** The state is read first: any move that the listing misses then shows as a later version. */
   async load(replica?: Replica): Promise<LoadedLayout> {
-    const isSharded = await this.isSharded();
+    const isSharded = (await this.#describeServer()).msg === 'isdbgrid';
     const snapshot = await this.readState(undefined, false, replica);
     const { settings, inherits } = snapshot.state;
     const shape = this.#shapeFor(settings);
@@ -179,10 +179,6 @@ export class LayoutSource {
   /** As last seen, for choices that affect only how fast an answer comes. */
   async shape(): Promise<SeriesShape> {
     return this.#shape?.shape ?? this.#shapeFor((await this.readState()).state.settings);
-  }
-
-  async isSharded(): Promise<boolean> {
-    return (await this.#describeServer()).msg === 'isdbgrid';
   }
 
   async isReplicaSet(): Promise<boolean> {
