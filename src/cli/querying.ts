@@ -8,6 +8,7 @@ import { Calendar } from '../model/period.js';
 import { timeCodec, type TimeCodec } from '../model/time-codec.js';
 import { findCollection } from '../mongo/collections.js';
 import { ownDatabase } from '../mongo/database.js';
+import { toExtendedJson } from '../mongo/to-json.js';
 import { VerbatimDb } from '../mongo/verbatim.js';
 import { rotatingCollection, type RotatingCollection } from '../query/api/collection.js';
 import type { RotatingFindOptions } from '../query/plan/options.js';

@@ -40,8 +40,7 @@ export async function find(invocation: Invocation): Promise<void> {
 export async function count(invocation: Invocation): Promise<void> {
   const { args } = invocation;
   const { series, filter, options } = await openQuery(invocation, { printsDocuments: false });
-  if (args.explain)
-    await printResult(series.aggregate([{ $match: filter }, { $count: 'count' }]), args);
+  if (args.explain) await printExplanation(await series.find(filter, options).explainCount(), args);
   else await print(String(await series.countDocuments(filter, options)));
 }
 

@@ -1,10 +1,8 @@
 import type { Document, Sort } from 'mongodb';
-import { copyOf } from '../../mongo/copy.js';
 import type { ReadOptions } from '../plan/options.js';
 import { pipelineRequest } from '../plan/planner.js';
 import type { ReadRequest } from '../plan/read-plan.js';
 import type { Query } from '../run/query.js';
-import { copyOf } from './arguments.js';
 import { RotatingCursor } from './cursor.js';
 
 export class RotatingAggregationCursor<T = Document> extends RotatingCursor<T> {
@@ -68,6 +66,6 @@ export class RotatingAggregationCursor<T = Document> extends RotatingCursor<T> {
   }
 
   protected request(buffered: boolean): ReadRequest {
-    return pipelineRequest(copyOf(this.pipeline), buffered);
+    return pipelineRequest(this.pipeline, buffered);
   }
 }

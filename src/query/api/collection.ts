@@ -37,12 +37,12 @@ import {
   type ReadOptions,
   type RotatingFindOptions,
 } from '../plan/options.js';
+import { findRequest } from '../plan/planner.js';
 import { count, readAll } from '../run/execute.js';
 import { LayoutSource, type SeriesOptions } from '../run/layout.js';
 import { Query } from '../run/query.js';
 import { RotatingAggregationCursor } from './aggregation-cursor.js';
 import { RotatingFindCursor } from './find-cursor.js';
-import { toFindSpec } from './find-spec.js';
 import { page, type Page } from './page.js';
 
 export type PageOptions = Omit<RotatingFindOptions, 'skip' | 'hint'> & { after?: string | null };
@@ -108,7 +108,7 @@ export class RotatingCollection<T extends Document = Document> {
     filter: Filter<T> = {},
     options: RotatingCountOptions = {},
   ): Promise<number> {
-    const spec = toFindSpec(filter, options);
+    const spec = findRequest(filter, options);
     return this.#run(options, [...READ_OPTIONS, 'skip', 'limit'], (query) => count(query, spec));
   }
 
@@ -149,7 +149,7 @@ export class RotatingCollection<T extends Document = Document> {
     filter: Filter<T> = {},
     options: PageOptions = {},
   ): Promise<Page<R>> {
-    const spec = toFindSpec(filter, {
+    const spec = findRequest(filter, {
       ...options,
       limit: wholeNumber('limit', options.limit ?? 50, 1),
     });

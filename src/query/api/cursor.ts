@@ -14,7 +14,6 @@ import type { Batches } from '../run/attempt.js';
 import { execute } from '../run/execute.js';
 import { explain, type Explanation } from '../run/explain.js';
 import type { Query } from '../run/query.js';
-import { copyOfOptions } from './arguments.js';
 
 /** What the driver's cursors have in common. It starts at the first read. */
 export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOptions>

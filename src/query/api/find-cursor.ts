@@ -5,12 +5,12 @@ import {
   type ReadOptions,
   type RotatingFindOptions,
 } from '../plan/options.js';
+import { findRequest } from '../plan/planner.js';
 import type { FindRequest } from '../plan/read-plan.js';
 import { count } from '../run/execute.js';
 import { explain, type Explanation } from '../run/explain.js';
 import type { Query } from '../run/query.js';
 import { RotatingCursor } from './cursor.js';
-import { toFindSpec } from './find-spec.js';
 
 function refuse(method: string): never {
   throw unsupported(`The option "${method}"`, 'Use one collection directly.');
@@ -99,6 +99,6 @@ export class RotatingFindCursor<T = Document> extends RotatingCursor<T, Rotating
   }
 
   protected request(buffered: boolean): FindRequest {
-    return { kind: 'find', ...toFindSpec(this.criteria, this.options), buffered };
+    return findRequest(this.criteria, this.options, buffered);
   }
 }

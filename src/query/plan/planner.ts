@@ -1,12 +1,51 @@
 import type { Document } from 'mongodb';
+import { isPlainObject } from '../../documents.js';
+import { copyOf } from '../../mongo/copy.js';
 import { planFind } from './find.js';
 import { planCount, planDistinct, planEstimatedCount, planGroup } from './group.js';
 import type { Layout, PlanContext } from './layout.js';
+import { sortOrder, unsupported, wholeNumber, type RotatingFindOptions } from './options.js';
 import { asFind, checkPipeline } from './pipeline.js';
-import type { ReadPlan, ReadRequest } from './read-plan.js';
+import type { FindRequest, ReadPlan, ReadRequest } from './read-plan.js';
+import { isEmpty } from './targets.js';
 import { planUnion } from './union.js';
 
-export function pipelineRequest(pipeline: Document[], buffered: boolean): ReadRequest {
+/** These sort by distance, which no merge across collections would keep. */
+function refuseNear(filter: unknown): void {
+  if (Array.isArray(filter)) return filter.forEach(refuseNear);
+  if (!isPlainObject(filter)) return;
+  for (const key in filter) {
+    if (key === '$near' || key === '$nearSphere') throw unsupported(key, 'Use $geoWithin.');
+    if (key !== '$in' && key !== '$nin') refuseNear(filter[key]);
+  }
+}
+
+export function findRequest(
+  filter: Document,
+  options: RotatingFindOptions,
+  buffered = false,
+): FindRequest {
+  refuseNear(filter);
+  const { sort, skip = 0, limit = 0 } = options;
+  const projection: Document | undefined = Array.isArray(options.projection)
+    ? Object.fromEntries(
+        (options.projection.length > 0 ? options.projection : ['_id']).map((field) => [field, 1]),
+      )
+    : options.projection;
+  return {
+    kind: 'find',
+    buffered,
+    filter: copyOf(filter),
+    sort: copyOf(sortOrder(sort)),
+    projection: projection && !isEmpty(projection) ? copyOf(projection) : undefined,
+    skip: wholeNumber('skip', skip, 0),
+    // To the driver, a negative limit is a limit too.
+    limit: wholeNumber('limit', Math.abs(limit), 0) || Infinity,
+  };
+}
+
+export function pipelineRequest(given: Document[], buffered: boolean): ReadRequest {
+  const pipeline = copyOf(given);
   checkPipeline(pipeline);
   const spec = asFind(pipeline);
   return spec ? { kind: 'find', ...spec, buffered } : { kind: 'aggregate', pipeline, buffered };
