@@ -153,7 +153,7 @@ export async function page(
   const { filter, projection, limit } = spec;
   const { time } = await query.source.shape();
   const sort = new Map<string, unknown>(spec.sort.size > 0 ? spec.sort : [[time.path, -1]]);
-  if (!sort.has('_id')) sort.set('_id', [...sort.values()].at(-1)!);
+  if (!sort.has('_id')) sort.set('_id', [...sort.values()].at(-1));
   if (
     [...sort].some(([field, direction]) => typeof direction !== 'number' || field.startsWith('$'))
   ) {

@@ -7,7 +7,7 @@ import type { PlanContext } from '../plan/layout.js';
 import type { ReadOptions } from '../plan/options.js';
 import { mapConcurrently } from './concurrently.js';
 import { readConcernAt, type LoadedLayout } from './layout.js';
-import { Query } from './query.js';
+import type { Query } from './query.js';
 
 /** The layout that an attempt relied on no longer holds. Callers never see it. */
 export class StaleLayout extends Error {
@@ -27,7 +27,7 @@ export interface Batch {
   isLast?: boolean;
 }
 
-export type Batches = AsyncGenerator<Batch, void>;
+export type Batches = AsyncGenerator<Batch, void, void>;
 
 export async function* batchesOf(cursor: BatchCursor, from?: Member): Batches {
   while (!cursor.isExhausted) {

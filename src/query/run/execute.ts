@@ -3,12 +3,12 @@ import { lookUpRequest } from '../plan/find.js';
 import type { FindSpec } from '../plan/options.js';
 import { planRead } from '../plan/planner.js';
 import type { FindRequest, ReadPlan, ReadRequest, UnionPlan } from '../plan/read-plan.js';
-import { batchesOf, NeedsFallback, ReadAttempt, type Batches } from './attempt.js';
+import { batchesOf, NeedsFallback, type Batches, type ReadAttempt } from './attempt.js';
 import { concatenate } from './concatenate.js';
 import { groupAndCombine } from './group.js';
 import { inSortedOrder } from './look-up.js';
 import { TimeMerge } from './merge.js';
-import { Query } from './query.js';
+import type { Query } from './query.js';
 import { resumePointFor, type ResumePoint } from './resume.js';
 import { Retries } from './retries.js';
 

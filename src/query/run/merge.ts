@@ -5,7 +5,7 @@ import { CONCURRENCY } from '../plan/bundles.js';
 import type { Command } from '../plan/commands.js';
 import { bundleCommand } from '../plan/find.js';
 import type { MergePlan } from '../plan/read-plan.js';
-import { NeedsFallback, ReadAttempt, type Batches } from './attempt.js';
+import { NeedsFallback, type Batches, type ReadAttempt } from './attempt.js';
 import { mapConcurrently } from './concurrently.js';
 
 const BUNDLES_AHEAD = 3;

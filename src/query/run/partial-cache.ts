@@ -4,7 +4,7 @@ import { editStamp, STATE } from '../../series/state.js';
 import { readSizes } from '../../series/stats.js';
 import { readPartials, storePartials, type Partial } from '../../series/stored-results.js';
 import type { Command } from '../plan/commands.js';
-import { ReadAttempt } from './attempt.js';
+import type { ReadAttempt } from './attempt.js';
 import { mapConcurrently } from './concurrently.js';
 import { findOn } from './replica.js';
 

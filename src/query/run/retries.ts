@@ -7,7 +7,7 @@ import type { Layout } from '../plan/layout.js';
 import { allowsSnapshot } from '../plan/planner.js';
 import type { ReadRequest } from '../plan/read-plan.js';
 import { ReadAttempt, StaleLayout } from './attempt.js';
-import { Query } from './query.js';
+import type { Query } from './query.js';
 import { chooseReplica } from './replica.js';
 
 /** A query gives up when it has had this many tries and this much time without getting further. */
