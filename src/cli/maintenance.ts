@@ -52,7 +52,7 @@ export async function dateFlag(
   series: SeriesConfig,
 ): Promise<Date | undefined> {
   if (text === undefined) return undefined;
-  const state = await readRepairedState(ownDatabase(db), series.name);
+  const state = await readRepairedState({ db: ownDatabase(db), name: series.name });
   return parseInstant(text, maintainerFor(db, series).resolve(state).timezone);
 }
 

@@ -86,7 +86,7 @@ export async function openQuery(
 
   const { settings } = await warnOfUnknownNames(
     { ...invocation, collection: name },
-    readState(ownDatabase(db), name),
+    readState({ db: ownDatabase(db), name }),
   );
   const zone = seriesOptions.timezone ?? settings?.timezone ?? 'UTC';
   const time = timeCodec(seriesOptions.timeField ?? settings?.timeField ?? 'time');

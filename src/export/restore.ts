@@ -19,13 +19,10 @@ export async function exportsToRestore(
   store: Store,
   period: Period,
 ): Promise<ExportLocation[]> {
-  const { db, name, naming } = series;
+  const { name, naming } = series;
   const records = await readExportRecords(series, period.key);
   const recorded = records.map(({ _id }) => _id);
-  const [names, members] = await Promise.all([
-    store.names(period, recorded),
-    listMembers(db, series),
-  ]);
+  const [names, members] = await Promise.all([store.names(period, recorded), listMembers(series)]);
   const exported = names.sort().filter((candidate) => {
     const parsed = naming.parse(candidate);
     return parsed?.role === 'archive' && parsed.period.key === period.key;

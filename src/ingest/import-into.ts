@@ -27,7 +27,7 @@ async function warnOfRetention(
   if (!isRotating(series)) return [];
   const now = await series.now();
   const cutoff = windowStart(series, now) ?? -Infinity;
-  const held = heldPeriods(series.calendar, await readRepairedState(series.db, series.name), now);
+  const held = heldPeriods(series.calendar, await readRepairedState(series), now);
   const expired = [...collections]
     .filter(
       ([, { period }]) =>
@@ -50,9 +50,13 @@ export async function importInto(
   const { db, name } = series;
   if (!options.dryRun && isRotating(series)) {
     await withLease(series, 'edit', async (lease) => {
-      await repairState(db, name);
+      await repairState({ db, name });
       // Readers learn the period and the time field from the state.
-      for (const step of recordRotation(series.config, settings, await readRepairedState(db, name)))
+      for (const step of recordRotation(
+        series.config,
+        settings,
+        await readRepairedState({ db, name }),
+      ))
         await record(step, lease);
     });
   } else if (!options.dryRun && !(await findCollection(db, name))) {
@@ -63,12 +67,10 @@ export async function importInto(
   const result = await importSources(series, sources, options);
   if (!options.dryRun && result.imported > 0) {
     const detail = `import ${name}: ${plural(result.imported, 'document')} from ${plural(sources.length, 'file')}`;
-    await appendHistory(db, {
-      series: name,
-      at: new Date(await series.now()),
-      action: 'import',
-      detail,
-    });
+    await appendHistory(
+      { db, name },
+      { at: new Date(await series.now()), action: 'import', detail },
+    );
   }
   const counts = [...result.collections].map(
     ([collection, { documents }]) => [collection, documents] as const,

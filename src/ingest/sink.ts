@@ -73,7 +73,7 @@ export class Sink {
   /** Holds the lock, so that no document moves between the check for duplicates and the insert. */
   async put(entries: Entry[]): Promise<void> {
     const { series } = this;
-    if (this.options.dryRun) return this.#put(entries, await readState(series.db, series.name));
+    if (this.options.dryRun) return this.#put(entries, await readState(series));
     await withEditLock(series, (lease) => this.#put(entries, lease.state));
   }
 

@@ -58,7 +58,7 @@ export async function reviewConfiguredTtl(
   const wanted = ttlIndexesOf('options' in config ? config.options : {}, indexes);
   if (wanted.length === 0) return { config, accepted: recorded, attention: [] };
 
-  const [now, members] = await Promise.all([series.now(), listMembers(series.db, series)]);
+  const [now, members] = await Promise.all([series.now(), listMembers(series)]);
   const isHeld = members.live && (await hasHeldDocuments(series, members.live, state, now));
   const accepted: Settings['ttlIndexes'] = [];
   const attention: Attention[] = [];

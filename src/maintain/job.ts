@@ -86,7 +86,7 @@ export interface Job<S extends Step = Step> {
 /** One plan from its parts, in their order. */
 export function planOf<S extends Step>(now: number, ...parts: Partial<Plan<S>>[]): Plan<S> {
   return {
-    ...Object.assign({ now }, ...parts),
+    ...(Object.assign({ now }, ...parts) as Plan<S>),
     steps: parts.flatMap(({ steps = [] }) => steps),
     attention: parts.flatMap(({ attention = [] }) => attention),
     notes: parts.flatMap(({ notes = [] }) => notes),

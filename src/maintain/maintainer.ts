@@ -85,7 +85,7 @@ export class SeriesMaintainer {
     // A client whose first connection failed does not try again by itself.
     await db.client.connect();
     const server = await inspectServer(db);
-    const state = await readRepairedState(db, this.config.name);
+    const state = await readRepairedState({ db, name: this.config.name });
     const config = (this.config = this.resolve(state, request));
     const policy = this.policies[config.policy];
     const actions = [...WRITE_ACTIONS, ...(policy.requirements?.(config, server) ?? [])];

@@ -60,7 +60,7 @@ async function adviseField(db: Db, sources: string[]): Promise<string> {
 export async function sampleTypes(
   series: Sampled,
 ): Promise<{ sources: string[]; types: string[] }> {
-  const { live, archives } = await listMembers(series.db, series);
+  const { live, archives } = await listMembers(series);
   const sources = [live, archives.at(-1)].flatMap((member) => member?.name ?? []);
   return { sources, types: await sample(series.db, sources, { $type: `$${series.time.path}` }) };
 }

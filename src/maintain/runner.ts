@@ -60,7 +60,7 @@ export async function runJob(
     if (action !== 'record') return log(report);
     const { set, change } = step as RecordStep;
     if (change) await log({ action: 'policy', collection, reason: change });
-    else if (set?.settings) await backUpState(series.db, series.name);
+    else if (set?.settings) await backUpState(series);
   }
 
   async function log(report: StepReport): Promise<void> {
@@ -68,11 +68,11 @@ export async function runJob(
     const detail = describeStep(report);
     logger?.info(detail, { series: series.name, action, collection });
     const at = new Date(await series.now());
-    await appendHistory(series.db, { series: series.name, at, action, detail });
+    await appendHistory(series, { at, action, detail });
   }
 
   async function applyAll(lease: Lease): Promise<void> {
-    const loss = await repairState(series.db, series.name);
+    const loss = await repairState(series);
     if (loss) await log({ action: 'pause', collection: series.name, reason: loss });
     let steps = await newSteps();
     for (let round = 0; round < MOST_ROUNDS && steps.length > 0; round++) {

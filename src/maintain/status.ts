@@ -33,7 +33,7 @@ export async function readStatus(maintainer: SeriesMaintainer): Promise<SeriesSt
       if (plan.nextRotation !== undefined) status.nextRotation = new Date(plan.nextRotation);
       if (plan.cutoff !== undefined) status.cutoff = new Date(plan.cutoff);
     }
-    const state = await readRepairedState(series.db, series.name);
+    const state = await readRepairedState(series);
     status.attention.push(...(await findQuietDaemon(series.db, series.name)));
     status.failures = Object.values(state.failures ?? {});
     return {

@@ -108,7 +108,7 @@ async function convert(
 export const cappedPolicy = collectionPolicy<CappedConfig, CapStep>({
   limits: ({ size, max }) => ({ size, max }),
   fromRecord: ({ timeField, size, max }) => (size ? { timeField, size, max } : undefined),
-  plan: async (series, facts, request) => [facts.record, planCap(series, facts, request)],
+  plan: (series, facts, request) => [facts.record, planCap(series, facts, request)],
   async apply(series, { action, target }, lease) {
     if (action === 'convert') return convert(series, target, lease);
     const { db, config, server } = series;

@@ -41,6 +41,8 @@ interface CreateStep extends Step {
 
 export type CommonStep = RecordStep | MendStep | CreateStep;
 
+type Parts<S extends Step> = Partial<Plan<S | CommonStep>>[];
+
 /** What sets apart the policies that keep a series in one collection. `S` are their own steps. */
 interface CollectionPolicy<C extends SeriesConfig, S extends Step> extends Pick<
   Policy<C>,
@@ -53,7 +55,7 @@ interface CollectionPolicy<C extends SeriesConfig, S extends Step> extends Pick<
     series: Maintained<C>,
     facts: CollectionFacts,
     request: Request,
-  ): Promise<Partial<Plan<S | CommonStep>>[]>;
+  ): Parts<S> | Promise<Parts<S>>;
   apply(series: Series<C>, step: S, lease: Lease): Promise<string | void>;
   status?(series: Series<C>, now: number): Promise<Partial<SeriesStatus>>;
   enforcement?(series: Series<C>): Enforcement;
@@ -67,7 +69,7 @@ async function observe(
   const { db, name } = series;
   const [now, state, listed] = await Promise.all([
     request.at ?? series.now(),
-    readState(db, name),
+    readState({ db, name }),
     findCollection(db, name),
   ]);
   // These stay on record, in case the series rotates again.

@@ -40,7 +40,7 @@ export class Filing {
   ) {}
 
   static async open(series: AnySeries): Promise<Filing> {
-    return new Filing(series, await listMembers(series.db, series));
+    return new Filing(series, await listMembers(series));
   }
 
   async archive(period: Period): Promise<ListedCollection> {
@@ -94,13 +94,13 @@ export class Filing {
 
   async #isHeld(period: Period): Promise<boolean> {
     const { db, name, calendar } = this.series;
-    const [state, now] = await Promise.all([readState(db, name), this.series.now()]);
+    const [state, now] = await Promise.all([readState({ db, name }), this.series.now()]);
     return heldPeriods(calendar, state, now).some((held) => overlaps(held, period));
   }
 
   /** Only a series with periods hands its definition on to new collections. */
   async #readDesired(): Promise<Definition> {
-    const state = await readState(this.series.db, this.series.name);
+    const state = await readState(this.series);
     if (state.settings && !state.settings.period) return BARE;
     return (await readDesiredDefinition(this.series, this.members, state)).desired;
   }
@@ -128,7 +128,7 @@ export class Filing {
       tolerate('IndexOptionsConflict', 'IndexKeySpecsConflict', 'AlreadyInitialized'),
     );
     this.#ready.add(collection.name);
-    if (!existing) this.members = await listMembers(db, series);
+    if (!existing) this.members = await listMembers(series);
     await refreshView(series);
     return collection;
   }

@@ -1,5 +1,6 @@
 import type { Db } from 'mongodb';
 import { OWNER } from './leases.js';
+import type { SeriesId } from './series.js';
 import { backUpState, HISTORY } from './state-backup.js';
 import { checkFormat } from './state.js';
 
@@ -17,11 +18,16 @@ export interface HistoryEntry {
 
 type Stored = HistoryEntry & { format: number; number: number };
 
-export async function appendHistory(db: Db, entry: Omit<HistoryEntry, 'by'>): Promise<void> {
-  const { series } = entry;
-  const { historyLength: number = 0 } = await backUpState(db, series, { historyLength: 1 });
+export async function appendHistory(
+  { db, name: series }: SeriesId,
+  entry: Omit<HistoryEntry, 'series' | 'by'>,
+): Promise<void> {
+  const { historyLength: number = 0 } = await backUpState(
+    { db, name: series },
+    { historyLength: 1 },
+  );
   const history = db.collection<Stored>(HISTORY, { writeConcern: { w: 1 } });
-  await history.insertOne({ format: HISTORY_FORMAT, number, by: OWNER, ...entry });
+  await history.insertOne({ format: HISTORY_FORMAT, number, by: OWNER, series, ...entry });
   if (number > HISTORY_LIMIT) {
     await history.deleteMany({ series, number: { $lte: number - HISTORY_LIMIT } });
   }

@@ -67,7 +67,7 @@ type Holder = SeriesId & { signal?: AbortSignal };
 
 /** Ends the transaction of a move if it keeps others from writing to the state. */
 async function endBlockingMove({ db, name }: SeriesId): Promise<void> {
-  const { mover } = await readState(db, name);
+  const { mover } = await readState({ db, name });
   if (!mover) return;
   const updates = [{ q: { _id: name, mover }, u: { $currentDate: { probedAt: true } } }];
   // No transaction keeps the state locked for so long, unless its process is dead or suspended.

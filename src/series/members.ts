@@ -1,4 +1,4 @@
-import type { CollectionInfo, Db } from 'mongodb';
+import type { CollectionInfo } from 'mongodb';
 import type { MemberName } from '../model/naming.js';
 import type { Range } from '../model/period.js';
 import {
@@ -8,7 +8,7 @@ import {
   type ListedCollection,
 } from '../mongo/collections.js';
 import { trustedFence } from './fence.js';
-import type { SeriesShape } from './series.js';
+import type { SeriesId, SeriesShape } from './series.js';
 
 export type Member = ListedCollection & MemberName & { id: string; fence?: Range };
 export type Archive = Extract<Member, { role: 'archive' }>;
@@ -50,6 +50,6 @@ export function toMembers(shape: SeriesShape, listing: CollectionInfo[]): Member
   };
 }
 
-export async function listMembers(db: Db, shape: SeriesShape): Promise<Members> {
-  return toMembers(shape, await listCollections(db, shape.naming.filter));
+export async function listMembers(shape: SeriesId & SeriesShape): Promise<Members> {
+  return toMembers(shape, await listCollections(shape.db, shape.naming.filter));
 }

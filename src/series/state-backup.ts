@@ -23,19 +23,18 @@ function backups(db: Db): Collection<{ _id: string; format: number; state: Copy 
 
 /** `counters` are raised in the same update. Returns what was copied. */
 export async function backUpState(
-  db: Db,
-  series: string,
+  series: SeriesId,
   counters: Pick<SeriesState, 'historyLength'> = {},
 ): Promise<Copy> {
-  const state = await states(db).findOneAndUpdate(
-    { _id: series },
+  const state = await states(series.db).findOneAndUpdate(
+    { _id: series.name },
     { $inc: { revision: 1, ...counters } },
     { returnDocument: 'after', projection: { _id: 0, ...COPIED }, writeConcern },
   );
   if (!state) return {};
-  await backups(db)
+  await backups(series.db)
     .replaceOne(
-      { _id: series, 'state.revision': { $lt: state.revision } },
+      { _id: series.name, 'state.revision': { $lt: state.revision } },
       { format: STATE_FORMAT, state },
       { upsert: true },
     )
@@ -53,47 +52,46 @@ async function lossWithoutBackup({
   name,
 }: SeriesId): Promise<Partial<SeriesState> | undefined> {
   const last = await db.collection(HISTORY).findOne({ series: name }, { sort: { number: -1 } });
-  const { historyLength = 0, settings, paused } = await readState(db, name);
+  const { historyLength = 0, settings, paused } = await readState({ db, name });
   if (last?.number > historyLength) return { historyLength: last!.number, paused: HOLDS_UNKNOWN };
   if (settings || paused) return undefined;
   const fenced = await listCollections(db, { ...new Naming(name).filter, ...TRUSTED_FENCE });
   // Another process may have recorded its settings and fenced since the state was read.
-  return fenced.length > 0 && !(await readState(db, name)).settings
+  return fenced.length > 0 && !(await readState({ db, name })).settings
     ? { paused: HOLDS_UNKNOWN }
     : undefined;
 }
 
 /** `repairs` are the fields that a lost state needs. */
 async function inspectState(
-  db: Db,
-  series: string,
+  series: SeriesId,
 ): Promise<{ state: SeriesState; repairs?: Partial<SeriesState> }> {
   const [backup, first] = await Promise.all([
-    backups(db).findOne({ _id: series }),
-    readState(db, series),
+    backups(series.db).findOne({ _id: series.name }),
+    readState(series),
   ]);
-  if (!backup) return { state: first, repairs: await lossWithoutBackup({ db, name: series }) };
-  checkFormat(`The copy of the state of "${series}"`, backup.format, STATE_FORMAT);
+  if (!backup) return { state: first, repairs: await lossWithoutBackup(series) };
+  checkFormat(`The copy of the state of "${series.name}"`, backup.format, STATE_FORMAT);
   const isBehind = ({ revision = 0 }: SeriesState): boolean => revision < backup.state.revision!;
   // The copy may only have been made between the two reads.
-  const state = isBehind(first) ? await readState(db, series) : first;
+  const state = isBehind(first) ? await readState(series) : first;
   if (!isBehind(state)) return { state };
   const paused = `${LOST}; its holds and settings have been put back from the history`;
   return { state, repairs: { holds: [], ...backup.state, paused } };
 }
 
 /** The state as it will be once any loss has been repaired. It changes nothing. */
-export async function readRepairedState(db: Db, series: string): Promise<SeriesState> {
-  const { state, repairs } = await inspectState(db, series);
+export async function readRepairedState(series: SeriesId): Promise<SeriesState> {
+  const { state, repairs } = await inspectState(series);
   return repairs ? { ...state, ...repairs, live: undefined } : state;
 }
 
 /** Call it before changing the state. Returns why retention is now paused, if there was a loss. */
-export async function repairState(db: Db, series: string): Promise<string | undefined> {
-  const { state, repairs } = await inspectState(db, series);
+export async function repairState(series: SeriesId): Promise<string | undefined> {
+  const { state, repairs } = await inspectState(series);
   if (!repairs) return undefined;
-  const { modifiedCount } = await states(db).updateOne(
-    { _id: series, revision: state.revision ?? { $exists: false } },
+  const { modifiedCount } = await states(series.db).updateOne(
+    { _id: series.name, revision: state.revision ?? { $exists: false } },
     // An old record of the live period would cause a rotation in mid-period, and an old count of
     // edits would make old stored results look current.
     { $set: { ...repairs, edits: Date.now() }, $unset: { live: true } },

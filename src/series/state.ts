@@ -1,6 +1,7 @@
 import type { Binary, Collection, Db, UUID } from 'mongodb';
 import { RotateError } from '../errors.js';
 import type { Unit } from '../model/period.js';
+import type { SeriesId } from './series.js';
 
 export const STATE = 'mongo_rotate.state';
 export const STATE_FORMAT = 1;
@@ -125,8 +126,8 @@ export function checkedState(series: string, stored: SeriesState | null | undefi
   return state;
 }
 
-export async function readState(db: Db, series: string): Promise<SeriesState> {
-  return checkedState(series, await states(db).findOne({ _id: series }));
+export async function readState({ db, name }: SeriesId): Promise<SeriesState> {
+  return checkedState(name, await states(db).findOne({ _id: name }));
 }
 
 /** The same for as long as this tool has not edited an archive. Undefined while it may be doing so. */

@@ -76,7 +76,7 @@ async function dropView(series: SeriesId, name: string): Promise<void> {
 /** Makes, renames or removes the view as configured. */
 export async function configureView(series: Series): Promise<void> {
   const { db, name, config } = series;
-  const { view: recorded } = await readState(db, name);
+  const { view: recorded } = await readState({ db, name });
   if (config.view !== recorded) {
     const existing = config.view && (await findView(series, config.view));
     // A view with the guard is the series' own, though the state may have been lost.
@@ -133,13 +133,10 @@ async function recordVersion(
  */
 export async function refreshView(series: AnySeries): Promise<void> {
   for (let tries = 0; tries < MOST_TRIES; tries++) {
-    const { view, changedAt, settings } = await readState(series.db, series.name);
+    const { view, changedAt, settings } = await readState(series);
     // Without a period the archives cannot be listed, and the view would leave them out.
     if (!view || !settings?.period || (await stateMatches(series, IS_CHANGING))) return;
-    const [existing, members] = await Promise.all([
-      findView(series, view),
-      listMembers(series.db, series),
-    ]);
+    const [existing, members] = await Promise.all([findView(series, view), listMembers(series)]);
     if (existing && existing.viewOn !== series.name) return;
     let version = versionOver(series, members, existing);
     if (await passesGuard(series, version)) return;

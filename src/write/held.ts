@@ -21,7 +21,7 @@ export async function respectHolds(
   hasMatch: (target: Target) => Promise<boolean>,
 ): Promise<Document> {
   const { name, calendar, time } = layout.shape;
-  const state = await readRepairedState(db, name);
+  const state = await readRepairedState({ db, name });
   if (!state.holds?.length) return filter;
   const now = await serverTime(db);
   // A restored period is held only against retention: it may have been restored to be erased from.
@@ -51,9 +51,9 @@ export async function respectHolds(
     );
   }
   if (reached.size > 0) {
-    await repairState(db, name);
+    await repairState({ db, name });
     const detail = `override ${name}: a delete was let into ${list}`;
-    await appendHistory(db, { series: name, at: new Date(now), action: 'override', detail });
+    await appendHistory({ db, name }, { at: new Date(now), action: 'override', detail });
   }
   const spared = held.filter(({ key }) => !reached.has(key));
   return spared.length > 0 ? both(filter, time.outside(...spared)) : filter;

@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { rotatingCollection } from '../../src/index.js';
 import { freshDatabase, REPLICA_SET, rotatorAt, utc } from '../support/database.js';
+import { repetitions } from '../support/repetitions.js';
 
 const numbers = async (cursor) => (await cursor.toArray()).map(({ n }) => n);
 const range = (length) => Array.from({ length }, (_, n) => n);
@@ -22,21 +23,27 @@ async function joined(events, join, from) {
   return rows.map(({ found }) => found.map(({ n }) => n));
 }
 
-test('a thousand archives are read in every way', async () => {
+const ARCHIVES = repetitions(300, 1000);
+
+test(`${ARCHIVES} archives are read in every way`, async () => {
   const db = freshDatabase();
-  await makeDays(db, 1000);
+  await makeDays(db, ARCHIVES);
   const events = rotatingCollection(db, 'events', { period: 'day' });
-  const all = range(1000);
-  expect(await events.countDocuments()).toBe(1000);
+  const all = range(ARCHIVES);
+  expect(await events.countDocuments()).toBe(ARCHIVES);
   expect(await numbers(events.find())).toEqual(all);
   expect(await numbers(events.find({ $where: 'this.n === 7' }))).toEqual([7]);
   expect(await numbers(events.find().sort({ time: 1 }))).toEqual(all);
-  expect(await numbers(events.find().sort({ n: -1 }).limit(2))).toEqual([999, 998]);
+  expect(await numbers(events.find().sort({ n: -1 }).limit(2))).toEqual([
+    ARCHIVES - 1,
+    ARCHIVES - 2,
+  ]);
   expect(await events.aggregate([{ $group: { _id: null, all: { $push: '$n' } } }]).next()).toEqual({
     _id: null,
     all,
   });
-  expect(await joined(events, { localField: 'n' }, [0, 500, 999])).toEqual([[0], [500], [999]]);
+  const some = [0, ARCHIVES / 2, ARCHIVES - 1];
+  expect(await joined(events, { localField: 'n' }, some)).toEqual(some.map((n) => [n]));
 });
 
 test('a $lookup from the series reads 210 archives', async () => {

@@ -20,6 +20,7 @@ import {
 } from '../support/database.js';
 import { asHex, everyType, insertRaw, rawContents } from '../support/every-type.js';
 import { startScript } from '../support/processes.js';
+import { repetitions } from '../support/repetitions.js';
 
 const NOW = '2027-01-02';
 const version = async (db) => (await db.collection('mongo_rotate.state').findOne()).version ?? 0;
@@ -42,13 +43,16 @@ describe.each(TOPOLOGIES)('on %s', (_name, server) => {
   test('three shuffled years end up in their own months, however often the refile is killed', async () => {
     const db = freshDatabase(server);
     const random = seededRandom(SEEDED.seed);
-    const expected = await threeYears(db, 30_000, random);
+    const documents = repetitions(10_000, 30_000);
+    const expected = await threeYears(db, documents, random);
     const { series } = await rotatorAt(db, NOW, { refileLimit: 1000 }).runOnce();
     expect(series[0].notes).toEqual([
-      expect.stringMatching(/has 29,\d+ misplaced documents.*mongo-rotate refile/),
+      expect.stringMatching(
+        `has ${documents / 1000 - 1},\\d+ misplaced documents.*mongo-rotate refile`,
+      ),
     ]);
 
-    for (let kills = 0; kills < 6; kills++) {
+    for (let kills = 0; kills < repetitions(2, 6); kills++) {
       const before = await version(db);
       const { child, exited } = await startScript('maintainer', {
         uri: db.uri,
@@ -63,7 +67,7 @@ describe.each(TOPOLOGIES)('on %s', (_name, server) => {
     }
     expect(actions(await rotatorAt(db, NOW).refile())).toContain('refile');
     expect(await counts(db)).toEqual(expected);
-    expect(await rotatingCollection(db, 'events').distinct('n')).toHaveLength(30_000);
+    expect(await rotatingCollection(db, 'events').distinct('n')).toHaveLength(documents);
     const { collections } = (await rotatorAt(db, NOW).status()).series[0];
     for (const { period, oldest, newest, fenced } of collections.slice(0, -1)) {
       expect(

@@ -74,7 +74,7 @@ export class KeepLastCollection<T extends Document = Document> {
 
   async #resolveRule(): Promise<KeepLastRule> {
     if (this.#rule) return this.#rule;
-    const { settings } = await readState(ownDatabase(this.db), this.collectionName);
+    const { settings } = await readState({ db: ownDatabase(this.db), name: this.collectionName });
     const {
       by = settings?.by,
       keep = settings?.keep,

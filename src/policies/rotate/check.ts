@@ -39,11 +39,11 @@ function* judgeDefinition(
 }
 
 export async function* checkRotation(series: Series): AsyncGenerator<Finding> {
-  const { db, config, server } = series;
+  const { config, server } = series;
   const [now, state, members] = await Promise.all([
     series.now(),
-    readState(db, series.name),
-    listMembers(db, series),
+    readState(series),
+    listMembers(series),
   ]);
   yield* judgeDefinition(
     series,

@@ -17,7 +17,7 @@ export function describeExport({ documents, location }: Export): string {
 export function exportJob(series: Series, period: Period): Job<Step & { archive: Archive }> {
   const plan = async (): Promise<Partial<Plan<Step & { archive: Archive }>>> => {
     await openStore(series);
-    const archives = (await listMembers(series.db, series)).archives.filter(
+    const archives = (await listMembers(series)).archives.filter(
       (archive) => archive.period.key === period.key,
     );
     if (archives.length === 0) {

@@ -48,8 +48,8 @@ export function holdJob(series: Series, asked: Hold): Job<HoldStep> {
       );
     }
     const [state, members] = await Promise.all([
-      readRepairedState(db, name),
-      listMembers(db, series),
+      readRepairedState({ db, name }),
+      listMembers(series),
     ]);
     const namesakes = (state.holds ?? []).filter(
       (hold) => hold.period === period && holdName(hold) === holdName(asked),
@@ -95,7 +95,7 @@ export function holdJob(series: Series, asked: Hold): Job<HoldStep> {
 export function releaseJob(series: Series, { key }: Period, wanted?: string): Job<HoldStep> {
   const { db, name } = series;
   return holdsJob(series, async (now) => {
-    const state = await readRepairedState(db, name);
+    const state = await readRepairedState({ db, name });
     const ofPeriod = (state.holds ?? []).filter(({ period }) => period === key);
     if (ofPeriod.length === 0) return { notes: [`${key} is not held.`] };
     const active = activeHolds({ holds: ofPeriod }, now);
@@ -111,12 +111,7 @@ export function releaseJob(series: Series, { key }: Period, wanted?: string): Jo
     }
     const remove = ofPeriod.filter((hold) => !staying.includes(hold));
     const holds = state.holds!.filter((hold) => !remove.includes(hold));
-    const { resume } = await planTtl(
-      series,
-      await listMembers(db, series),
-      { ...state, holds },
-      now,
-    );
+    const { resume } = await planTtl(series, await listMembers(series), { ...state, holds }, now);
     const reason =
       staying.length > 0
         ? `"${wanted}" has ended; ${key} is still held under ${list}`

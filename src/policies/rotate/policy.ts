@@ -22,7 +22,7 @@ function enforcement({ db, name, config, calendar, time }: Series): Enforcement 
   const few = Math.min(FEW_LATE, config.refileLimit);
   return {
     async findOverdue({ now, cutoff }, hasOver) {
-      const held = heldPeriods(calendar, await readState(db, name), now);
+      const held = heldPeriods(calendar, await readState({ db, name }), now);
       const unheld = time.outside(...held, { start: cutoff, end: ALL_TIME.end });
       if (!(await hasOver(few, cutoff, unheld))) return undefined;
       return `"${name}" has over ${formatNumber(few)} documents past retention, which stay until it is rotated. To delete them now, run "mongo-rotate rotate --force", then "refile" and "prune".`;

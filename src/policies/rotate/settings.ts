@@ -98,8 +98,9 @@ export function fillIn(
       ? { periods, maxSize: most, pauseAbove }
       : undefined;
   const base = { timeField, period, timezone, appendOnly, exportTo, view, maxSize, refileLimit };
-  const retention = settings.retention && { ...kept, ...settings.retention };
-  return { ...base, retention: kept, ...settings, ...(retention && { retention }) };
+  const merged: Document = { ...base, retention: kept, ...settings };
+  if (settings.retention) merged.retention = { ...kept, ...settings.retention };
+  return merged;
 }
 
 function describePolicy({ retention, retentionOff, exportTo }: Settings): string {

@@ -16,7 +16,7 @@ export async function rotationStatus(
   now: number,
 ): Promise<Partial<SeriesStatus>> {
   const { db, config, calendar, time } = series;
-  const members = await listMembers(db, series);
+  const members = await listMembers(series);
   const held = heldPeriods(calendar, state, now);
   const periods = config.retention?.periods;
   const cutoff = windowStart(series, now);

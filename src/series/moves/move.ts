@@ -6,7 +6,6 @@ import { RawValue } from '../../mongo/raw.js';
 import type { Server } from '../../mongo/server.js';
 import { startRecordedSession } from '../../mongo/sessions.js';
 import { changeLayout } from '../change-layout.js';
-import type { Lease } from '../leases.js';
 import type { AnySeries } from '../series.js';
 import { moveRecorded, type MoveBatch, type Moved } from './recorded-move.js';
 

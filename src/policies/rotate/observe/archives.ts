@@ -50,11 +50,8 @@ export async function observeArchives(
   rotation?: SwapStep,
 ): Promise<ArchivesFacts> {
   const { db, config, calendar, time } = series;
-  const [now, state] = await Promise.all([
-    request.at ?? series.now(),
-    readRepairedState(db, series.name),
-  ]);
-  const actual = await listMembers(db, series);
+  const [now, state] = await Promise.all([request.at ?? series.now(), readRepairedState(series)]);
+  const actual = await listMembers(series);
   const members = rotation && actual.live ? afterRotation(series, actual, rotation) : actual;
   const open = rotation ? calendar.at(now) : openRange(calendar, state, now);
   const held = heldPeriods(calendar, state, now);

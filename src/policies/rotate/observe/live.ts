@@ -35,8 +35,11 @@ export async function observeLive(
   request: Request,
 ): Promise<LiveFacts> {
   const { db, name } = series;
-  const [now, state] = await Promise.all([request.at ?? series.now(), readRepairedState(db, name)]);
-  const members = await listMembers(db, series);
+  const [now, state] = await Promise.all([
+    request.at ?? series.now(),
+    readRepairedState({ db, name }),
+  ]);
+  const members = await listMembers(series);
   const { desired, live: definition } = await readDesiredDefinition(series, members, state);
   const ancestor = ancestorOf(members, state);
   const facts: LiveFacts = {

@@ -25,7 +25,7 @@ const CALLED_OFF = 'called off, as the period has been held meanwhile';
 
 async function rename(series: Series, archive: Archive, expiring: boolean): Promise<Archive> {
   const { naming } = series;
-  const { taken } = await listMembers(series.db, series);
+  const { taken } = await listMembers(series);
   const own = naming.expiring(archive.name, expiring);
   const name = taken.has(own)
     ? naming.expiring(naming.freePart(archive.period, taken), expiring)

@@ -19,7 +19,7 @@ import { readState } from '../../../series/state.js';
 const MOST_BUILDS = 4;
 
 export async function discardStandby({ db, name }: Series, lease: Lease): Promise<void> {
-  const { standby } = await readState(db, name);
+  const { standby } = await readState({ db, name });
   if (!standby) return;
   const collection = await findCollection(db, standby.name);
   if (collection) await dropCollection(db, collection);
@@ -30,10 +30,7 @@ export async function discardStandby({ db, name }: Series, lease: Lease): Promis
 export async function readyStandby(series: Series, lease: Lease): Promise<CollectionRef> {
   const { db } = series;
   for (let builds = 0; builds < MOST_BUILDS; builds++) {
-    const [state, members] = await Promise.all([
-      readState(db, series.name),
-      listMembers(db, series),
-    ]);
+    const [state, members] = await Promise.all([readState(series), listMembers(series)]);
     const { desired } = await readDesiredDefinition(series, members, state);
     const digest = createHash('sha256').update(BSON.serialize(desired)).digest('hex');
     const ready =
