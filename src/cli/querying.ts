@@ -4,8 +4,7 @@ import { needsTime } from '../config/needs-time.js';
 import { RotateError } from '../errors.js';
 import { sampleTimeField } from '../maintain/preflight.js';
 import { parseInstant } from '../model/instant.js';
-import { Calendar } from '../model/period.js';
-import { timeCodec, type TimeCodec } from '../model/time-codec.js';
+import type { TimeCodec } from '../model/time-codec.js';
 import { findCollection } from '../mongo/collections.js';
 import { ownDatabase } from '../mongo/database.js';
 import { toExtendedJson } from '../mongo/to-json.js';
@@ -14,8 +13,8 @@ import { rotatingCollection, type RotatingCollection } from '../query/api/collec
 import type { RotatingFindOptions } from '../query/plan/options.js';
 import { both } from '../query/plan/targets.js';
 import type { Explanation } from '../query/run/explain.js';
-import type { SeriesOptions } from '../query/run/layout.js';
-import { seriesShape, type SeriesId, type SeriesShape } from '../series/series.js';
+import { shapeFor, type SeriesOptions } from '../query/run/layout.js';
+import type { SeriesId, SeriesShape } from '../series/series.js';
 import { readState, type Settings } from '../series/state.js';
 import { printable } from '../text.js';
 import { wholeNumberFlag, type Arguments, type Invocation } from './invocation.js';
@@ -88,22 +87,16 @@ export async function openQuery(
     { ...invocation, collection: name },
     readState({ db: ownDatabase(db), name }),
   );
-  const zone = seriesOptions.timezone ?? settings?.timezone ?? 'UTC';
-  const time = timeCodec(seriesOptions.timeField ?? settings?.timeField ?? 'time');
+  const shape = shapeFor(name, seriesOptions, settings);
+  const { time } = shape;
+  const { zone } = shape.calendar;
   const range = rangeFilter(args, time, zone);
   const typed = await parseFilter(args.filter, zone);
   const sort = await parseFields('sort', args.sort, zone);
   const projection = await parseFields('projection', args.project, zone);
   const filter = time.path in typed ? both(typed, range) : { ...typed, ...range };
-  if (readsByTime || time.path in range) {
-    const period = seriesOptions.period ?? settings?.period ?? 'month';
-    const shape = seriesShape(
-      name,
-      new Calendar(period, zone, settings?.earlierPeriods),
-      time.path,
-    );
+  if (readsByTime || time.path in range)
     await checkTimeField({ db: ownDatabase(db), ...shape }, settings, policy);
-  }
   return { series, seriesOptions, zone, filter, options: { sort, projection, skip, limit } };
 }
 

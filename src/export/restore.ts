@@ -10,16 +10,14 @@ import { plural } from '../text.js';
 import { tracked } from './contents.js';
 import { discardLoading, load } from './load.js';
 import { readExportRecords, writeExportRecord } from './records.js';
-import type { ExportLocation, Store } from './stores/store.js';
+import { openStore } from './stores/open.js';
+import type { ExportLocation } from './stores/store.js';
 import { explainFailure, verify } from './verify.js';
 
 /** The period's exports that have yet to be restored. Throws if one would overwrite a collection. */
-export async function exportsToRestore(
-  series: Series,
-  store: Store,
-  period: Period,
-): Promise<ExportLocation[]> {
+export async function exportsToRestore(series: Series, period: Period): Promise<ExportLocation[]> {
   const { name, naming } = series;
+  const store = await openStore(series);
   const records = await readExportRecords(series, period.key);
   const recorded = records.map(({ _id }) => _id);
   const [names, members] = await Promise.all([store.names(period, recorded), listMembers(series)]);

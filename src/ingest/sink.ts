@@ -7,11 +7,11 @@ import { commandSized, insertCommand, readByIds, runWrite } from '../mongo/bulk.
 import type { CollectionRef } from '../mongo/database.js';
 import { REJECTIONS } from '../mongo/errors.js';
 import { rawId, type RawValue } from '../mongo/raw.js';
-import { Filing, openRange } from '../series/filing.js';
+import { Filing } from '../series/filing.js';
 import { withEditLock } from '../series/leases.js';
 import type { Member } from '../series/members.js';
 import { isRotating, type AnySeries } from '../series/series.js';
-import { readState, type SeriesState } from '../series/state.js';
+import { openRange, readState, type SeriesState } from '../series/state.js';
 import { hasDocuments } from '../series/stats.js';
 import type { Entry } from './entries.js';
 

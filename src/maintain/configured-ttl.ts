@@ -1,7 +1,7 @@
 import { BSON } from 'mongodb';
 import type { SeriesConfig } from '../config/schema.js';
 import { namedIndexes } from '../mongo/indexes.js';
-import { hasHeldDocuments } from '../series/held-documents.js';
+import { hasHeldDocuments } from '../series/holds.js';
 import { listMembers, type Members } from '../series/members.js';
 import type { AnySeries } from '../series/series.js';
 import type { SeriesState, Settings } from '../series/state.js';

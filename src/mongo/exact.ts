@@ -1,4 +1,4 @@
-import { BSON, Double, Long, type Document } from 'mongodb';
+import { BSON, Double, Long, ObjectId, type Document } from 'mongodb';
 import { types } from 'node:util';
 import { isPlainObject } from '../documents.js';
 import { RawValue } from './raw.js';
@@ -46,31 +46,49 @@ export function exactDate(milliseconds: bigint): Date | FarDate {
   return Number.isNaN(date.getTime()) ? new FarDate(milliseconds) : date;
 }
 
-function decodeScalar(type: number, bytes: Buffer): unknown {
+export type Element = [
+  type: number,
+  nameAt: number,
+  nameLength: number,
+  at: number,
+  length: number,
+];
+
+export function elementsOf(bytes: Buffer, at: number): Element[] {
+  return BSON.onDemand.parseToElements(bytes, at) as Element[];
+}
+
+/** For any element but a document or an array. The commonest types are read here, for speed. */
+export function decodeScalar(bytes: Buffer, [type, , , at, length]: Element): unknown {
   switch (type) {
     case TYPE.string:
-      return bytes.toString('utf8', 4, bytes.length - 1);
+      return bytes.toString('utf8', at + 4, at + length - 1);
     case TYPE.int:
-      return bytes.readInt32LE();
+      return bytes.readInt32LE(at);
     case TYPE.double: {
-      const value = bytes.readDoubleLE();
+      const value = bytes.readDoubleLE(at);
       return Number.isInteger(value) ? new Double(value) : value;
     }
     case TYPE.long:
-      return Long.fromBigInt(bytes.readBigInt64LE());
+      return Long.fromBigInt(bytes.readBigInt64LE(at));
+    case TYPE.bool:
+      return bytes[at] === 1;
+    case TYPE.null:
+      return null;
     case TYPE.date:
-      return exactDate(bytes.readBigInt64LE());
-    case TYPE.undefined:
-    case TYPE.dbPointer:
-      return new RawValue(bytes, type);
+      return exactDate(bytes.readBigInt64LE(at));
+    case TYPE.objectId:
+      return new ObjectId(bytes.subarray(at, at + length));
     default: {
-      const alone = BSON.serialize({ value: new RawValue(bytes, type) });
-      return BSON.deserialize(alone, { bsonRegExp: true, promoteValues: false }).value;
+      const value = new RawValue(bytes.subarray(at, at + length), type);
+      if (type === TYPE.undefined || type === TYPE.dbPointer) return value;
+      return BSON.deserialize(BSON.serialize({ value }), { bsonRegExp: true, promoteValues: false })
+        .value;
     }
   }
 }
 
-function asNumber(value: unknown): unknown {
+export function asNumber(value: unknown): unknown {
   if (value instanceof Double) return value.value;
   // A Timestamp is an instance of Long too.
   const isLong = value instanceof Long && value._bsontype === 'Long';
@@ -105,15 +123,12 @@ function withPlainNumbers(entries: Entry[], isArray: boolean): Document {
 export function decodeExact(document: Uint8Array, { numberTypes = false } = {}): Document {
   const bytes = Buffer.from(document.buffer, document.byteOffset, document.length);
   function decode(start: number, isArray: boolean): Document {
-    const entries = Array.from(
-      BSON.onDemand.parseToElements(bytes, start),
-      ([type, nameAt, nameLength, at, length]): Entry => [
-        bytes.toString('utf8', nameAt, nameAt + nameLength),
-        type === TYPE.object || type === TYPE.array
-          ? decode(at, type === TYPE.array)
-          : decodeScalar(type, bytes.subarray(at, at + length)),
-      ],
-    );
+    const entries = elementsOf(bytes, start).map((element): Entry => {
+      const [type, nameAt, nameLength, at] = element;
+      const isNested = type === TYPE.object || type === TYPE.array;
+      const value = isNested ? decode(at, type === TYPE.array) : decodeScalar(bytes, element);
+      return [bytes.toString('utf8', nameAt, nameAt + nameLength), value];
+    });
     return (numberTypes ? assemble : withPlainNumbers)(entries, isArray);
   }
   return decode(0, false);

@@ -1,8 +1,5 @@
-import { BSON, BSONType, Db, Double, Long, ObjectId, type Document } from 'mongodb';
-import { exactDate, orderedDocument } from './exact.js';
-import { RawValue } from './raw.js';
-
-type Element = [type: number, nameAt: number, nameLength: number, at: number, length: number];
+import { BSONType, Db, ObjectId, type Document } from 'mongodb';
+import { asNumber, decodeScalar, elementsOf, orderedDocument, type Element } from './exact.js';
 
 const DIGIT_NINE = 0x39;
 
@@ -20,36 +17,15 @@ function nameOf(bytes: Buffer, element: Element): string {
   return (recentNames[hash] = bytes.toString('utf8', at, at + length));
 }
 
-function elementsOf(bytes: Buffer, at: number): Element[] {
-  return BSON.onDemand.parseToElements(bytes, at) as Element[];
-}
-
-function valueOf(bytes: Buffer, [type, , , at, length]: Element): unknown {
+function valueOf(bytes: Buffer, element: Element): unknown {
+  const [type, , , at, length] = element;
   switch (type) {
-    case BSONType.string:
-      return bytes.toString('utf8', at + 4, at + length - 1);
-    case BSONType.int:
-      return bytes.readInt32LE(at);
-    case BSONType.double: {
-      const number = bytes.readDoubleLE(at);
-      return Number.isInteger(number) ? new Double(number) : number;
-    }
-    case BSONType.long: {
-      const long = bytes.readBigInt64LE(at);
-      return Number.isSafeInteger(Number(long)) ? Number(long) : Long.fromBigInt(long);
-    }
-    case BSONType.bool:
-      return bytes[at] === 1;
-    case BSONType.null:
-      return null;
-    case BSONType.date:
-      return exactDate(bytes.readBigInt64LE(at));
-    case BSONType.objectId:
-      return new ObjectId(bytes.subarray(at, at + length));
+    case BSONType.long:
+      return asNumber(decodeScalar(bytes, element));
     case BSONType.object:
       return decodeVerbatim(bytes, at);
     case BSONType.array:
-      return elementsOf(bytes, at).map((element) => valueOf(bytes, element));
+      return elementsOf(bytes, at).map((one) => valueOf(bytes, one));
     case BSONType.undefined:
       return { $undefined: true };
     case BSONType.dbPointer: {
@@ -57,10 +33,8 @@ function valueOf(bytes: Buffer, [type, , , at, length]: Element): unknown {
       const $id = new ObjectId(bytes.subarray(idAt, at + length));
       return { $dbPointer: { $ref: bytes.toString('utf8', at + 4, idAt - 1), $id } };
     }
-    default: {
-      const alone = BSON.serialize({ value: new RawValue(bytes.subarray(at, at + length), type) });
-      return BSON.deserialize(alone, { bsonRegExp: true }).value;
-    }
+    default:
+      return decodeScalar(bytes, element);
   }
 }
 

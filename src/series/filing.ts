@@ -1,6 +1,6 @@
 import { RotateError } from '../errors.js';
 import type { Destination } from '../model/naming.js';
-import { contains, overlaps, type Calendar, type Period, type Range } from '../model/period.js';
+import { contains, overlaps, type Period } from '../model/period.js';
 import type { ListedCollection } from '../mongo/collections.js';
 import { tolerate } from '../mongo/errors.js';
 import { takesAnyValue } from '../mongo/indexes.js';
@@ -17,17 +17,10 @@ import { readDesiredDefinition } from './desired-definition.js';
 import { heldPeriods } from './holds.js';
 import { listMembers, type Member, type Members } from './members.js';
 import type { AnySeries } from './series.js';
-import { readState, type SeriesState } from './state.js';
+import { readState } from './state.js';
 import { hasDocuments } from './stats.js';
 import { withoutTtl } from './ttl.js';
 import { refreshView } from './view.js';
-
-/** The times that belong in the live collection. Before it periods are closed; after it is the future. */
-export function openRange(calendar: Calendar, state: SeriesState, now: number): Range {
-  const current = calendar.at(now);
-  const recorded = state.live && calendar.parse(state.live.period);
-  return { start: Math.min(current.start, recorded?.start ?? Infinity), end: current.end };
-}
 
 /** Finds the collections that documents are filed into, and makes those that are missing. */
 export class Filing {

@@ -1,6 +1,9 @@
 import { hash } from 'node:crypto';
-import type { Calendar, Period } from '../model/period.js';
-import type { Hold, SeriesState } from './state.js';
+import { overlaps, type Calendar, type Period, type Range } from '../model/period.js';
+import type { Member } from './members.js';
+import type { AnySeries } from './series.js';
+import { openRange, type Hold, type SeriesState } from './state.js';
+import { hasDocuments } from './stats.js';
 
 /** The name of the hold that a restore places. */
 export const RESTORED = 'restored';
@@ -25,4 +28,19 @@ export function heldPeriods(
   const lenient = calendar.withAllUnits();
   const keys = new Set(activeHolds(state, now).map(({ period }) => period));
   return [...keys].flatMap((key) => lenient.parse(key) ?? []);
+}
+
+/** Whether a collection has held documents, or is where they are written. */
+export async function hasHeldDocuments(
+  { db, calendar, time }: AnySeries,
+  member: Member,
+  state: SeriesState,
+  now: number,
+): Promise<boolean> {
+  const held = heldPeriods(calendar, state, now);
+  const meets = (range: Range): boolean => held.some((period) => overlaps(period, range));
+  if (member.role === 'archive' && meets(member.period)) return true;
+  if (member.role === 'live' && meets(openRange(calendar, state, now))) return true;
+  if (held.length === 0 || (member.fence && !meets(member.fence))) return false;
+  return hasDocuments(db, member.name, { $or: held.map((period) => time.inside(period)) });
 }

@@ -1,6 +1,6 @@
 import type { Binary, Collection, Db, UUID } from 'mongodb';
 import { RotateError } from '../errors.js';
-import type { Unit } from '../model/period.js';
+import { Calendar, type Range, type Unit } from '../model/period.js';
 import type { SeriesId } from './series.js';
 
 export const STATE = 'mongo_rotate.state';
@@ -138,4 +138,11 @@ export function editStamp({ claims = [], edits = 0 }: SeriesState): number | und
 /** The series that have been served, by name. */
 export function recordedSeries(db: Db): Promise<string[]> {
   return states(db).distinct('_id', { settings: { $exists: true } });
+}
+
+/** The times that belong in the live collection. Before it periods are closed; after it is the future. */
+export function openRange(calendar: Calendar, state: SeriesState, now: number): Range {
+  const current = calendar.at(now);
+  const recorded = state.live && calendar.parse(state.live.period);
+  return { start: Math.min(current.start, recorded?.start ?? Infinity), end: current.end };
 }

@@ -63,10 +63,6 @@ export async function readSizes(db: Db, names: string[]): Promise<Size[]> {
   return sizes;
 }
 
-export async function readSize(db: Db, name: string): Promise<Size> {
-  return (await readSizes(db, [name]))[0]!;
-}
-
 /** Looks for a document, as the running totals can be wrong after a crash. */
 export async function hasDocuments(db: Db, name: string, filter: Document = {}): Promise<boolean> {
   return (await db.collection(name).findOne(filter, { projection: { _id: 1 } })) !== null;

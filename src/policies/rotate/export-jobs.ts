@@ -35,26 +35,21 @@ export function exportJob(series: Series, period: Period): Job<Step & { archive:
       })),
     };
   };
-  return oneOff(series, 'archives', plan, async ({ archive }, lease) => {
-    const store = await openStore(series);
-    return describeExport(
-      await exportArchive(series, store, archive, lease, { provisional: false }),
-    );
-  });
+  return oneOff(series, 'archives', plan, async ({ archive }, lease) =>
+    describeExport(await exportArchive(series, archive, lease, { provisional: false })),
+  );
 }
 
 export function restoreJob(series: Series, period: Period): Job {
-  const slots = async (): ReturnType<typeof exportsToRestore> =>
-    exportsToRestore(series, await openStore(series), period);
   const plan = async (): Promise<Partial<Plan>> => {
-    const parts = await slots();
+    const parts = await exportsToRestore(series, period);
     const reason = `from ${parts.map(({ location }) => location).join(', ')}`;
     return {
       steps: [{ action: 'restore', collection: parts.map(({ name }) => name).join(', '), reason }],
     };
   };
   return oneOff(series, 'archives', plan, async (_step, lease) =>
-    restore(series, period, await slots(), lease, () =>
+    restore(series, period, await exportsToRestore(series, period), lease, () =>
       changeHolds(lease, [{ period: period.key, reason: RESTORED }], []),
     ),
   );

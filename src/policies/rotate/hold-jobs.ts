@@ -1,8 +1,7 @@
 import { RotateError } from '../../errors.js';
 import { oneOff, type Attention, type Job, type Plan, type Step } from '../../maintain/job.js';
 import type { Period } from '../../model/period.js';
-import { hasHeldDocuments } from '../../series/held-documents.js';
-import { activeHolds, holdName } from '../../series/holds.js';
+import { activeHolds, hasHeldDocuments, holdName } from '../../series/holds.js';
 import type { Lease } from '../../series/leases.js';
 import { listMembers } from '../../series/members.js';
 import type { Series } from '../../series/series.js';

@@ -16,7 +16,7 @@ import { observeArchives } from './observe/archives.js';
 import { observeLive } from './observe/live.js';
 import { planArchives } from './plan/archives.js';
 import { planLive, type LiveStep, type SwapStep } from './plan/live.js';
-import { cancelDrop, Drops } from './steps/drop.js';
+import { cancelDrop, dropper } from './steps/drop.js';
 import { fence, unfence } from './steps/fence.js';
 import { expireUnfiled, refileArchive, refileUnfiled } from './steps/refile.js';
 import { createLive, discardStandby, readyStandby } from './steps/standby.js';
@@ -70,7 +70,7 @@ export function archivesJob(
   settings: Settings,
 ): Job<ArchivesStep> {
   const { calendar, scans, clock } = series;
-  const drops = new Drops(series);
+  const drop = dropper(series);
   async function plan(request: Request, assumed?: Step[]): Promise<ArchivesPlan> {
     const rotation = assumed?.find((step): step is SwapStep => step.action === 'rotate');
     const facts = await retryOnLayoutChange(() =>
@@ -106,7 +106,7 @@ export function archivesJob(
         case 'rescue':
         case 'export':
         case 'drop':
-          return drops.apply(step, lease);
+          return drop(step, lease);
         case 'reprieve':
           return cancelDrop(series, step.archive);
         case 'suspend-ttl':

@@ -28,34 +28,6 @@ export function writeToken(query: Document, values: unknown[], returned: Buffer[
   return Buffer.concat([checkOf(query, body), body]).toString('base64url');
 }
 
-export function readToken(query: Document, token: unknown, length: number): unknown[] {
-  try {
-    const bytes = Buffer.from(
-      typeof token === 'string' && token.length < LONGEST ? token : '',
-      'base64url',
-    );
-    const body = bytes.subarray(CHECK_BYTES);
-    if (
-      bytes.toString('base64url') === token &&
-      checkOf(query, body).equals(bytes.subarray(0, CHECK_BYTES))
-    ) {
-      const { format, values } = BSON.deserialize(body, { bsonRegExp: true });
-      if (
-        [PLAIN_FORMAT, TIES_FORMAT].includes(format) &&
-        Array.isArray(values) &&
-        values.length === length
-      )
-        return values;
-    }
-  } catch {
-    // Reported below, like any other token that is not ours.
-  }
-  throw new RotateError(
-    'USAGE',
-    'The page token is damaged, or is for another filter or sort. Pass `next` from the previous page unchanged, or start again without it.',
-  );
-}
-
 /** Where the previous page ended. */
 export interface Position {
   values: unknown[];
@@ -70,13 +42,37 @@ export function exactValues(document: Uint8Array): RawValue[] {
   return [...rawFields(rawFields(document).get('values')!.bytes).values()];
 }
 
-export function readPosition(query: Document, token: string, length: number): Position {
-  const values = readToken(query, token, length);
-  const body = Buffer.from(token, 'base64url').subarray(CHECK_BYTES);
-  const stored: Binary | undefined = BSON.deserialize(body, { bsonRegExp: true }).returned;
-  const all = Buffer.from(stored?.value() ?? []);
-  const returned = Array.from({ length: all.length / FINGERPRINT_BYTES }, (_, position) =>
-    all.subarray(position * FINGERPRINT_BYTES, (position + 1) * FINGERPRINT_BYTES),
+export function readPosition(query: Document, token: unknown, length: number): Position {
+  const bytes = Buffer.from(
+    typeof token === 'string' && token.length < LONGEST ? token : '',
+    'base64url',
   );
-  return { values, exact: exactValues(body), returned };
+  const body = bytes.subarray(CHECK_BYTES);
+  try {
+    const isIntact =
+      bytes.toString('base64url') === token &&
+      checkOf(query, body).equals(bytes.subarray(0, CHECK_BYTES));
+    const {
+      format,
+      values,
+      returned: ties,
+    } = isIntact ? BSON.deserialize(body, { bsonRegExp: true }) : ({} as Document);
+    if (
+      [PLAIN_FORMAT, TIES_FORMAT].includes(format) &&
+      Array.isArray(values) &&
+      values.length === length
+    ) {
+      const all = Buffer.from((ties as Binary | undefined)?.value() ?? []);
+      const returned = Array.from({ length: all.length / FINGERPRINT_BYTES }, (_, position) =>
+        all.subarray(position * FINGERPRINT_BYTES, (position + 1) * FINGERPRINT_BYTES),
+      );
+      return { values, exact: exactValues(body), returned };
+    }
+  } catch {
+    // Reported below, like any other token that is not ours.
+  }
+  throw new RotateError(
+    'USAGE',
+    'The page token is damaged, or is for another filter or sort. Pass `next` from the previous page unchanged, or start again without it.',
+  );
 }

@@ -82,6 +82,16 @@ export function readConcernAt({ clusterTime }: ClusterTime, atSnapshot: boolean)
     : { afterClusterTime: clusterTime };
 }
 
+export function shapeFor(name: string, options: SeriesOptions, recorded?: Settings): SeriesShape {
+  const {
+    period = recorded?.period ?? 'month',
+    timezone = recorded?.timezone ?? 'UTC',
+    timeField = recorded?.timeField,
+  } = options;
+  const otherUnits = [recorded?.period ?? period, ...(recorded?.earlierPeriods ?? [])];
+  return seriesShape(name, new Calendar(period, timezone, otherUnits), timeField);
+}
+
 /** Finds out a series' layout, and whether one that it found earlier still holds. */
 export class LayoutSource {
   readonly db: Db;
@@ -222,15 +232,8 @@ export class LayoutSource {
   /** Kept between loads, as a calendar remembers the periods that it has worked out. */
   #shapeFor(recorded?: Settings): SeriesShape {
     const settings = JSON.stringify(recorded) ?? '';
-    if (this.#shape?.settings === settings) return this.#shape.shape;
-    const {
-      period = recorded?.period ?? 'month',
-      timezone = recorded?.timezone ?? 'UTC',
-      timeField = recorded?.timeField ?? 'time',
-    } = this.options;
-    const otherUnits = [recorded?.period ?? period, ...(recorded?.earlierPeriods ?? [])];
-    const shape = seriesShape(this.name, new Calendar(period, timezone, otherUnits), timeField);
-    this.#shape = { settings, shape };
-    return shape;
+    if (this.#shape?.settings !== settings)
+      this.#shape = { settings, shape: shapeFor(this.name, this.options, recorded) };
+    return this.#shape.shape;
   }
 }

@@ -6,18 +6,17 @@ import type { ScanCache } from '../../../maintain/scan-cache.js';
 import { NAMEABLE } from '../../../model/period.js';
 import { ALL_TIME } from '../../../model/time-codec.js';
 import { hasFence } from '../../../series/fence.js';
-import { openRange } from '../../../series/filing.js';
 import { heldPeriods } from '../../../series/holds.js';
 import { listMembers, type Archive, type Member, type Members } from '../../../series/members.js';
 import type { Series } from '../../../series/series.js';
 import { readRepairedState } from '../../../series/state-backup.js';
-import type { Settings } from '../../../series/state.js';
+import { openRange, type Settings } from '../../../series/state.js';
 import {
   hasDocuments,
-  readSize,
   readStats,
   tallyByPeriod,
   timeSpan,
+  type Stats,
   type PeriodTally,
 } from '../../../series/stats.js';
 import { viewIsCurrent } from '../../../series/view.js';
@@ -33,11 +32,7 @@ const NEAR_MS = 31 * 86_400_000;
 
 /** The members as they will be once a planned rotation has happened. */
 function afterRotation(series: Series, members: Members, { to }: SwapStep): Members {
-  const archive = {
-    ...members.live!,
-    ...series.naming.parse(to),
-    name: to,
-  } as Archive;
+  const archive = { ...members.live!, ...series.naming.parse(to), name: to } as Archive;
   const archives = [...members.archives, archive].sort((a, b) => a.period.start - b.period.start);
   return { ...members, archives, live: undefined, all: [...archives, ...members.unfiled] };
 }
@@ -58,14 +53,11 @@ export async function observeArchives(
   const limit = pLimit(4);
 
   const nameNow = ({ name }: Member): string => (name === rotation?.to ? series.name : name);
-  const sizes = new Map<string, ReturnType<typeof readSize>>();
-  function sizeOf(member: Member): ReturnType<typeof readSize> {
-    if (!sizes.has(member.id))
-      sizes.set(
-        member.id,
-        limit(() => readSize(db, nameNow(member))),
-      );
-    return sizes.get(member.id)!;
+  const stats = new Map<string, Promise<Stats>>();
+  async function sizeOf(member: Member): Promise<{ documents: number; bytes: number }> {
+    if (!stats.has(member.id)) stats.set(member.id, limit(readStats, db, nameNow(member)));
+    const { documents, bytes } = await stats.get(member.id)!;
+    return { documents, bytes };
   }
 
   async function remembered<T>(
@@ -93,10 +85,8 @@ export async function observeArchives(
         : 0;
     const isOpen = open.start <= period.start && period.end >= open.end;
     const early = misplaced > 0 || isOpen ? {} : await timeSpan(db, nameNow(archive), time, open);
-    const [first, last] = [
-      early.oldest?.getTime() ?? period.start,
-      early.newest?.getTime() ?? period.start,
-    ];
+    const first = early.oldest?.getTime() ?? period.start;
+    const last = early.newest?.getTime() ?? period.start;
     // An ObjectId's time is a whole second.
     const bounds = { start: Math.min(period.start, first), end: Math.max(period.end, last + 1000) };
     const source = { ...archive, name: nameNow(archive) };
@@ -139,19 +129,18 @@ export async function observeArchives(
   for (const id of fences?.breached ?? []) scans.forget(id);
 
   const sized = request.prune && config.retention?.maxSize !== undefined;
-  const statsOf = async (member: Member): Promise<{ bytes: number; documents: number }> =>
-    sized ? limit(() => readStats(db, nameNow(member))) : { bytes: 0, documents: 0 };
+  const weigh = async (member: Member): ReturnType<typeof sizeOf> =>
+    sized ? sizeOf(member) : { bytes: 0, documents: 0 };
   const archives: ArchiveFacts[] = await Promise.all(
     members.archives
       .filter((_, position) => !verdicts[position])
-      .map(async (archive) => {
-        const { bytes, documents } = await statsOf(archive);
-        return { ...archive, bytes, documents, isBreached: fences?.breached.has(archive.id) };
-      }),
+      .map(async (one) => ({
+        ...one,
+        ...(await weigh(one)),
+        isBreached: fences?.breached.has(one.id),
+      })),
   );
-  const others = await Promise.all(
-    members.all.filter(({ role }) => role !== 'archive').map(statsOf),
-  );
+  const others = await Promise.all(members.all.filter(({ role }) => role !== 'archive').map(weigh));
   const otherBytes = others.reduce((sum, { bytes }) => sum + bytes, 0);
   const expiries = request.prune ? chooseExpiries(series, { now, archives, otherBytes, held }) : [];
 

@@ -6,7 +6,7 @@ import { listIndexes } from '../../../series/definition.js';
 import type { Archive } from '../../../series/members.js';
 import type { Series } from '../../../series/series.js';
 import type { SeriesState } from '../../../series/state.js';
-import { readSize } from '../../../series/stats.js';
+import { readStats } from '../../../series/stats.js';
 
 /** Up to this size, reading an archive that has no time index costs next to nothing. */
 const SMALL_BYTES = 2 ** 20;
@@ -37,7 +37,7 @@ export async function observeFences(
       )
     )
       return undefined;
-    const { documents, bytes } = await readSize(db, archive.name);
+    const { documents, bytes } = await readStats(db, archive.name);
     return bytes > SMALL_BYTES ? `${archive.id} ${documents} ${bytes}` : undefined;
   }
 
