@@ -11,6 +11,7 @@ import {
 import { addAbortListener } from 'node:events';
 import { RotateError } from '../errors.js';
 import { PLAIN_BSON } from './database.js';
+import { rawCursor } from './raw.js';
 import type { Server } from './server.js';
 
 export interface BatchOptions extends RunCommandOptions, Abortable {
@@ -55,11 +56,12 @@ export class BatchCursor<T = Document> {
   ) {
     const { isOnPrimary, batchSize, clusterTime, onReply, ...options } = settings;
     const session = options.session ?? sessionAt(db, clusterTime);
-    this.#options = { ...options, session, ...(isOnPrimary && options.raw && RAW_BATCHES) };
+    this.#options = { ...options, session, ...(options.raw && RAW_BATCHES) };
     if (isOnPrimary) {
       this.#aborting = options.signal && addAbortListener(options.signal, () => void this.#kill());
     } else {
       this.#driverCursor = db.runCursorCommand(command, this.#options);
+      if (options.raw) rawCursor(this.#driverCursor);
       if (batchSize) this.#driverCursor.setBatchSize(batchSize);
       if (command.comment !== undefined) this.#driverCursor.setComment(command.comment);
     }

@@ -8,7 +8,7 @@ export interface ListedCollection extends CollectionRef {
 }
 
 export async function listCollections(db: Db, filter: Document): Promise<CollectionInfo[]> {
-  const cursor = db.listCollections(filter, { nameOnly: false, raw: true });
+  const cursor = db.listCollections(filter, { nameOnly: false });
   return (await readExact(cursor)) as CollectionInfo[];
 }
 

@@ -1,7 +1,7 @@
-import { BSON, Double, Long, ObjectId, type Document } from 'mongodb';
+import { BSON, Double, Long, ObjectId, type AbstractCursor, type Document } from 'mongodb';
 import { types } from 'node:util';
 import { isPlainObject } from '../documents.js';
-import { RawValue } from './raw.js';
+import { rawCursor, RawValue } from './raw.js';
 
 /*
  * The driver's decoding alters some values: JavaScript puts keys like "404" first, has one type of
@@ -134,9 +134,8 @@ export function decodeExact(document: Uint8Array, { numberTypes = false } = {}):
   return decode(0, false);
 }
 
-/** Reads all of a cursor that was opened with `raw: true`. */
-export async function readExact(cursor: { toArray(): Promise<unknown[]> }): Promise<Document[]> {
-  return (await cursor.toArray()).map((bytes) => decodeExact(bytes as Uint8Array));
+export async function readExact(cursor: AbstractCursor): Promise<Document[]> {
+  return (await rawCursor(cursor).toArray()).map((bytes) => decodeExact(bytes as Uint8Array));
 }
 
 /** Changes each element of an array or field of a document. For any other value it gives undefined. */

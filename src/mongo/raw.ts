@@ -1,4 +1,4 @@
-import { BSON, ObjectId } from 'mongodb';
+import { BSON, ObjectId, type AbstractCursor, type Document } from 'mongodb';
 import { RotateError } from '../errors.js';
 
 const OBJECT_ID = BSON.BSONType.objectId;
@@ -38,6 +38,15 @@ if (Buffer.compare(probe, BSON.serialize({ value: { n: 1 } })) !== 0) {
     'UNSUPPORTED',
     'This mongodb driver is not supported. Install version 7.10 or 8.',
   );
+}
+
+/**
+ * Makes a driver cursor give BSON bytes. The driver's `raw` option would do that to error replies
+ * too, and a raw `topologyVersion` in a failover error breaks the client's view of that server.
+ */
+export function rawCursor<C extends AbstractCursor>(cursor: C): C {
+  (cursor as unknown as { deserializationOptions: Document }).deserializationOptions.raw = true;
+  return cursor;
 }
 
 export function rawFields(document: Uint8Array): Map<string, RawValue> {

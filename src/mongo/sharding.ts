@@ -19,7 +19,7 @@ function config(db: Db, name: string): ReturnType<Db['collection']> {
 }
 
 function readConfig(db: Db, name: string, filter: Document, options = {}): Promise<Document[]> {
-  return readExact(config(db, name).find(filter, { ...options, raw: true }));
+  return readExact(config(db, name).find(filter, options));
 }
 
 export async function readSharding(

@@ -1,5 +1,6 @@
 import { BSONType, Db, ObjectId, type Document } from 'mongodb';
 import { asNumber, decodeScalar, elementsOf, orderedDocument, type Element } from './exact.js';
+import { rawCursor } from './raw.js';
 
 const DIGIT_NINE = 0x39;
 
@@ -64,7 +65,7 @@ export class VerbatimDb extends Db {
 
   override async command(...[command, options]: Parameters<Db['command']>): Promise<Document> {
     const hasBatch = ['find', 'aggregate', 'getMore'].includes(Object.keys(command)[0]!);
-    if (!hasBatch || options?.raw || options?.fieldsAsRaw) return super.command(command, options);
+    if (!hasBatch || options?.fieldsAsRaw) return super.command(command, options);
     const fieldsAsRaw = { firstBatch: true, nextBatch: true };
     const reply = await super.command(command, { ...options, fieldsAsRaw });
     for (const batch in fieldsAsRaw) {
@@ -77,8 +78,9 @@ export class VerbatimDb extends Db {
   override runCursorCommand(
     ...[command, options]: Parameters<Db['runCursorCommand']>
   ): ReturnType<Db['runCursorCommand']> {
-    if (options?.raw) return super.runCursorCommand(command, options);
-    const cursor = super.runCursorCommand(command, { ...options, raw: true });
+    const cursor = super.runCursorCommand(command, options);
+    if (options?.fieldsAsRaw) return cursor;
+    rawCursor(cursor);
     // The driver's `map` does not apply to buffered documents.
     const buffered = cursor.readBufferedDocuments.bind(cursor);
     cursor.readBufferedDocuments = (count) =>

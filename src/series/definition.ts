@@ -23,7 +23,7 @@ export function collationOf(options: Document): Document {
 }
 
 export async function listIndexes(db: Db, name: string): Promise<Index[]> {
-  return (await readExact(db.collection(name).listIndexes({ raw: true }))) as Index[];
+  return (await readExact(db.collection(name).listIndexes())) as Index[];
 }
 
 export async function readDefinition(

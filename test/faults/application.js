@@ -6,7 +6,7 @@ import { DAY } from './clock.js';
 const INSERTERS = 5;
 
 /** Majority writers, and readers that hold each answer against what was acknowledged before it. */
-export function startApplication({ uri, clock, windowDays, pick }) {
+export function startApplication({ uri, members, clock, windowDays, pick }) {
   const client = new MongoClient(uri, { w: 'majority' });
   const events = rotatingCollection(client.db(), 'events');
   const tally = {
@@ -18,9 +18,6 @@ export function startApplication({ uri, clock, windowDays, pick }) {
     readErrors: [],
     wrong: [],
   };
-  // By document: how many had been acknowledged when it was sent, and when it was acknowledged itself.
-  const sentAfter = [];
-  const position = [];
   let isRunning = true;
 
   const live = client.db().collection('events');
@@ -52,9 +49,8 @@ export function startApplication({ uri, clock, windowDays, pick }) {
         time: new Date(clock() - pick([...Array(38).fill(0), 1, 2]) * DAY),
       };
       tally.attempted.push(document);
-      sentAfter[document.n] = tally.acknowledged.length;
       await WRITES[kind](document).then(() => {
-        position[document.n] = tally.acknowledged.push(document) - 1;
+        tally.acknowledged.push(document);
         tally.writes[kind] = (tally.writes[kind] ?? 0) + 1;
       }, failed(kind));
     }
@@ -78,12 +74,25 @@ export function startApplication({ uri, clock, windowDays, pick }) {
       ).flatMap(({ _id, copies }) => Array(copies).fill(_id)),
   };
 
+  /** Whether every member has all that was acknowledged so far. Through mongos, a read waits for that. */
+  async function isReplicated() {
+    if (!members) return true;
+    const writeConcern = { w: members, wtimeoutMS: 300 };
+    const marks = client.db('marks').collection('marks');
+    return marks.insertOne({}, { writeConcern }).then(
+      () => true,
+      () => false,
+    );
+  }
+
   async function read() {
     for (; isRunning; await sleep(150)) {
       const from = new Date(clock() - 5 * DAY);
       const expected = tally.acknowledged.slice(-3000).filter(({ time }) => time >= from);
       const [kind, ask] = pick(Object.entries(READS));
       const readPreference = pick(['primary', 'primary', 'secondaryPreferred']);
+      // A secondary that lags may rightly miss documents, as it would in one collection.
+      const mustBeWhole = readPreference === 'primary' || (await isReplicated());
       const found = await ask({ time: { $gte: from } }, { batchSize: 50, readPreference }).catch(
         (error) => void tally.readErrors.push(error),
       );
@@ -91,11 +100,7 @@ export function startApplication({ uri, clock, windowDays, pick }) {
       if (!found || clock() - from > (windowDays - 1) * DAY) continue;
       tally.reads++;
       const distinct = new Set(found);
-      // A secondary may lag, but must have all that was acknowledged before its newest document was sent.
-      const seenUpTo = Math.max(-1, ...found.map((n) => sentAfter[n]));
-      const missing = expected.filter(
-        ({ n }) => !distinct.has(n) && (readPreference === 'primary' || position[n] < seenUpTo),
-      ).length;
+      const missing = mustBeWhole ? expected.filter(({ n }) => !distinct.has(n)).length : 0;
       if (missing > 0 || distinct.size < found.length)
         tally.wrong.push({ kind, readPreference, missing, doubled: found.length - distinct.size });
     }

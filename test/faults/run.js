@@ -23,13 +23,15 @@ const { values } = parseArgs({
     seed: text('1'),
     rotations: text('40'),
     minutes: text('10'),
+    // The mean number of seconds between faults.
+    gap: text('5'),
     sharded: { type: 'boolean' },
   },
 });
 const WINDOW_DAYS = 30;
-const SLOW_ROTATION_EVERY = Math.min(40, values.rotations / 4);
+const SLOW_ROTATION_EVERY = Math.min(100, values.rotations / 4);
 /** What a call other than an insert may get when a rotation comes in its middle. */
-const DOCUMENTED_ERRORS = ['QueryPlanKilled', 'NamespaceNotFound'];
+const DOCUMENTED_ERRORS = Object.values({ QueryPlanKilled: 175, NamespaceNotFound: 26 });
 const random = seededRandom(Number(values.seed));
 const pickWith = (source) => (items) => items[Math.floor(source() * items.length)];
 const count = (counts, key) => (counts[key] = (counts[key] ?? 0) + 1);
@@ -94,7 +96,7 @@ async function copiesOf(db, names, directory) {
   return { copies, exported };
 }
 
-async function judge(db, tally, { cutoff, attention }, directory) {
+async function judge(db, tally, { cutoff, attention }, directory, seen) {
   const names = (await db.listCollections().toArray())
     .map(({ name }) => name)
     .filter((name) => !/^mongo_rotate\.(state|history|exports)$/.test(name));
@@ -118,10 +120,13 @@ async function judge(db, tally, { cutoff, attention }, directory) {
       .filter((error) => !isTyped(error))
       .map(({ message }) => message),
     'other calls failed only for a failover, or as the manual says': tally.writeErrors
-      .filter((error) => !isTyped(error) && !DOCUMENTED_ERRORS.includes(error.codeName))
+      .filter((error) => !isTyped(error) && !DOCUMENTED_ERRORS.includes(error.code))
       .map(({ kind, codeName, message }) => `${kind} ${codeName}: ${message}`),
     'there is one archive a period, and no helper collection': names.filter(
       (name) => !/^events(-\d{8}|-unfiled)?$/.test(name),
+    ),
+    'the daemons had no error of their own': Object.keys(seen.daemonErrors).filter(
+      (error) => !/^[A-Z_]+$|failCommand/.test(error),
     ),
     'the live collection is complete': [
       !options.validator && 'validator',
@@ -161,6 +166,7 @@ try {
   );
   const stopApplication = startApplication({
     uri: set.uris.application,
+    members: values.sharded ? undefined : 3,
     clock,
     windowDays: WINDOW_DAYS,
     pick: pickWith(seededRandom(Number(values.seed) + 1)),
@@ -182,7 +188,7 @@ try {
     (round.length > 0 || (seen.steps.rotate ?? 0) < Number(values.rotations));
   ) {
     if (round.length === 0) round = [...faults];
-    await sleep(2000 + random() * 6000);
+    await sleep(values.gap * (400 + random() * 1200));
     const [[name, inflict]] = round.splice(Math.floor(random() * round.length), 1);
     console.log(`${seen.steps.rotate ?? 0} rotations: ${name}`);
     count(seen.faults, name);
@@ -204,7 +210,7 @@ try {
     { clock: () => noon },
   ).runOnce();
   const findings = {
-    ...(await judge(set.db, tally, last, directory)),
+    ...(await judge(set.db, tally, last, directory, seen)),
     'there were as many rotations as asked for':
       seen.steps.rotate >= Number(values.rotations) ? [] : [seen.steps.rotate],
   };

@@ -1,7 +1,7 @@
 import type { Collection, Document } from 'mongodb';
 import { commandSized } from '../../mongo/bulk.js';
 import { defaultIndexName, type Index } from '../../mongo/indexes.js';
-import { rawId } from '../../mongo/raw.js';
+import { rawCursor, rawId } from '../../mongo/raw.js';
 
 export interface KeepLastRule {
   by: string;
@@ -38,18 +38,15 @@ export async function trimBatch(
   key: unknown,
 ): Promise<number> {
   const ofKey = { [rule.by]: { $eq: key }, ...hasOneKey(rule) };
-  const surplus = await collection
-    .find(ofKey, {
-      sort: newestFirst(rule),
-      skip: rule.keep,
-      limit: TRIM_BATCH,
-      projection: { _id: 1 },
-      readPreference: 'primary',
-      // Decoding would alter some ids, such as a string that is not UTF-8.
-      raw: true,
-    })
-    .toArray();
-  const ids = surplus.map((row) => rawId(row as unknown as Buffer));
+  const surplus = collection.find(ofKey, {
+    sort: newestFirst(rule),
+    skip: rule.keep,
+    limit: TRIM_BATCH,
+    projection: { _id: 1 },
+    readPreference: 'primary',
+  });
+  // Decoding would alter some ids, such as a string that is not UTF-8.
+  const ids = (await rawCursor(surplus).toArray()).map((row) => rawId(row as unknown as Buffer));
   let deleted = 0;
   for (const group of commandSized(ids, ({ bytes }) => bytes.length))
     deleted += (await collection.deleteMany({ _id: { $in: group }, ...ofKey })).deletedCount;

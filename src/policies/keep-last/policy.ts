@@ -4,7 +4,7 @@ import { awaitingConfirmation, type Step } from '../../maintain/job.js';
 import { sampleTimeField } from '../../maintain/preflight.js';
 import type { SeriesStatus } from '../../maintain/report.js';
 import { namedIndexes, withIndexOn, type Index } from '../../mongo/indexes.js';
-import { rawId } from '../../mongo/raw.js';
+import { rawCursor, rawId } from '../../mongo/raw.js';
 import type { Series } from '../../series/series.js';
 import { plural } from '../../text.js';
 import { collectionPolicy, planCollection } from '../single-collection.js';
@@ -22,11 +22,7 @@ function indexesOf(series: KeepLastSeries, present: Index[] = []): Index[] {
   return withIndexOn(wanted, keepLastIndex(ruleOf(series)).key).slice(present.length);
 }
 
-function crowdedKeys(
-  series: KeepLastSeries,
-  then: Document[] = [],
-  raw = false,
-): AggregationCursor<Document> {
+function crowdedKeys(series: KeepLastSeries, then: Document[] = []): AggregationCursor<Document> {
   const { by, keep } = series.config;
   return series.db
     .collection(series.name)
@@ -37,7 +33,7 @@ function crowdedKeys(
         { $match: { count: { $gt: keep } } },
         ...then,
       ],
-      { allowDiskUse: true, raw },
+      { allowDiskUse: true },
     );
 }
 
@@ -52,7 +48,7 @@ async function countSurplus(series: KeepLastSeries): Promise<Surplus> {
 async function trim(series: KeepLastSeries): Promise<string> {
   const collection = series.db.collection(series.name);
   let done = 0;
-  for await (const row of crowdedKeys(series, [], true)) {
+  for await (const row of rawCursor(crowdedKeys(series))) {
     const key = rawId(row as Buffer);
     for (let deleted = 1; deleted > 0; done += deleted) {
       series.signal?.throwIfAborted();

@@ -1,8 +1,8 @@
-import type { Db, Document } from 'mongodb';
+import type { AbstractCursor, Db, Document } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RotateError } from '../../errors.js';
 import { hasCode } from '../../mongo/errors.js';
-import { RawValue } from '../../mongo/raw.js';
+import { rawCursor, RawValue } from '../../mongo/raw.js';
 import { decodeVerbatim } from '../../mongo/verbatim.js';
 import type { Member } from '../../series/members.js';
 import { both } from '../plan/targets.js';
@@ -21,8 +21,8 @@ export function pause(signal: AbortSignal): Promise<void> {
   return sleep(POLL_MS, undefined, { signal });
 }
 
-async function decoded(cursor: { toArray(): Promise<unknown[]> }): Promise<Document[]> {
-  return (await cursor.toArray()).map((bytes) => decodeVerbatim(bytes as Buffer));
+async function decoded(cursor: AbstractCursor): Promise<Document[]> {
+  return (await rawCursor(cursor).toArray()).map((bytes) => decodeVerbatim(bytes as Buffer));
 }
 
 /** Filters on the server by `$documents`: in a change stream, every path would need rewriting. */
@@ -30,7 +30,7 @@ async function matching(db: Db, documents: Buffer[], filter: Document): Promise<
   if (documents.length === 0 || Object.keys(filter).length === 0)
     return documents.map((bytes) => decodeVerbatim(bytes));
   const $literal = documents.map((bytes) => new RawValue(bytes));
-  return decoded(db.aggregate([{ $documents: { $literal } }, { $match: filter }], { raw: true }));
+  return decoded(db.aggregate([{ $documents: { $literal } }, { $match: filter }]));
 }
 
 /** Yields an empty batch as soon as the stream is open: no insert after that is missed. */
@@ -80,7 +80,7 @@ export async function* pollInserts(
     const find = { find: member.name, collectionUUID: member.uuid };
     const recent = new Map<number, unknown>();
     const newestFirst = { ...find, ...RECORD_IDS, ...(isFirst && { limit: 1 }) };
-    for await (const bytes of db.runCursorCommand(newestFirst, { raw: true })) {
+    for await (const bytes of rawCursor(db.runCursorCommand(newestFirst))) {
       const { $recordId, _id } = decodeVerbatim(bytes as Buffer);
       if (typeof $recordId !== 'number')
         throw new RotateError(
@@ -96,7 +96,7 @@ export async function* pollInserts(
     const batches: Document[][] = [];
     for (let start = 0; start < ids.length; start += 10_000) {
       const wanted = both(filter, { _id: { $in: ids.slice(start, start + 10_000) } });
-      batches.push(await decoded(db.runCursorCommand({ ...find, filter: wanted }, { raw: true })));
+      batches.push(await decoded(db.runCursorCommand({ ...find, filter: wanted })));
     }
     positions.set(member.id, {
       settled: isFirst ? last : newest,

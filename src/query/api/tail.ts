@@ -1,4 +1,5 @@
 import type { Db, Document } from 'mongodb';
+import { rawCursor } from '../../mongo/raw.js';
 import { decodeVerbatim } from '../../mongo/verbatim.js';
 import { keyedProjection } from '../plan/projection.js';
 import { LayoutSource, type SeriesOptions } from '../run/layout.js';
@@ -17,22 +18,23 @@ async function* tailCapped(
   { filter, count, follow, signal }: TailOptions,
 ): AsyncGenerator<Document, void> {
   const collection = db.collection(name);
-  const options = { raw: true, showRecordId: true, signal };
+  const options = { showRecordId: true, signal };
   function withPosition(bytes: Document): [number, Document] {
     const document = decodeVerbatim(bytes as Buffer);
     const recordId: number = document.$recordId;
     delete document.$recordId;
     return [recordId, document];
   }
-  const newest = await collection
-    .find(filter, { ...options, sort: { $natural: -1 }, limit: count || 1 })
+  const newest = await rawCursor(
+    collection.find(filter, { ...options, sort: { $natural: -1 }, limit: count || 1 }),
+  )
     .map(withPosition)
     .toArray();
   let position = newest[0]?.[0] ?? 0;
   for (const [, document] of newest.slice(0, count).reverse()) yield document;
   while (follow) {
     const cursor = collection.find(filter, { ...options, tailable: true, awaitData: true });
-    for await (const [recordId, document] of cursor.map(withPosition)) {
+    for await (const [recordId, document] of rawCursor(cursor).map(withPosition)) {
       if (recordId <= position) continue;
       position = recordId;
       yield document;
