@@ -1,5 +1,7 @@
-import { ReadConcern, type Db, type Document, type UUID } from 'mongodb';
+import type { Db, Document, UUID } from 'mongodb';
 import { randomBytes } from 'node:crypto';
+import { driverOf } from './driver.js';
+import { adaptDb } from './translate.js';
 
 export const MAJORITY = { w: 'majority', wtimeout: 60_000 } as const;
 
@@ -22,14 +24,21 @@ export interface CollectionRef {
   uuid: UUID;
 }
 
+/** `UUID.equals` is false for a UUID that another copy of the driver decoded. */
+export function isSameUuid(a?: UUID, b?: UUID): boolean {
+  return a !== undefined && a.toHexString() === b?.toHexString();
+}
+
 /** The handle for the tool's own reads and writes, on the caller's connection. */
 export function ownDatabase(db: Db, name: string = db.databaseName): Db {
-  return db.client.db(name, {
-    ...PLAIN_BSON,
-    readPreference: 'primary',
-    readConcern: new ReadConcern('local'),
-    writeConcern: MAJORITY,
-  });
+  return adaptDb(
+    db.client.db(name, {
+      ...PLAIN_BSON,
+      readPreference: 'primary',
+      readConcern: new (driverOf(db).ReadConcern)('local'),
+      writeConcern: MAJORITY,
+    }),
+  );
 }
 
 /** Random, so that a name found in the state can only be a collection that this tool made. */

@@ -1,5 +1,6 @@
-import { BSON, ObjectId, type AbstractCursor, type Document } from 'mongodb';
+import { BSON, type AbstractCursor, type Document, type ObjectId } from 'mongodb';
 import { RotateError } from '../errors.js';
+import { OWN_DRIVER, type Driver } from './driver.js';
 
 const OBJECT_ID = BSON.BSONType.objectId;
 /** The server allows itself a little over the 16 MB that it allows a user. */
@@ -11,34 +12,53 @@ const NO_ID = new Uint8Array(12);
  * names and alter deprecated types. The serializer has no hook for raw bytes, but it lets an
  * ObjectId write itself, so this poses as one and then corrects the type tag.
  */
-export class RawValue extends ObjectId {
-  constructor(
-    readonly bytes: Uint8Array,
-    readonly type: number = BSON.BSONType.object,
-  ) {
-    super(NO_ID);
-  }
-
-  serializeInto(buffer: Uint8Array, index: number): number {
-    buffer[buffer.lastIndexOf(OBJECT_ID, index - 1)] = this.type;
-    buffer.set(this.bytes, index);
-    return this.bytes.length;
-  }
-
+export interface RawValue extends ObjectId {
+  readonly bytes: Uint8Array;
+  readonly type: number;
   /** Equal for equal bytes. */
-  get key(): string {
-    return `${this.type}:${Buffer.from(this.bytes).toString('latin1')}`;
+  readonly key: string;
+}
+type RawValueClass = new (bytes: Uint8Array, type?: number) => RawValue;
+
+const classes = new Map<Driver, RawValueClass>();
+
+/** Each copy of the driver takes only its own ObjectId, and so needs its own class. */
+export function rawValueClass(driver: Driver): RawValueClass {
+  const known = classes.get(driver);
+  if (known) return known;
+
+  class RawValue extends driver.ObjectId {
+    constructor(
+      readonly bytes: Uint8Array,
+      readonly type: number = BSON.BSONType.object,
+    ) {
+      super(NO_ID);
+    }
+
+    serializeInto(buffer: Uint8Array, index: number): number {
+      buffer[buffer.lastIndexOf(OBJECT_ID, index - 1)] = this.type;
+      buffer.set(this.bytes, index);
+      return this.bytes.length;
+    }
+
+    get key(): string {
+      return `${this.type}:${Buffer.from(this.bytes).toString('latin1')}`;
+    }
   }
+
+  // A serializer that works otherwise would store wrong bytes, so refuse to run with it.
+  const probe = driver.BSON.serialize({ value: new RawValue(BSON.serialize({ n: 1 })) });
+  if (Buffer.compare(probe, BSON.serialize({ value: { n: 1 } })) !== 0) {
+    throw new RotateError(
+      'UNSUPPORTED',
+      'This mongodb driver is not supported. Install a version from 6.20 to 8.',
+    );
+  }
+  classes.set(driver, RawValue);
+  return RawValue;
 }
 
-// A serializer that works otherwise would store wrong bytes, so refuse to run with it.
-const probe = BSON.serialize({ value: new RawValue(BSON.serialize({ n: 1 })) });
-if (Buffer.compare(probe, BSON.serialize({ value: { n: 1 } })) !== 0) {
-  throw new RotateError(
-    'UNSUPPORTED',
-    'This mongodb driver is not supported. Install version 7.10 or 8.',
-  );
-}
+export const RawValue = rawValueClass(OWN_DRIVER);
 
 /**
  * Makes a driver cursor give BSON bytes. The driver's `raw` option would do that to error replies
