@@ -10,7 +10,9 @@ import type { Policies } from './maintain/policy.js';
 import type { SeriesCheck, SeriesReport, SeriesStatus } from './maintain/report.js';
 import { readStatus } from './maintain/status.js';
 import { ownDatabase } from './mongo/database.js';
+import type { AnyDb } from './mongo/driver.js';
 import { toRotateError } from './mongo/errors.js';
+import { adaptDb } from './mongo/translate.js';
 import { cappedPolicy } from './policies/capped.js';
 import { keepLastPolicy } from './policies/keep-last/policy.js';
 import { exportJob, restoreJob } from './policies/rotate/export-jobs.js';
@@ -236,9 +238,9 @@ function settled(report: Report): Report {
 }
 
 export function createRotator(
-  db: Db,
+  db: AnyDb,
   config: RotatorConfig,
   options: RotatorOptions = {},
 ): Rotator {
-  return new Rotator(db, parseConfig(config).series, options);
+  return new Rotator(adaptDb(db), parseConfig(config).series, options);
 }

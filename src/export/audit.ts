@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { isSameUuid } from '../mongo/database.js';
 import type { Members } from '../series/members.js';
 import type { Series } from '../series/series.js';
 import { readExportRecords, type ExportRecord } from './records.js';
@@ -29,7 +30,7 @@ export async function auditExports(series: Series, members: Members): Promise<Au
       ...entry,
       ...(found.missing ? await lookInStore(entry) : found),
       isOnlyCopy: !members.archives.some(
-        ({ uuid, name }) => uuid.equals(entry.source) || name === entry._id,
+        ({ uuid, name }) => isSameUuid(uuid, entry.source) || name === entry._id,
       ),
     };
   });

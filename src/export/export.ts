@@ -1,5 +1,6 @@
 import { RotateError } from '../errors.js';
 import { NAMEABLE } from '../model/period.js';
+import { isSameUuid } from '../mongo/database.js';
 import { readDefinition } from '../series/definition.js';
 import type { Lease } from '../series/leases.js';
 import type { Archive } from '../series/members.js';
@@ -74,7 +75,7 @@ async function chooseLocation(
   records: ExportRecord[],
 ): Promise<ExportLocation> {
   const { period } = archive;
-  const own = records.find(({ source }) => source.equals(archive.uuid));
+  const own = records.find(({ source }) => isSameUuid(source, archive.uuid));
   if (own) return store.at(own._id, period);
   if (records.length > 0) {
     // After a dump and restore, an archive has a new UUID but may have been exported already.
@@ -109,7 +110,7 @@ export async function exportArchive(
 
   const isUnfinished = records.some(
     (known) =>
-      known.provisional && known.location === location && known.source.equals(archive.uuid),
+      known.provisional && known.location === location && isSameUuid(known.source, archive.uuid),
   );
   if (isUnfinished) await place.remove().catch(failed);
   const isNew = !(await place.isTaken().catch(failed));

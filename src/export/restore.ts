@@ -1,6 +1,6 @@
 import { RotateError } from '../errors.js';
 import type { Period } from '../model/period.js';
-import { renameCollection, type CollectionRef } from '../mongo/database.js';
+import { isSameUuid, renameCollection, type CollectionRef } from '../mongo/database.js';
 import { changeLayout } from '../series/change-layout.js';
 import type { Lease } from '../series/leases.js';
 import { listMembers } from '../series/members.js';
@@ -33,7 +33,8 @@ export async function exportsToRestore(series: Series, period: Period): Promise<
   }
   const isPresent = (part: string): boolean =>
     records.some(
-      ({ _id, source }) => _id === part && members.archives.some(({ uuid }) => uuid.equals(source)),
+      ({ _id, source }) =>
+        _id === part && members.archives.some(({ uuid }) => isSameUuid(uuid, source)),
     );
   const absent = exported.filter((part) => !isPresent(part));
   const blocked =

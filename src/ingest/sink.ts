@@ -1,8 +1,8 @@
-import { BSON, type Document, type W } from 'mongodb';
-import { isDeepStrictEqual } from 'node:util';
+import type { Document, W } from 'mongodb';
 import pLimit from 'p-limit';
 import { NAMEABLE, overlaps, type Period, type Range } from '../model/period.js';
 import { timeCodec } from '../model/time-codec.js';
+import { deserialize, isEqual, serialize } from '../mongo/bson.js';
 import { commandSized, insertCommand, readByIds, runWrite } from '../mongo/bulk.js';
 import type { CollectionRef } from '../mongo/database.js';
 import { REJECTIONS } from '../mongo/errors.js';
@@ -43,18 +43,16 @@ function spanOf(entries: Entry[]): Range {
 }
 
 const decoded = (bytes: Uint8Array): Document =>
-  BSON.deserialize(bytes, { bsonRegExp: true, validation: { utf8: false } });
+  deserialize(bytes, { bsonRegExp: true, validation: { utf8: false } });
 
 /** 20 is the same as 20.0 here, and key order is ignored: release 0.1.0 stored lines without either. */
 function isSameDocument(stored: Buffer, line: Uint8Array): boolean {
-  return stored.equals(line) || isDeepStrictEqual(decoded(stored), decoded(line));
+  return stored.equals(line) || isEqual(decoded(stored), decoded(line));
 }
 
 /** Normalizes an `_id`, so that those which `isSameDocument` takes as equal have equal bytes. */
 function plainId(id: RawValue): RawValue {
-  return VARYING_TYPES.includes(id.type)
-    ? rawId(BSON.serialize(decoded(BSON.serialize({ _id: id }))))
-    : id;
+  return VARYING_TYPES.includes(id.type) ? rawId(serialize(decoded(serialize({ _id: id })))) : id;
 }
 
 /** Puts one file's entries in their periods' collections, unless the series has them already. */

@@ -1,5 +1,5 @@
-import { BSON } from 'mongodb';
 import type { SeriesConfig } from '../config/schema.js';
+import { stringify } from '../mongo/bson.js';
 import { namedIndexes } from '../mongo/indexes.js';
 import { hasHeldDocuments } from '../series/holds.js';
 import { listMembers, type Members } from '../series/members.js';
@@ -22,7 +22,7 @@ export interface ConfiguredTtl {
 }
 
 function scopeOf({ key, partialFilterExpression = {} }: TtlIndex): string {
-  return BSON.EJSON.stringify([Object.keys(key), partialFilterExpression]);
+  return stringify([Object.keys(key), partialFilterExpression]);
 }
 
 /** How many documents the index would delete at once. An unfenced archive's may yet be refiled under it. */

@@ -1,5 +1,5 @@
 import type { Document } from 'mongodb';
-import { isDeepStrictEqual } from 'node:util';
+import { isEqual } from '../mongo/bson.js';
 import { findIndex, indexSatisfies, SIMPLE_COLLATION, type Index } from '../mongo/indexes.js';
 import type { Definition } from '../series/definition.js';
 
@@ -31,8 +31,7 @@ export function definitionDiff(
 ): DefinitionDiff {
   const lacking = Object.entries(wanted.options).filter(
     ([name, value]) =>
-      actual.options[name] === undefined &&
-      !DEFAULTS.some((usual) => isDeepStrictEqual(usual, value)),
+      actual.options[name] === undefined && !DEFAULTS.some((usual) => isEqual(usual, value)),
   );
   const isChangeable = ([name]: [string, unknown]): boolean =>
     canModify && CHANGEABLE.includes(name);

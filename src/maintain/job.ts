@@ -1,5 +1,4 @@
-import { BSON } from 'mongodb';
-import { isDeepStrictEqual } from 'node:util';
+import { deserialize, isEqual, serialize } from '../mongo/bson.js';
 import type { Lease } from '../series/leases.js';
 import type { AnySeries } from '../series/series.js';
 import type { LeaseKind, SeriesState, Settings } from '../series/state.js';
@@ -111,8 +110,8 @@ export function awaitingConfirmation(name: string, change: string, documents: nu
 /** The step that stores the settings, if they differ from the record. */
 export function recordSettings(state: SeriesState, wanted: Settings): RecordStep[] {
   // The round trip leaves out what is undefined, as storing does.
-  const settings = BSON.deserialize(BSON.serialize(wanted)) as Settings;
-  if (isDeepStrictEqual(settings, state.settings)) return [];
+  const settings = deserialize(serialize(wanted)) as Settings;
+  if (isEqual(settings, state.settings)) return [];
   return [
     { action: 'record', collection: state._id, reason: 'note the settings', set: { settings } },
   ];

@@ -1,5 +1,5 @@
 import type { Document } from 'mongodb';
-import { isDeepStrictEqual } from 'node:util';
+import { isEqual } from './bson.js';
 import { orderedDocument } from './exact.js';
 
 export interface Index extends Document {
@@ -17,7 +17,7 @@ export function defaultIndexName(key: Document): string {
 function satisfies(stored: unknown, asked: unknown): boolean {
   if (asked === false) return !stored;
   if (asked === true) return Boolean(stored);
-  if (asked?.constructor !== Object) return isDeepStrictEqual(stored, asked);
+  if (asked?.constructor !== Object) return isEqual(stored, asked);
   return Object.entries(asked).every(([key, value]) =>
     satisfies((stored as Document | undefined)?.[key], value),
   );
@@ -31,9 +31,9 @@ function isText({ key }: Index): boolean {
 function coversSameDocuments(stored: Index, asked: Index): boolean {
   if (isText(stored) && isText(asked)) return true;
   return (
-    isDeepStrictEqual(Object.entries(stored.key), Object.entries(asked.key)) &&
-    isDeepStrictEqual(stored.partialFilterExpression, asked.partialFilterExpression) &&
-    isDeepStrictEqual(stored.wildcardProjection, asked.wildcardProjection) &&
+    isEqual(Object.entries(stored.key), Object.entries(asked.key)) &&
+    isEqual(stored.partialFilterExpression, asked.partialFilterExpression) &&
+    isEqual(stored.wildcardProjection, asked.wildcardProjection) &&
     satisfies(stored.collation, asked.collation ?? {})
   );
 }

@@ -3,7 +3,10 @@ import { types } from 'node:util';
 import { isPlainObject } from '../documents.js';
 import { NAMEABLE } from '../model/period.js';
 import { isObjectId } from '../model/time-codec.js';
+import { serialize } from './bson.js';
+import { OWN_DRIVER } from './driver.js';
 import { decodeExact, FarDate, mapFields, orderedDocument } from './exact.js';
+import { translate } from './translate.js';
 
 /** A double as text that cannot be taken for an integer. */
 export function doubleText(number: number): string {
@@ -29,7 +32,9 @@ function relaxed(value: unknown): unknown {
     return { $date: value.toISOString().replace('.000', '') };
   if (value instanceof Double) return { $numberDouble: doubleText(value.value) };
   // The driver leaves a Long as it is only when a number could not hold it.
-  return BSON.EJSON.serialize(value, { relaxed: (value as Document)._bsontype !== 'Long' });
+  return BSON.EJSON.serialize(translate(value, OWN_DRIVER), {
+    relaxed: (value as Document)._bsontype !== 'Long',
+  });
 }
 
 /** Relaxed Extended JSON that loses no digit of a 64-bit integer. */
@@ -44,6 +49,6 @@ function canonical(value: unknown): unknown {
 
 /** Canonical Extended JSON that keeps what `decodeExact` keeps, as mongodump's metadata does. */
 export function stringifyExact(document: Document): string {
-  const bytes = BSON.serialize(document, { ignoreUndefined: true });
+  const bytes = serialize(document, { ignoreUndefined: true });
   return JSON.stringify(canonical(decodeExact(bytes, { numberTypes: true })));
 }

@@ -1,4 +1,4 @@
-import { Binary, BSON, type Document } from 'mongodb';
+import { Binary, type Document } from 'mongodb';
 import type { CappedConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
 import {
@@ -9,6 +9,7 @@ import {
   type Step,
 } from '../maintain/job.js';
 import { planCompletion, type Mendable } from '../maintain/plan-mend.js';
+import { serialize } from '../mongo/bson.js';
 import { MAJORITY } from '../mongo/database.js';
 import { decodeExact } from '../mongo/exact.js';
 import { namedIndexes } from '../mongo/indexes.js';
@@ -99,7 +100,7 @@ async function convert(
     db.databaseName,
     config.max ? ['convertToCapped', 'collMod'] : ['convertToCapped'],
   );
-  const converting = new Binary(BSON.serialize(target.definition, { ignoreUndefined: true }));
+  const converting = new Binary(serialize(target.definition, { ignoreUndefined: true }));
   await lease.update({ $set: { converting } });
   await whenUnlocked(series, target);
   await db.command({ convertToCapped: name, size: config.size, writeConcern: MAJORITY });

@@ -1,5 +1,6 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { RotateConfig } from '../config/schema.js';
+import { isEqual } from '../mongo/bson.js';
+import { isSameUuid } from '../mongo/database.js';
 import { defaultIndexName, mergeIndexes, namedIndexes, withTimeIndex } from '../mongo/indexes.js';
 import { BARE, readDefinition, type Definition } from './definition.js';
 import type { Archive, Members } from './members.js';
@@ -17,7 +18,7 @@ function desiredDefinition(
   let indexes = withTimeIndex(mergeIndexes(existing, namedIndexes(config.indexes)), timeField);
   let sharding = live.sharding ?? inherited.sharding;
   const key = config.shardKey;
-  if (key && !isDeepStrictEqual(Object.entries(key), Object.entries(sharding?.key ?? {}))) {
+  if (key && !isEqual(Object.entries(key), Object.entries(sharding?.key ?? {}))) {
     sharding = { key, unique: false, zones: [] };
     const name = defaultIndexName(key);
     // Every collection has the _id index already.
@@ -30,7 +31,7 @@ function desiredDefinition(
 
 /** The recorded live collection, if it has become an archive without the state being told. */
 export function formerLive({ archives }: Members, { live }: SeriesState): Archive | undefined {
-  return live && archives.find(({ uuid }) => uuid.equals(live.uuid));
+  return live && archives.find(({ uuid }) => isSameUuid(uuid, live.uuid));
 }
 
 /** The archive that the live collection must be made to match, if there is one. */

@@ -1,7 +1,7 @@
 import type { Document } from 'mongodb';
 import { randomInt } from 'node:crypto';
-import { isDeepStrictEqual } from 'node:util';
 import { RotateError } from '../errors.js';
+import { isEqual } from '../mongo/bson.js';
 import { listCollections } from '../mongo/collections.js';
 import { runDurably } from '../mongo/database.js';
 import { tolerate } from '../mongo/errors.js';
@@ -43,9 +43,7 @@ async function findView({ db }: SeriesId, name: string): Promise<View | undefine
 /** The version that the view was built for, if it reads just these members. */
 function versionOver(series: SeriesId, members: Members, view?: View): number | undefined {
   const version = guardedVersion(view?.pipeline);
-  return version && isDeepStrictEqual(view, viewOver(series, members, version))
-    ? version
-    : undefined;
+  return version && isEqual(view, viewOver(series, members, version)) ? version : undefined;
 }
 
 async function stateMatches({ db, name }: SeriesId, $expr: Document): Promise<boolean> {
@@ -105,7 +103,7 @@ async function writeView(
 ): Promise<void> {
   const { db, server } = series;
   const { collation, ...source } = wanted;
-  if (server.can('collMod') && isDeepStrictEqual(existing?.collation, collation)) {
+  if (server.can('collMod') && isEqual(existing?.collation, collation)) {
     await runDurably(db, { collMod: name, ...source });
   } else {
     await dropView(series, name);

@@ -11,7 +11,9 @@ import type {
 import { RotateError } from '../../errors.js';
 import { timeCodec } from '../../model/time-codec.js';
 import { ownDatabase } from '../../mongo/database.js';
+import type { AnyDb } from '../../mongo/driver.js';
 import { tolerate } from '../../mongo/errors.js';
+import { adaptDb } from '../../mongo/translate.js';
 import { readState } from '../../series/state.js';
 import { keepLastIndex, newestFirst, trimBatch, type KeepLastRule } from './newest.js';
 
@@ -91,9 +93,9 @@ export class KeepLastCollection<T extends Document = Document> {
 }
 
 export function keepLastCollection<T extends Document = Document>(
-  db: Db,
+  db: AnyDb,
   name: string,
   options: KeepLastOptions = {},
 ): KeepLastCollection<T> {
-  return new KeepLastCollection<T>(db, name, options);
+  return new KeepLastCollection<T>(adaptDb(db), name, options);
 }

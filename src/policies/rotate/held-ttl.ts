@@ -1,8 +1,9 @@
-import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { RotateError } from '../../errors.js';
 import type { Attention, RecordStep, Step } from '../../maintain/job.js';
 import { overlaps } from '../../model/period.js';
+import { isEqual } from '../../mongo/bson.js';
+import { isSameUuid } from '../../mongo/database.js';
 import { hasHeldDocuments, heldPeriods } from '../../series/holds.js';
 import type { Lease } from '../../series/leases.js';
 import type { Member, Members } from '../../series/members.js';
@@ -37,7 +38,7 @@ export interface TtlPlan {
 /** A collection that inherited a suspended index has no entry, and takes the longest of that name. */
 function ownExpiry(state: SeriesState, { uuid }: Member, { name }: TtlIndex): number | undefined {
   const entries = (state.suspendedTtl ?? []).filter(({ index }) => index === name);
-  const own = entries.findLast(({ collection }) => collection.equals(uuid));
+  const own = entries.findLast(({ collection }) => isSameUuid(collection, uuid));
   return (own ?? entries.sort((a, b) => a.seconds - b.seconds).at(-1))?.seconds;
 }
 
@@ -103,7 +104,7 @@ export async function applyTtl(series: Series, step: TtlStep, lease: Lease): Pro
     await lease.update({ $push: { suspendedTtl: { collection: member.uuid, index, seconds } } });
     return setTtl(series, member, index, suspendedSeconds(index));
   }
-  if (!isDeepStrictEqual(lease.state.holds ?? [], step.holds))
+  if (!isEqual(lease.state.holds ?? [], step.holds))
     throw new RotateError('LAYOUT_CHANGED', 'The holds have changed meanwhile. Try again.');
   return setTtl(series, member, index, seconds);
 }

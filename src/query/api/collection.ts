@@ -20,6 +20,8 @@ import type {
 import { RotateError } from '../../errors.js';
 import { isZone, UNITS } from '../../model/period.js';
 import { copyOf, copyOfOptions } from '../../mongo/copy.js';
+import type { AnyDb } from '../../mongo/driver.js';
+import { adaptDb } from '../../mongo/translate.js';
 import {
   DELETE_OPTIONS,
   editAll,
@@ -245,9 +247,9 @@ export class RotatingCollection<T extends Document = Document> {
 }
 
 export function rotatingCollection<T extends Document = Document>(
-  db: Db,
+  db: AnyDb,
   name: string,
   options?: SeriesOptions,
 ): RotatingCollection<T> {
-  return new RotatingCollection<T>(db, name, options);
+  return new RotatingCollection<T>(adaptDb(db), name, options);
 }

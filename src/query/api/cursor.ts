@@ -1,13 +1,8 @@
-import {
-  MongoCursorExhaustedError,
-  MongoCursorInUseError,
-  type Document,
-  type ReadConcernLike,
-  type ReadPreferenceLike,
-} from 'mongodb';
+import type { Document, ReadConcernLike, ReadPreferenceLike } from 'mongodb';
 import { Readable } from 'node:stream';
 import { RotateError } from '../../errors.js';
 import { copyOfOptions } from '../../mongo/copy.js';
+import { driverOf, type Driver } from '../../mongo/driver.js';
 import { unsupported, wholeNumber, type ReadOptions } from '../plan/options.js';
 import type { ReadRequest } from '../plan/read-plan.js';
 import type { Batches } from '../run/attempt.js';
@@ -69,7 +64,7 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
 
   async next(): Promise<T | null> {
     this.options.signal?.throwIfAborted();
-    if (this.#isClosed) throw new MongoCursorExhaustedError();
+    if (this.#isClosed) throw new this.#driver.MongoCursorExhaustedError();
     while (this.bufferedCount() === 0) if (!(await this.#fill(false))) return null;
     return this.#take();
   }
@@ -171,7 +166,11 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
   }
 
   protected assertUnstarted(): void {
-    if (this.#running) throw new MongoCursorInUseError();
+    if (this.#running) throw new this.#driver.MongoCursorInUseError();
+  }
+
+  get #driver(): Driver {
+    return driverOf(this.makeQuery({ readConcern: 'local' }).db);
   }
 
   #take(): T {

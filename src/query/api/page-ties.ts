@@ -1,6 +1,7 @@
-import { BSON, type Document } from 'mongodb';
+import type { Document } from 'mongodb';
 import { createHash } from 'node:crypto';
 import type { TimeCodec } from '../../model/time-codec.js';
+import { deserialize } from '../../mongo/bson.js';
 import { rawFields } from '../../mongo/raw.js';
 import { keyedProjection } from '../plan/projection.js';
 import { identityOf } from '../run/returned-ids.js';
@@ -19,7 +20,7 @@ function digest(data: Uint8Array | string): Buffer {
 
 /** Two digests: of the contents, which a refile keeps, and of the place, which an update keeps. */
 export function fingerprintOf(row: Uint8Array, time: TimeCodec): Buffer {
-  const { from, whole } = BSON.deserialize(row, { bsonRegExp: true, validation: { utf8: false } });
+  const { from, whole } = deserialize(row, { bsonRegExp: true, validation: { utf8: false } });
   const place = `${from} ${identityOf(whole, keyedProjection(undefined, time))}`;
   return Buffer.concat([digest(rawFields(row).get('whole')!.bytes), digest(place)]);
 }
@@ -53,7 +54,7 @@ export function mayTie(a: Uint8Array, b: Uint8Array, isCollated: boolean): boole
     return type === 'Long' || type === 'Decimal128' ? Number(String(value)) : json;
   }
   const [first, second] = [a, b].map((row) =>
-    JSON.stringify(BSON.deserialize(row, { bsonRegExp: true }).values, blur),
+    JSON.stringify(deserialize(row, { bsonRegExp: true }).values, blur),
   );
   return first === second;
 }

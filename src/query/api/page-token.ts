@@ -1,6 +1,7 @@
-import { BSON, type Binary, type Document } from 'mongodb';
+import type { Binary, Document } from 'mongodb';
 import { createHash } from 'node:crypto';
 import { RotateError } from '../../errors.js';
+import { deserialize, serialize } from '../../mongo/bson.js';
 import { rawFields, type RawValue } from '../../mongo/raw.js';
 import { FINGERPRINT_BYTES } from './page-ties.js';
 
@@ -13,14 +14,14 @@ const LONGEST = 2 ** 20;
 /** Ties a token to its query, and catches damage. It is no secret: the values are only ever compared. */
 function checkOf(query: Document, body: Uint8Array): Buffer {
   return createHash('sha256')
-    .update(BSON.serialize(query))
+    .update(serialize(query))
     .update(body)
     .digest()
     .subarray(0, CHECK_BYTES);
 }
 
 export function writeToken(query: Document, values: unknown[], returned: Buffer[] = []): string {
-  const body = BSON.serialize(
+  const body = serialize(
     returned.length > 0
       ? { format: TIES_FORMAT, values, returned: Buffer.concat(returned) }
       : { format: PLAIN_FORMAT, values },
@@ -56,7 +57,7 @@ export function readPosition(query: Document, token: unknown, length: number): P
       format,
       values,
       returned: ties,
-    } = isIntact ? BSON.deserialize(body, { bsonRegExp: true }) : ({} as Document);
+    } = isIntact ? deserialize(body, { bsonRegExp: true }) : ({} as Document);
     if (
       [PLAIN_FORMAT, TIES_FORMAT].includes(format) &&
       Array.isArray(values) &&

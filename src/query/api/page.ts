@@ -1,6 +1,7 @@
-import { BSON, type Document } from 'mongodb';
+import type { Document } from 'mongodb';
 import { RotateError } from '../../errors.js';
 import type { TimeCodec } from '../../model/time-codec.js';
+import { driverOf } from '../../mongo/driver.js';
 import { rawFields } from '../../mongo/raw.js';
 import { unsupported, type FindSpec } from '../plan/options.js';
 import { isFindOnly, isInclusion } from '../plan/projection.js';
@@ -122,9 +123,12 @@ function describe(keys: SortKey[], withTies: boolean, last: unknown[] = []): Doc
 }
 
 /** Decodes the document that came within its row. */
-function unpack(document: Document, { driverOptions }: Query): Document {
+function unpack(document: Document, { db, driverOptions }: Query): Document {
   const validation = { utf8: driverOptions.enableUtf8Validation !== false };
-  const { whole } = BSON.deserialize(rowOf(document), { ...driverOptions, validation });
+  const { whole } = driverOf(db).BSON.deserialize(rowOf(document), {
+    ...driverOptions,
+    validation,
+  });
   return Object.assign(whole as Document, { [KEYS]: document[KEYS] });
 }
 

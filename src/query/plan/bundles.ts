@@ -1,4 +1,5 @@
-import { BSON, type Document } from 'mongodb';
+import type { Document } from 'mongodb';
+import { serialize } from '../../mongo/bson.js';
 import { BATCH_BYTES } from '../../mongo/bulk.js';
 import type { Archive } from '../../series/members.js';
 import type { PlanContext } from './layout.js';
@@ -32,7 +33,7 @@ function bundleBy(
 
 /** A union repeats `work` for each collection, and must still fit in a command. */
 export function fitsInUnion({ bson }: PlanContext, targets: Target[], work: Document): boolean {
-  return BSON.serialize(work, bson).length * targets.length < BATCH_BYTES;
+  return serialize(work, bson).length * targets.length < BATCH_BYTES;
 }
 
 /**

@@ -1,5 +1,6 @@
-import { BSON, MinKey, type Document } from 'mongodb';
+import { MinKey, type Document } from 'mongodb';
 import { createHash } from 'node:crypto';
+import { serialize } from '../../mongo/bson.js';
 import type { Member } from '../../series/members.js';
 import { bundlesFor, type Bundle } from './bundles.js';
 import { ROW_BATCH, unionCommand, type Command } from './commands.js';
@@ -51,7 +52,7 @@ function storageKey(
   // Version 0.1.0 stored a count of 0 for a clustered archive, under the key without this field.
   if (bundle.some(({ member }) => member.options.clusteredIndex)) question.clustered = true;
   const { ignoreUndefined = false, serializeFunctions } = bson ?? {};
-  const bytes = BSON.serialize(question, { ignoreUndefined, serializeFunctions });
+  const bytes = serialize(question, { ignoreUndefined, serializeFunctions });
   return createHash('sha256').update(bytes).digest('base64url');
 }
 

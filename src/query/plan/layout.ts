@@ -1,5 +1,5 @@
 import type { BSONSerializeOptions, Document } from 'mongodb';
-import { isDeepStrictEqual } from 'node:util';
+import { isEqual } from '../../mongo/bson.js';
 import { collationOf } from '../../series/definition.js';
 import type { Member } from '../../series/members.js';
 import type { SeriesShape } from '../../series/series.js';
@@ -30,5 +30,5 @@ export interface PlanContext {
 /** The collation to send, where a collection's own is not the series'. */
 export function collationFor({ collation }: Layout, member?: Member): Document | undefined {
   if (!member?.options.collation) return collation.locale === 'simple' ? undefined : collation;
-  return isDeepStrictEqual(collationOf(member.options), collation) ? undefined : collation;
+  return isEqual(collationOf(member.options), collation) ? undefined : collation;
 }

@@ -1,6 +1,6 @@
 import type { BSONSerializeOptions, Document, ReadPreference } from 'mongodb';
-import { isDeepStrictEqual } from 'node:util';
 import { BatchCursor, sessionAt } from '../../mongo/batch-cursor.js';
+import { isEqual } from '../../mongo/bson.js';
 import type { Member } from '../../series/members.js';
 import { withOptions, type Command } from '../plan/commands.js';
 import type { PlanContext } from '../plan/layout.js';
@@ -163,6 +163,6 @@ export class ReadAttempt implements PlanContext {
     const { version, time, state, replica } = this.layout;
     const now = await source.readState(time, false, replica);
     if (now.unsettled || now.version !== version) throw new StaleLayout(true);
-    if (!isDeepStrictEqual(now.state.settings, state.settings)) throw new StaleLayout();
+    if (!isEqual(now.state.settings, state.settings)) throw new StaleLayout();
   }
 }

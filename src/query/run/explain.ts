@@ -1,5 +1,7 @@
 import type { Document } from 'mongodb';
+import { driverOf } from '../../mongo/driver.js';
 import { mapsToDocuments } from '../../mongo/exact.js';
+import { translate } from '../../mongo/translate.js';
 import type { Member } from '../../series/members.js';
 import { combineCommand, withOptions, type Command } from '../plan/commands.js';
 import { bundleCommand, lookUpRequest } from '../plan/find.js';
@@ -106,5 +108,5 @@ export async function explain(
       commands: commandsOf(fallback, context, note),
     };
   }
-  return explanation;
+  return translate(explanation, driverOf(db));
 }

@@ -1,5 +1,6 @@
-import { BSON, type Document } from 'mongodb';
+import type { Document } from 'mongodb';
 import { types } from 'node:util';
+import { deserialize, serialize } from '../../mongo/bson.js';
 import { BATCH_BYTES } from '../../mongo/bulk.js';
 import { PLAIN_BSON } from '../../mongo/database.js';
 import { exactDate } from '../../mongo/exact.js';
@@ -35,7 +36,7 @@ function distinctValues(replies: Document[]): Document[] {
   for (const { values } of replies) {
     for (const value of (values as unknown[]).map(sendable)) {
       if (typeof value === 'string') texts.add(value);
-      else others.set(Buffer.from(BSON.serialize({ value })).toString('latin1'), value);
+      else others.set(Buffer.from(serialize({ value })).toString('latin1'), value);
     }
   }
   return [...texts, ...others.values()].map((value) => ({ value }));
@@ -80,7 +81,7 @@ async function readRows(attempt: ReadAttempt, plan: GroupPlan): Promise<Buffer[]
 async function readPartials(attempt: ReadAttempt, plan: GroupPlan): Promise<Document[]> {
   if (plan.partials === 'rows') {
     const rows = await readRows(attempt, plan);
-    return rows.map((row) => (plan.combine ? new RawValue(row) : BSON.deserialize(row)));
+    return rows.map((row) => (plan.combine ? new RawValue(row) : deserialize(row)));
   }
   const replies = await attempt.fanOut(plan.commands, (command) =>
     attempt.send(command, plan.partials === 'values' ? EXACT_BSON : PLAIN_BSON),

@@ -1,14 +1,9 @@
-import {
-  ReadPreference,
-  type ClusterTime,
-  type CollectionInfo,
-  type Db,
-  type Document,
-} from 'mongodb';
+import type { ClusterTime, CollectionInfo, Db, Document, RunCommandOptions } from 'mongodb';
 import { Naming } from '../../model/naming.js';
 import { Calendar, type Unit } from '../../model/period.js';
 import { sessionAt } from '../../mongo/batch-cursor.js';
 import { ownDatabase, PLAIN_BSON } from '../../mongo/database.js';
+import { driverOf } from '../../mongo/driver.js';
 import { collationOf } from '../../series/definition.js';
 import { TRUSTED_FENCE } from '../../series/fence.js';
 import { MOVE_NOTICE_MS } from '../../series/leases.js';
@@ -58,11 +53,11 @@ const STATE_FIELDS = {
   'batch.to': 1,
   now: '$$NOW',
 };
-// A secondary's answer would be late; it is taken only when there is no primary.
-const METADATA = { ...PLAIN_BSON, readPreference: ReadPreference.primaryPreferred };
 
-function optionsFor(replica?: Replica): typeof METADATA {
-  return replica ? { ...METADATA, readPreference: replica.readPreference } : METADATA;
+function optionsFor(db: Db, replica?: Replica): RunCommandOptions {
+  // A secondary's answer would be late; it is taken only when there is no primary.
+  const { primaryPreferred } = driverOf(db).ReadPreference;
+  return { ...PLAIN_BSON, readPreference: replica?.readPreference ?? primaryPreferred };
 }
 
 function signature(listing: CollectionInfo[]): string {
@@ -128,7 +123,7 @@ export class LayoutSource {
     };
     const session = sessionAt(this.db, time);
     const { cursor, operationTime } = await this.db
-      .command(find, { ...optionsFor(replica), session })
+      .command(find, { ...optionsFor(this.db, replica), session })
       .finally(() => session.endSession());
     const stored: (SeriesState & { now: Date }) | undefined = cursor.firstBatch[0];
     const state = checkedState(this.name, stored);
@@ -200,7 +195,7 @@ export class LayoutSource {
     // Cheaper than a cursor. A listing too long for one reply only counts as a change.
     const { cursor } = await this.db.command(
       { listCollections: 1, filter: layout.recheck },
-      METADATA,
+      optionsFor(this.db),
     );
     return signature(cursor.firstBatch) === layout.unfenced;
   }
@@ -215,7 +210,7 @@ export class LayoutSource {
   }
 
   async #describeServer(): Promise<Document> {
-    return (this.#hello ??= await this.db.command({ hello: 1 }, METADATA));
+    return (this.#hello ??= await this.db.command({ hello: 1 }, optionsFor(this.db)));
   }
 
   async #listAll(version: number, replica?: Replica): Promise<CollectionInfo[]> {
@@ -225,7 +220,7 @@ export class LayoutSource {
 
   #list(filter: Document, replica?: Replica): Promise<CollectionInfo[]> {
     return this.db
-      .runCursorCommand({ listCollections: 1, filter }, optionsFor(replica))
+      .runCursorCommand({ listCollections: 1, filter }, optionsFor(this.db, replica))
       .toArray() as Promise<CollectionInfo[]>;
   }
 

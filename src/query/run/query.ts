@@ -1,10 +1,5 @@
-import {
-  ReadConcern,
-  ReadPreference,
-  type Abortable,
-  type BSONSerializeOptions,
-  type Db,
-} from 'mongodb';
+import type { Abortable, BSONSerializeOptions, Db, ReadPreference } from 'mongodb';
+import { driverOf } from '../../mongo/driver.js';
 import { BSON_OPTIONS, unsupported, type ReadOptions } from '../plan/options.js';
 import { LayoutSource, type LoadedLayout } from './layout.js';
 import type { Replica } from './replica.js';
@@ -27,13 +22,14 @@ export class Query {
     readonly source: LayoutSource,
     readonly options: ReadOptions,
   ) {
+    const { ReadConcern, ReadPreference } = driverOf(db);
     const readPreference = ReadPreference.fromOptions(options) ?? db.readPreference;
     this.readConcern = (ReadConcern.fromOptions(options) ?? db.readConcern)?.level;
     if (this.readConcern && !['local', 'majority'].includes(this.readConcern)) {
       throw unsupported(`readConcern "${this.readConcern}"`, 'Use local or majority.');
     }
     this.readsLatest = readPreference.mode === 'primary' && this.readConcern !== 'majority';
-    this.timeLimit = new TimeLimit(options);
+    this.timeLimit = new TimeLimit(options, driverOf(db));
     this.driverOptions = {
       ...db.bsonOptions,
       raw: false,

@@ -32,7 +32,7 @@ export async function chooseReplica(
   return {
     address,
     readPreference:
-      readPreference.mode === 'primary' ? readPreference : pinnedTo(address, readPreference),
+      readPreference.mode === 'primary' ? readPreference : pinnedTo(db, address, readPreference),
     level,
     asOf: level === 'majority' ? lastWrite.majorityWriteDate : lastWrite.lastWriteDate,
     timeLimit,

@@ -1,7 +1,8 @@
-import { BSON, type Document } from 'mongodb';
+import type { Document } from 'mongodb';
 import { createHash } from 'node:crypto';
 import { RotateError } from '../../errors.js';
 import type { Rank } from '../../model/time-codec.js';
+import { serialize } from '../../mongo/bson.js';
 import type { KeyedProjection } from '../plan/projection.js';
 import type { FindRequest, ReadPlan } from '../plan/read-plan.js';
 import { both } from '../plan/targets.js';
@@ -97,7 +98,7 @@ class CollectionPoint implements ResumePoint {
 
 const BY_CONTENTS = {
   idOf: (document: Document) =>
-    createHash('sha256').update(BSON.serialize(document)).digest('base64').slice(0, 12),
+    createHash('sha256').update(serialize(document)).digest('base64').slice(0, 12),
   timeOf: () => null,
 };
 

@@ -1,5 +1,6 @@
-import { BSON, type Document } from 'mongodb';
+import type { Document } from 'mongodb';
 import { isObjectId } from '../../model/time-codec.js';
+import { stringify } from '../../mongo/bson.js';
 import type { KeyedProjection } from '../plan/projection.js';
 
 type Keys = Pick<KeyedProjection, 'idOf' | 'timeOf'>;
@@ -10,7 +11,7 @@ const MOST_BYTES = 32 * 2 ** 20;
 function textOf(value: unknown): string {
   if (isObjectId(value)) return value.toHexString();
   if (value instanceof Date) return value.getTime().toString(36);
-  return BSON.EJSON.stringify([value ?? null], { relaxed: false });
+  return stringify([value ?? null], { relaxed: false });
 }
 
 /** `_id` is unique only within one collection, so the time goes with it. */

@@ -1,5 +1,5 @@
-import { MongoServerError } from 'mongodb';
 import { setMaxListeners } from 'node:events';
+import { OWN_DRIVER, type Driver } from '../../mongo/driver.js';
 import { SERVER_CODES } from '../../mongo/errors.js';
 import { wholeNumber, type ReadOptions } from '../plan/options.js';
 
@@ -12,7 +12,10 @@ export class TimeLimit {
   #spentMs = 0;
   #workingSince = 0;
 
-  constructor({ maxTimeMS, signal }: Pick<ReadOptions, 'maxTimeMS' | 'signal'>) {
+  constructor(
+    { maxTimeMS, signal }: Pick<ReadOptions, 'maxTimeMS' | 'signal'>,
+    private readonly driver: Driver = OWN_DRIVER,
+  ) {
     this.#limitMs = maxTimeMS ? wholeNumber('maxTimeMS', maxTimeMS, 0) : 0;
     if (maxTimeMS) this.#expiry = new AbortController();
     if (!signal && !maxTimeMS) return;
@@ -37,7 +40,7 @@ export class TimeLimit {
     this.#workingSince = performance.now();
     const expire = (): void =>
       this.#expiry!.abort(
-        new MongoServerError({
+        new this.driver.MongoServerError({
           message: 'operation exceeded time limit',
           code: SERVER_CODES.MaxTimeMSExpired,
           codeName: 'MaxTimeMSExpired',

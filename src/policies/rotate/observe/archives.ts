@@ -5,6 +5,7 @@ import type { Request } from '../../../maintain/job.js';
 import type { ScanCache } from '../../../maintain/scan-cache.js';
 import { NAMEABLE } from '../../../model/period.js';
 import { ALL_TIME } from '../../../model/time-codec.js';
+import { isSameUuid } from '../../../mongo/database.js';
 import { hasFence } from '../../../series/fence.js';
 import { heldPeriods } from '../../../series/holds.js';
 import { listMembers, type Archive, type Member, type Members } from '../../../series/members.js';
@@ -105,7 +106,7 @@ export async function observeArchives(
     const isKnown =
       hasFence(options) ||
       archive.expiring ||
-      [state.live?.uuid, ...(state.rotated ?? [])].some((own) => own?.equals(uuid));
+      [state.live?.uuid, ...(state.rotated ?? [])].some((own) => isSameUuid(own, uuid));
     const isConfirmed = request.yes || request.unlimited || request.changeCalendar;
     if (isKnown || isConfirmed || name === rotation?.to) return false;
     const near = time.inside({ start: period.start - NEAR_MS, end: period.end + NEAR_MS });

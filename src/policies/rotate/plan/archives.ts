@@ -1,5 +1,5 @@
-import { isDeepStrictEqual } from 'node:util';
 import { planOf, type Attention, type Request } from '../../../maintain/job.js';
+import { isEqual } from '../../../mongo/bson.js';
 import { hasFence } from '../../../series/fence.js';
 import { plural } from '../../../text.js';
 import { about, type ArchivesFacts, type ArchivesPlan, type ArchivesStep } from '../facts.js';
@@ -36,7 +36,7 @@ export function planArchives(facts: ArchivesFacts, rules: Rules, request: Reques
       first.push({ action: 'unfence', ...about(archive, fault), member: archive });
   }
   const { scanned } = facts;
-  if (scanned && !isDeepStrictEqual(scanned, state.scanned ?? []))
+  if (scanned && !isEqual(scanned, state.scanned ?? []))
     first.push({
       action: 'record',
       collection: config.name,

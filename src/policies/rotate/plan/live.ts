@@ -14,6 +14,7 @@ import {
   type MendStep,
 } from '../../../maintain/plan-mend.js';
 import type { Period } from '../../../model/period.js';
+import { isSameUuid } from '../../../mongo/database.js';
 import type { Definition } from '../../../series/definition.js';
 import type { Archive, Member } from '../../../series/members.js';
 import type { SeriesState, Settings } from '../../../series/state.js';
@@ -153,7 +154,7 @@ function recordLive(
 ): RecordStep[] {
   const { former, state } = facts;
   if (
-    state.live?.uuid.equals(uuid) &&
+    isSameUuid(state.live?.uuid, uuid) &&
     state.live.period === period.key &&
     state.settings?.timezone === facts.settings.timezone
   ) {

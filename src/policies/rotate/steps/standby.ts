@@ -1,6 +1,6 @@
-import { BSON } from 'mongodb';
 import { createHash } from 'node:crypto';
 import { RotateError } from '../../../errors.js';
+import { serialize } from '../../../mongo/bson.js';
 import { findCollection } from '../../../mongo/collections.js';
 import {
   dropCollection,
@@ -32,7 +32,7 @@ export async function readyStandby(series: Series, lease: Lease): Promise<Collec
   for (let builds = 0; builds < MOST_BUILDS; builds++) {
     const [state, members] = await Promise.all([readState(series), listMembers(series)]);
     const { desired } = await readDesiredDefinition(series, members, state);
-    const digest = createHash('sha256').update(BSON.serialize(desired)).digest('hex');
+    const digest = createHash('sha256').update(serialize(desired)).digest('hex');
     const ready =
       state.standby?.digest === digest && (await findCollection(db, state.standby.name));
     if (ready) return ready;

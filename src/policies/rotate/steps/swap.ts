@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { findCollection, requireCollection } from '../../../mongo/collections.js';
-import { renameCollection, type CollectionRef } from '../../../mongo/database.js';
+import { isSameUuid, renameCollection, type CollectionRef } from '../../../mongo/database.js';
 import { hasCode, isRejection, tolerate } from '../../../mongo/errors.js';
 import { permissive, standIn, type Index } from '../../../mongo/indexes.js';
 import { endAbandonedSession, startRecordedSession } from '../../../mongo/sessions.js';
@@ -70,7 +70,8 @@ function trySwap(
   return changeLayout(series, 'swap', async () => {
     await rename(series, lease, renames, limitMs).catch(async (error: unknown) => {
       // A rename that timed out or lost its connection may have happened all the same.
-      if (!(await findCollection(db, renames.archive))?.uuid.equals(renames.live.uuid)) throw error;
+      if (!isSameUuid((await findCollection(db, renames.archive))?.uuid, renames.live.uuid))
+        throw error;
     });
     if (server.topology === 'sharded' || !(await findCollection(db, name)))
       await promote(series, renames.standby);
@@ -106,7 +107,7 @@ export async function swap(
   }
   const { standby, fresh } = await withLockLimit(series, name, attempt);
 
-  const isStandby = fresh.uuid.equals(standby.uuid);
+  const isStandby = isSameUuid(fresh.uuid, standby.uuid);
   await lease.update({
     $set: {
       live: { uuid: fresh.uuid, period: step.period },
