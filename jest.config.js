@@ -19,15 +19,31 @@ const common = {
   },
 };
 
+const withServers = {
+  ...common,
+  globalSetup: './test/support/install-tools.js',
+  testEnvironment: './test/support/environment.js',
+};
+
+/** The files that also run with a client from driver 6.20. */
+const SECOND_DRIVER =
+  process.env.SECOND_DRIVER === 'all'
+    ? '{deployments,export,maintain,mongo,policies,query,series,write}/**/*'
+    : '{query/exact-reads,write/writer}';
+
 export default {
   projects: [
     { ...common, displayName: 'unit', testMatch: ['<rootDir>/test/**/*.unit.test.ts'] },
     {
-      ...common,
+      ...withServers,
       displayName: 'server',
       testMatch: ['<rootDir>/test/**/*.test.ts', '!**/*.unit.test.ts'],
-      globalSetup: './test/support/install-tools.js',
-      testEnvironment: './test/support/environment.js',
+    },
+    {
+      ...withServers,
+      displayName: 'second-driver',
+      testMatch: [`<rootDir>/test/${SECOND_DRIVER}.test.ts`, '!**/*.unit.test.ts'],
+      resolver: './test/support/second-driver.cjs',
     },
   ],
   testSequencer: './test/support/sequencer.js',

@@ -14,7 +14,10 @@ import {
   Timestamp,
   UUID,
 } from 'mongodb';
-import { rawFields, RawValue } from '../../src/mongo/raw.js';
+import { rawFields, rawValueClass } from '../../src/mongo/raw.js';
+
+// The tests' driver may be another copy than that of src.
+const RawValue = rawValueClass({ BSON, ObjectId });
 
 const int64 = (value) => Buffer.from(new BigInt64Array([value]).buffer);
 
