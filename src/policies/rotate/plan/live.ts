@@ -154,7 +154,8 @@ function recordLive(
 ): RecordStep[] {
   const { former, state } = facts;
   if (
-    isSameUuid(state.live?.uuid, uuid) &&
+    state.live &&
+    isSameUuid(state.live.uuid, uuid) &&
     state.live.period === period.key &&
     state.settings?.timezone === facts.settings.timezone
   ) {
