@@ -13,6 +13,7 @@ import { RotateError } from '../errors.js';
 import { PLAIN_BSON } from './database.js';
 import { rawCursor } from './raw.js';
 import type { Server } from './server.js';
+import type { SessionSnapshot } from './transactions.js';
 
 export interface BatchOptions extends RunCommandOptions, Abortable {
   /** Every command is sure to reach one server: there is no secondary, and no mongos. */
@@ -21,16 +22,23 @@ export interface BatchOptions extends RunCommandOptions, Abortable {
   batchSize?: number;
   /** For the cursor's own session, which it has unless it is given one. */
   clusterTime?: ClusterTime;
-  onReply?: (isLast: boolean) => void;
+  /** The caller's snapshot, whose session then takes the place of its own. */
+  snapshot?: SessionSnapshot;
+  onReply?: (isLast: boolean, session: ClientSession) => void;
 }
 
 const RAW_BATCHES = { raw: false, fieldsAsRaw: { firstBatch: true, nextBatch: true } };
 
 /** A server refuses to wait for a time that it has not seen, unless a session brings it along signed. */
 export function sessionAt({ client }: Db, time?: ClusterTime): ClientSession {
-  const session = client.startSession({ causalConsistency: false });
+  const session = client.startSession();
   if (time) session.advanceClusterTime(time);
   return session;
+}
+
+/** With `timeoutMS`, driver 6 would add a limit to a plain `getMore`, which the server refuses. */
+function hasDriverTimeout(db: Db, session: ClientSession): boolean {
+  return ((db as Document).timeoutMS ?? (session as Document).timeoutContext ?? null) !== null;
 }
 
 function clientClosed(): RotateError {
@@ -48,16 +56,17 @@ export class BatchCursor<T = Document> {
   #open?: { id: Long; collection: string };
   #arriving?: Promise<T[]>;
   #hasEnded = false;
+  #isClosed = false;
 
   constructor(
     private readonly db: Db,
     private readonly command: Document,
     private readonly settings: BatchOptions,
   ) {
-    const { isOnPrimary, batchSize, clusterTime, onReply, ...options } = settings;
-    const session = options.session ?? sessionAt(db, clusterTime);
+    const { isOnPrimary, batchSize, clusterTime, snapshot, onReply, ...options } = settings;
+    const session = snapshot?.session ?? options.session ?? sessionAt(db, clusterTime);
     this.#options = { ...options, session, ...(options.raw && RAW_BATCHES) };
-    if (isOnPrimary) {
+    if (isOnPrimary && !hasDriverTimeout(db, session)) {
       this.#aborting = options.signal && addAbortListener(options.signal, () => void this.#kill());
     } else {
       this.#driverCursor = db.runCursorCommand(command, this.#options);
@@ -74,15 +83,13 @@ export class BatchCursor<T = Document> {
 
   /** Asks for the next batch, so that the server works while the caller does. */
   prefetch(): void {
-    if (this.#arriving || this.#hasEnded) return;
-    this.#arriving = this.#fetch();
-    // A failure is reported by `next`, or does not matter as the cursor is closed first.
-    this.#arriving.catch(() => {});
+    // The caller may use its own session as soon as it has a batch.
+    if (!this.settings.snapshot) this.#request();
   }
 
   /** Never empty before the end. */
   async next(): Promise<T[]> {
-    this.prefetch();
+    this.#request();
     const documents = await this.#arriving;
     this.#arriving = undefined;
     return documents ?? [];
@@ -105,17 +112,30 @@ export class BatchCursor<T = Document> {
 
   async close(): Promise<void> {
     const close = (): Promise<void> => this.#kill().finally(() => this.#release());
+    this.#isClosed = true;
     // Closing a cursor whose first reply is still to come would leave it open on the server.
-    if (this.#arriving) this.#arriving.finally(close).catch(() => {});
-    else await close();
+    const closing = this.#arriving?.finally(close).catch(() => {}) ?? close();
+    if (!this.#arriving || this.settings.snapshot) await closing;
+  }
+
+  #request(): void {
+    if (this.#arriving || this.#hasEnded) return;
+    this.#arriving = this.#inTurn(() => this.#fetch());
+    // A failure is reported by `next`, or does not matter as the cursor is closed first.
+    this.#arriving.catch(() => {});
+  }
+
+  #inTurn<R>(send: () => Promise<R>): Promise<R> {
+    return this.settings.snapshot?.inTurn(send) ?? send();
   }
 
   async #fetch(): Promise<T[]> {
+    if (this.#isClosed) throw new RotateError('USAGE', 'The cursor is closed.');
     let documents: T[] = [];
     while (documents.length === 0 && !this.#hasEnded)
       documents = await (this.#driverCursor ? this.#readDriver(this.#driverCursor) : this.#send());
     if (this.#hasEnded) void this.#release();
-    this.settings.onReply?.(this.#hasEnded);
+    this.settings.onReply?.(this.#hasEnded, this.#options.session);
     return documents;
   }
 
@@ -146,15 +166,21 @@ export class BatchCursor<T = Document> {
   }
 
   async #kill(): Promise<void> {
-    if (!this.#open) return this.#driverCursor?.close();
-    const kill = { killCursors: this.#open.collection, cursors: [this.#open.id] };
-    // If this fails, the cursor ends with its session.
-    await this.db.command(kill, { session: this.#options.session }).catch(() => {});
+    const open = this.#open;
+    const kill = async (): Promise<unknown> =>
+      open
+        ? this.db.command(
+            { killCursors: open.collection, cursors: [open.id] },
+            { session: this.#options.session },
+          )
+        : this.#driverCursor?.close();
+    // If this fails, the cursor ends with its session or its transaction.
+    await this.#inTurn(kill).catch(() => {});
   }
 
   async #release(): Promise<void> {
     this.#aborting?.[Symbol.dispose]();
-    if (!this.settings.session) await this.#options.session.endSession();
+    if (!this.settings.snapshot && !this.settings.session) await this.#options.session.endSession();
   }
 }
 

@@ -5,7 +5,7 @@ import { orderedDocument } from './exact.js';
 /** The BSON classes with fields that a caller may set. The others never change. */
 const MUTABLE = new Set(['Double', 'Int32', 'Code', 'DBRef', 'BSONRegExp', 'BSONSymbol']);
 /** Options that are not sent as BSON. */
-const SHARED_OPTIONS = ['signal', 'readPreference', 'readConcern'];
+const SHARED_OPTIONS = ['session', 'signal', 'readPreference', 'readConcern'];
 const DIGIT_NINE = 0x39;
 
 function copyFields(source: Document): Document {

@@ -29,6 +29,11 @@ export const WRITE_ACTIONS = [
   'renameCollectionSameDB',
 ];
 
+/** Under the Stable API, the server refuses collectionUUID and most administrative commands. */
+export function isStrict({ client }: Db): boolean {
+  return Boolean(client.options.serverApi?.strict);
+}
+
 export async function serverTime(db: Db): Promise<number> {
   const { localTime } = await db.command({ hello: 1 });
   return (localTime as Date).getTime();
@@ -59,6 +64,12 @@ export async function inspectServer(db: Db): Promise<Server> {
     throw new RotateError(
       'UNSUPPORTED',
       'This client has autoEncryption, so documents would be refiled and exported decrypted. Use a client without it for maintenance: encrypted values then stay as they are.',
+    );
+  }
+  if (isStrict(db)) {
+    throw new RotateError(
+      'UNSUPPORTED',
+      'This client has serverApi.strict, under which MongoDB refuses renames and collection UUIDs. Use a client without "strict" for maintenance; the application can keep it.',
     );
   }
   const hello = await db.command({ hello: 1 });

@@ -181,10 +181,6 @@ test('a stage that reads the series again sees all of it', async () => {
 test('what cannot be honoured is refused by name', async () => {
   const { events } = await fiveMonths();
   expect(() => events.find({}, { tailable: true })).toThrow('"tailable"');
-  await expect(events.countDocuments({}, { session: {} })).rejects.toThrow('"session"');
-  await expect(events.find({}, { sort: { n: 1 }, hint: 'time_1' }).toArray()).rejects.toThrow(
-    '"hint"',
-  );
   await expect(events.find({ at: { $near: [0, 0] } }).toArray()).rejects.toThrow('$near');
   for (const stage of ['$out', '$merge', '$geoNear', '$collStats', '$search']) {
     await expect(events.aggregate([{ [stage]: {} }]).toArray()).rejects.toMatchObject({

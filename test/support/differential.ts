@@ -180,7 +180,9 @@ export async function compareQueries(series, plain, make, count) {
     const query = { filter: make.filter(), collation: make.collation() };
     await CHECKS[kind](series, plain, make, query).catch(async (error) => {
       if (await isServerFault(series, plain.db, query, error)) return;
-      throw new Error(`${kind} ${inspect(query, { depth: 9 })}\n${error.message.slice(0, 1500)}`);
+      throw new Error(`${kind} ${inspect(query, { depth: 9 })}\n${error.message.slice(0, 1500)}`, {
+        cause: error,
+      });
     });
     if (await plain.findOne(query.filter)) withMatches++;
   }

@@ -115,12 +115,15 @@ export class RotatingCollection<T extends Document = Document> {
   }
 
   estimatedDocumentCount(
-    options: Pick<ReadOptions, 'comment' | 'maxTimeMS' | 'readPreference' | 'signal'> = {},
+    options: Pick<
+      ReadOptions,
+      'comment' | 'maxTimeMS' | 'readPreference' | 'session' | 'signal'
+    > = {},
   ): Promise<number> {
     return this.#run(
       // The running totals are always the latest, whatever the client's read concern.
       { ...options, readConcern: 'local' },
-      ['comment', 'maxTimeMS', 'readConcern', 'readPreference', 'signal'],
+      ['comment', 'maxTimeMS', 'readConcern', 'readPreference', 'session', 'signal'],
       count,
     );
   }

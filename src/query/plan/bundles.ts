@@ -2,6 +2,7 @@ import type { Document } from 'mongodb';
 import { serialize } from '../../mongo/bson.js';
 import { BATCH_BYTES } from '../../mongo/bulk.js';
 import type { Archive } from '../../series/members.js';
+import { allowsUnion } from './gather.js';
 import type { PlanContext } from './layout.js';
 import { hasOperator } from './pipeline.js';
 import type { Target } from './targets.js';
@@ -64,7 +65,7 @@ export function bundlesFor(
   });
 }
 
-/** A union takes no hint and no `$where`, and loses text scores. */
+/** A union takes no `$where`, and loses text scores. */
 export function shouldBundle(
   context: PlanContext,
   targets: Target[],
@@ -73,7 +74,7 @@ export function shouldBundle(
 ): boolean {
   return (
     targets.length > few &&
-    !context.options.hint &&
+    allowsUnion(context) &&
     fitsInUnion(context, targets, work) &&
     !hasOperator(work, '$where', '$meta')
   );

@@ -33,6 +33,7 @@ export function withOptions({ layout, options }: PlanContext, command: Command):
   const [member] = command.members;
   return defined({
     ...command.fields,
+    collectionUUID: layout.isStrict ? undefined : command.fields.collectionUUID,
     collation: options.collation ?? collationFor(layout, member),
     comment: options.comment,
     hint: (member && hintOn(member, options.hint)) || undefined,
@@ -82,7 +83,7 @@ export function unionCommand({ layout }: PlanContext, targets: Target[], work: U
   const members = targets.map(({ member }) => member);
   const branches = branchesOf(targets, each, label);
   const name = members[0]?.name ?? layout.shape.name;
-  while (branches.length < (forcesUnion ? 2 : 1))
+  while (branches.length < (forcesUnion && !layout.inTransaction ? 2 : 1))
     branches.push({ name, stages: [{ $match: { _id: { $in: [] } } }] });
   const fields = {
     aggregate: name,

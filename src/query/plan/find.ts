@@ -8,10 +8,12 @@ import {
   unionCommand,
   type Command,
 } from './commands.js';
+import { allowsUnion } from './gather.js';
 import type { PlanContext } from './layout.js';
-import type { FindSpec } from './options.js';
+import type { FindSpec, SortOrder } from './options.js';
+import { hasOperator } from './pipeline.js';
 import { isFindOnly, keyedProjection } from './projection.js';
-import type { ConcatenatePlan, FindRequest, MergePlan, ReadPlan, UnionPlan } from './read-plan.js';
+import type { ConcatenatePlan, FindRequest, MergePlan, ReadPlan } from './read-plan.js';
 import { both, targetsOf, targetsToScan } from './targets.js';
 import { TimeOrder } from './time-order.js';
 import { planUnion } from './union.js';
@@ -120,15 +122,34 @@ export function bundleCommand(
   return unionCommand(context, targets, bundle!);
 }
 
+/** A gathered document has lost its text score, so a sort by that needs it in a field. */
+function sortByFields(sort: SortOrder): Document[] {
+  const scores: Document = {};
+  const fields = [...sort].map(([field, direction], position): [string, 1 | -1] => {
+    if (typeof direction === 'number') return [field, direction];
+    scores[`__mongoRotateScore${position}`] = direction;
+    return [`__mongoRotateScore${position}`, -1];
+  });
+  return [{ $set: scores }, { $sort: new Map(fields) }];
+}
+
 /** No client orders BSON exactly as the server does. */
-function planServerSort(request: FindRequest, context: PlanContext): UnionPlan {
-  const { filter, sort, keyedBy } = request;
+function planServerSort(request: FindRequest, context: PlanContext): ReadPlan {
+  const { filter, sort, keyedBy, sortsKeys } = request;
   const keys = keyedBy && keyedProjection(request.projection, keyedBy);
   const { projection } = keys ?? request;
   const limit = mostNeeded(request);
-  const sorted = [{ $match: filter }, { $sort: sort }, ...(limit ? [{ $limit: limit }] : [])];
-  if (!isFindOnly(projection))
-    return { ...planUnion({ pipeline: [...sorted, ...projectStage(projection)] }, context), keys };
+  const losesScore = !allowsUnion(context) && hasOperator(sort, '$meta');
+  const sorted = [
+    { $match: filter },
+    ...(losesScore ? sortByFields(sort) : [{ $sort: sort }]),
+    ...(limit ? [{ $limit: limit }] : []),
+  ];
+  if (!isFindOnly(projection) && !losesScore && !sortsKeys) {
+    const plan = planUnion({ pipeline: [...sorted, ...projectStage(projection)] }, context);
+    const fallback = plan.kind === 'gather' ? { ...request, sortsKeys: true } : undefined;
+    return { ...plan, keys, fallback };
+  }
   const { time } = context.layout.shape;
   const pipeline = [...sorted, { $project: { [time.path.split('.')[0]!]: 1, [FROM]: 1 } }];
   const lookUp = { filter, keys: keyedProjection(projection, time) };
@@ -136,7 +157,7 @@ function planServerSort(request: FindRequest, context: PlanContext): UnionPlan {
 }
 
 /** Fetches sorted documents again, with a projection that only `find` understands. */
-export function lookUpRequest({ lookUp }: UnionPlan, ids: unknown[]): FindRequest {
+export function lookUpRequest({ lookUp }: ReadPlan, ids: unknown[]): FindRequest {
   const filter = both(lookUp!.filter, { _id: { $in: ids } });
   const { projection } = lookUp!.keys;
   return {

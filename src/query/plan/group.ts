@@ -4,6 +4,7 @@ import { serialize } from '../../mongo/bson.js';
 import type { Member } from '../../series/members.js';
 import { bundlesFor, type Bundle } from './bundles.js';
 import { ROW_BATCH, unionCommand, type Command } from './commands.js';
+import { valuesAt } from './distinct.js';
 import type { PlanContext } from './layout.js';
 import type { FindSpec } from './options.js';
 import { splitGroup } from './partial-group.js';
@@ -90,7 +91,8 @@ function partialCommand(context: PlanContext, bundle: Bundle, work: PartialWork)
 
 function planPartials(context: PlanContext, work: PartialWork, sums: string[] = []): GroupPlan {
   const { layout, options } = context;
-  const stores = layout.appendOnly && !context.atSnapshot;
+  // A stored result is checked against its archives' sizes, which the Stable API does not give.
+  const stores = layout.appendOnly && !context.atSnapshot && !layout.isStrict;
   const purpose = stores ? 'store' : work.group._id === null ? 'scan' : 'group';
   const targets = targetsToScan(layout, work.filter, options.hint);
   const bundles = bundlesFor(layout.isSharded ? undefined : purpose, context, targets, work);
@@ -102,7 +104,8 @@ function planPartials(context: PlanContext, work: PartialWork, sums: string[] = 
     return command;
   });
   const plan: GroupPlan = { kind: 'group', partials: 'rows', commands, sums };
-  if (sums.length > 0 && bundles.length > 2) {
+  // The sample may fail, which would abort a transaction.
+  if (sums.length > 0 && bundles.length > 2 && !layout.inTransaction) {
     const [{ member, filter }] = bundles.at(-2)!;
     const totals = { $group: { ...work.group, _id: null } };
     const pipeline = [{ $limit: SAMPLE_SIZE }, { $match: filter }, ...work.each, totals];
@@ -132,11 +135,13 @@ export function planCount({ filter, skip, limit }: FindSpec, context: PlanContex
   return planPartials(context, { filter, each, group: { _id: null, n: { $sum: 1 } } });
 }
 
-export function planDistinct(
-  key: string,
-  filter: Document,
-  { layout, options }: PlanContext,
-): GroupPlan {
+export function planDistinct(key: string, filter: Document, context: PlanContext): GroupPlan {
+  const { layout, options } = context;
+  // The Stable API has no `distinct`, and mongos refuses it at a snapshot.
+  if (layout.isStrict || (layout.isSharded && context.atSnapshot)) {
+    const plan = planPartials(context, { filter, each: valuesAt(key), group: { _id: '$v' } });
+    return { ...plan, combine: [{ $group: { _id: '$_id' } }, { $sort: { _id: 1 } }] };
+  }
   const commands = targetsToScan(layout, filter, options.hint).map(({ member, filter: query }) =>
     commandByName(member, { distinct: member.name, key, query }),
   );
@@ -145,17 +150,22 @@ export function planDistinct(
   return { kind: 'group', partials: 'values', commands, combine };
 }
 
-export function planEstimatedCount({ layout: { members, isSharded } }: PlanContext): GroupPlan {
+export function planEstimatedCount(context: PlanContext): GroupPlan {
+  // The server keeps no running totals for a snapshot.
+  if (context.atSnapshot)
+    return planCount({ filter: {}, sort: new Map(), skip: 0, limit: Infinity }, context);
+  const { members, isSharded, isStrict } = context.layout;
+  const byStats = isSharded && !isStrict;
   // The statistics are ten times slower than a count, but tell a shard's documents from its orphans.
   const n = { $subtract: ['$storageStats.count', { $ifNull: ['$storageStats.numOrphanDocs', 0] }] };
   const pipeline = [{ $collStats: { storageStats: {} } }, { $project: { n } }];
   const commands = members.map((member) =>
     commandByName(
       member,
-      isSharded ? { aggregate: member.name, pipeline, cursor: {} } : { count: member.name },
+      byStats ? { aggregate: member.name, pipeline, cursor: {} } : { count: member.name },
     ),
   );
-  return { kind: 'group', partials: isSharded ? 'rows' : 'n', commands };
+  return { kind: 'group', partials: byStats ? 'rows' : 'n', commands };
 }
 
 function commandByName(member: Member, fields: Document): Command {

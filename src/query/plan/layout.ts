@@ -13,6 +13,9 @@ export interface Layout {
   /** The default for every query: that of the live collection. */
   collation: Document;
   appendOnly: boolean;
+  /** The client has `serverApi.strict`, so no command can name a collection by UUID. */
+  isStrict?: boolean;
+  inTransaction?: boolean;
 }
 
 /** All that a plan depends on, besides the request. */
@@ -31,4 +34,9 @@ export interface PlanContext {
 export function collationFor({ collation }: Layout, member?: Member): Document | undefined {
   if (!member?.options.collation) return collation.locale === 'simple' ? undefined : collation;
   return isEqual(collationOf(member.options), collation) ? undefined : collation;
+}
+
+/** Equal for layouts with the same collections, under the same names and fences. */
+export function describeMembers({ members }: Layout): string {
+  return JSON.stringify(members.map(({ name, id, fence }) => [name, id, fence]));
 }

@@ -30,6 +30,7 @@ export const READ_OPTIONS = [
   'maxTimeMS',
   'readConcern',
   'readPreference',
+  'session',
   'signal',
 ] as const;
 

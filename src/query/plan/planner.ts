@@ -2,10 +2,11 @@ import type { Document } from 'mongodb';
 import { isPlainObject } from '../../documents.js';
 import { copyOf } from '../../mongo/copy.js';
 import { planFind } from './find.js';
+import { withoutUnion } from './gather.js';
 import { planCount, planDistinct, planEstimatedCount, planGroup } from './group.js';
 import type { Layout, PlanContext } from './layout.js';
 import { sortOrder, unsupported, wholeNumber, type RotatingFindOptions } from './options.js';
-import { asFind, checkPipeline } from './pipeline.js';
+import { asFind, checkPipeline, hasOperator } from './pipeline.js';
 import type { FindRequest, ReadPlan, ReadRequest } from './read-plan.js';
 import { isEmpty } from './targets.js';
 import { planUnion } from './union.js';
@@ -51,8 +52,7 @@ export function pipelineRequest(given: Document[], buffered: boolean): ReadReque
   return spec ? { kind: 'find', ...spec, buffered } : { kind: 'aggregate', pipeline, buffered };
 }
 
-/** Decides how a request is read from a layout. It does no I/O. */
-export function planRead(request: ReadRequest, context: PlanContext): ReadPlan {
+function choosePlan(request: ReadRequest, context: PlanContext): ReadPlan {
   switch (request.kind) {
     case 'find':
       return planFind(request, context);
@@ -69,8 +69,21 @@ export function planRead(request: ReadRequest, context: PlanContext): ReadPlan {
   }
 }
 
-/** The server keeps no running totals for a snapshot, and mongos refuses `distinct` at one. */
-export function allowsSnapshot({ kind }: ReadRequest, { isSharded, members }: Layout): boolean {
-  if (kind === 'estimatedCount' || (kind === 'distinct' && isSharded)) return false;
-  return !members.some(({ options }) => options.capped);
+/** Decides how a request is read from a layout. It does no I/O. */
+export function planRead(request: ReadRequest, context: PlanContext): ReadPlan {
+  const plan = choosePlan(request, context);
+  if (!context.layout.inTransaction) return plan;
+  // The server would refuse it too, but would abort the transaction.
+  const sent = [
+    plan.commands.map(({ fields }): unknown => fields.pipeline),
+    'combine' in plan && plan.combine,
+  ];
+  if (!hasOperator(sent, '$unionWith')) return plan;
+  const what = '$unionWith, or a $lookup from the series without localField,';
+  throw withoutUnion(context, what, 'Use $lookup with localField');
+}
+
+/** At a snapshot, an estimate would take a full count, and a capped collection cannot be read. */
+export function allowsSnapshot({ kind }: ReadRequest, { members }: Layout): boolean {
+  return kind !== 'estimatedCount' && !members.some(({ options }) => options.capped);
 }

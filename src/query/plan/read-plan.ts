@@ -1,5 +1,6 @@
 import type { Document } from 'mongodb';
 import type { TimeCodec } from '../../model/time-codec.js';
+import type { Member } from '../../series/members.js';
 import type { Command, UnionWork } from './commands.js';
 import type { FindSpec } from './options.js';
 import type { KeyedProjection } from './projection.js';
@@ -11,6 +12,8 @@ export interface FindRequest extends FindSpec {
   buffered?: boolean;
   /** Rules out a merge on the client. */
   onServer?: boolean;
+  /** A sort on the server is given only keys, as the documents are too large to gather. */
+  sortsKeys?: boolean;
   /** On resuming: the time field by which the documents already returned are known. */
   keyedBy?: TimeCodec;
   /** On resuming: the ids of the members that have been read to the end. */
@@ -40,6 +43,8 @@ interface Plan {
   keys?: KeyedProjection;
   /** What to run instead, if the data turns out not to suit this plan. */
   fallback?: ReadRequest;
+  /** If present, the plan gives only keys, and each batch is fetched again with this projection. */
+  lookUp?: { filter: Document; keys: KeyedProjection };
 }
 
 /** The results of the commands, one after another. */
@@ -78,8 +83,18 @@ export interface GroupPlan extends Plan {
 export interface UnionPlan extends Plan {
   kind: 'union';
   buffered?: boolean;
-  /** If present, the union gives only keys, and each batch is fetched again with this projection. */
-  lookUp?: { filter: Document; keys: KeyedProjection };
 }
 
-export type ReadPlan = ConcatenatePlan | MergePlan | GroupPlan | UnionPlan;
+/** In place of a union: the client fetches each collection's part, and sends it all back. */
+export interface GatherPlan extends Plan {
+  kind: 'gather';
+  /** Stages that the server runs on all the parts. */
+  combine: Document[];
+  /** The members that those stages read. */
+  byName?: Member[];
+  /** For each command, the whole pipeline on its collection, for a large input that is all there. */
+  alone: Command[];
+}
+
+export type PipelinePlan = UnionPlan | GatherPlan | ConcatenatePlan;
+export type ReadPlan = PipelinePlan | MergePlan | GroupPlan;

@@ -1,9 +1,9 @@
 import type { Document } from 'mongodb';
 import { fitsInUnion } from './bundles.js';
 import { safeSort } from './clustered-sort.js';
-import { STREAM_BATCH, unionCommand } from './commands.js';
+import { STREAM_BATCH, unionCommand, type Command } from './commands.js';
+import { allowsUnion, narrowedFor, withoutUnion } from './gather.js';
 import type { PlanContext } from './layout.js';
-import { unsupported } from './options.js';
 import {
   fieldsOf,
   hasOperator,
@@ -12,9 +12,9 @@ import {
   splitPipeline,
   topOfEach,
 } from './pipeline.js';
-import type { PipelineRequest, UnionPlan } from './read-plan.js';
+import type { PipelinePlan, PipelineRequest } from './read-plan.js';
 import { SelfReferences } from './self-reference.js';
-import { targetsToScan } from './targets.js';
+import { targetsToScan, type Target } from './targets.js';
 
 const SCORE = '__mongoRotateScore';
 
@@ -38,40 +38,56 @@ function keepTextScores(pipeline: Document[]): Document[] {
   return isScored ? [{ $set: { [SCORE]: { $meta: 'textScore' } } }, { $unset: SCORE }] : [];
 }
 
-export function planUnion(request: Omit<PipelineRequest, 'kind'>, context: PlanContext): UnionPlan {
+export function planUnion(
+  request: Omit<PipelineRequest, 'kind'>,
+  context: PlanContext,
+): PipelinePlan {
   const { pipeline, label, buffered } = request;
   const { layout, options } = context;
-  if (options.hint) {
-    throw unsupported(
-      'The option "hint" with this sort or pipeline',
-      'Leave it out, or sort by the time field alone.',
-    );
-  }
   const { filter, each, rest } = splitPipeline(pipeline);
   const references = new SelfReferences(layout.shape.name, layout.members);
   const together = [...keepSortedArrays(rest), ...references.widen(rest)];
-  const targets = targetsToScan(layout, filter);
+  const targets = targetsToScan(layout, filter, options.hint);
   // Only the first collection is read by UUID, and only it may be renamed once it has been read.
   if (context.liveFirst && targets.at(-1)?.member.role === 'live') targets.unshift(targets.pop()!);
 
   // The server moves a filter into the branches by itself, but not a limit or a text search.
-  const fits = fitsInUnion(context, targets, { pipeline });
   const top = topOfEach(rest).map((stage) =>
     stage.$sort ? { $sort: safeSort(context, targets, stage.$sort, { filter, each }) } : stage,
   );
-  const command = unionCommand(
-    context,
-    fits ? targets : targets.map(({ member }) => ({ member, filter: {} })),
-    {
-      each: fits ? [...keepTextScores(pipeline), ...each, ...top] : [],
-      together: fits ? together : [{ $match: filter }, ...each, ...together],
-      label,
-      // After a union, a blocking stage lets go of its collection, and so outlives a rename.
-      forcesUnion: isBlocking(rest),
-      batchSize: options.batchSize || STREAM_BATCH,
-    },
-  );
-  if (references.found) command.byName = layout.members;
-  else command.isMaterialized = isBlocking(rest) && !buffered;
-  return { kind: 'union', commands: [command], buffered };
+  const own = [...keepTextScores(pipeline), ...each, ...top];
+  const batchSize = options.batchSize || STREAM_BATCH;
+  const byName = references.found ? layout.members : undefined;
+
+  function commandOn(some: Target[]): Command {
+    const fits = some.length < 2 || fitsInUnion(context, some, { pipeline });
+    const command = unionCommand(
+      context,
+      fits ? some : some.map(({ member }) => ({ member, filter: {} })),
+      {
+        each: fits ? own : [],
+        together: fits ? together : [{ $match: filter }, ...each, ...together],
+        label,
+        // After a union, a blocking stage lets go of its collection, and so outlives a rename.
+        forcesUnion: isBlocking(rest),
+        batchSize,
+      },
+    );
+    if (byName) command.byName = byName;
+    else command.isMaterialized = isBlocking(rest) && !buffered;
+    return command;
+  }
+  if (targets.length < 2 || allowsUnion(context))
+    return { kind: 'union', commands: [commandOn(targets)], buffered };
+
+  const alone = targets.map((target) => commandOn([target]));
+  if (rest.length === 0)
+    return { kind: 'concatenate', commands: alone, buffered: Boolean(buffered) };
+  if (hasOperator(rest, '$meta')) {
+    const what = '$meta after a stage that needs all the documents';
+    throw withoutUnion(context, what, 'Put it in a field first, with $set');
+  }
+  const work = { each: [...own, ...narrowedFor(rest)], label, batchSize: STREAM_BATCH };
+  const commands = targets.map((target) => unionCommand(context, [target], work));
+  return { kind: 'gather', commands, combine: together, byName, alone };
 }

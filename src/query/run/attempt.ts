@@ -1,4 +1,9 @@
-import type { BSONSerializeOptions, Document, ReadPreference } from 'mongodb';
+import {
+  type BSONSerializeOptions,
+  type ClusterTime,
+  type Document,
+  type ReadPreference,
+} from 'mongodb';
 import { BatchCursor, sessionAt } from '../../mongo/batch-cursor.js';
 import { isEqual } from '../../mongo/bson.js';
 import type { Member } from '../../series/members.js';
@@ -52,7 +57,7 @@ export class ReadAttempt implements PlanContext {
   constructor(
     readonly query: Query,
     readonly layout: LoadedLayout,
-    readonly atSnapshot = false,
+    readonly atSnapshot = Boolean(layout.snapshot),
   ) {
     this.options = query.options;
     this.bson = query.driverOptions;
@@ -81,7 +86,7 @@ export class ReadAttempt implements PlanContext {
     // The live collection goes first, while it still has its name.
     const asking = mapConcurrently(commands.toReversed(), async (command) => {
       const result = await ask(command);
-      if (command.byName?.[0]?.role === 'live') await this.#checkNames();
+      if (this.#byName(command)[0]?.role === 'live') await this.#checkNames();
       return result;
     });
     const [results] = await Promise.all([asking, this.#layoutCheck]);
@@ -90,18 +95,23 @@ export class ReadAttempt implements PlanContext {
   }
 
   open<T = Document>(command: Command, raw = false): BatchCursor<T> {
-    const { db, driverOptions } = this.query;
+    const { db, driverOptions, snapshot } = this.query;
     const readPreference = this.#readPreference;
     let replies = 0;
     const cursor: BatchCursor<T> = new BatchCursor<T>(db, this.#toSend(command), {
       ...driverOptions,
       raw,
       readPreference,
-      isOnPrimary: readPreference.mode === 'primary' && !this.layout.isSharded,
+      // A transaction keeps to one mongos.
+      isOnPrimary:
+        readPreference.mode === 'primary' && (!this.layout.isSharded || snapshot?.isTransaction),
       batchSize: command.batchSize,
-      clusterTime: this.layout.time,
-      onReply: (isLast) => {
-        if (replies++ === 0 || !command.isMaterialized) this.#onReply(command);
+      clusterTime: this.#clusterTime,
+      snapshot,
+      onReply: (isLast, session) => {
+        this.query.observe(session);
+        if (replies++ === 0) this.#onReply(this.#byName(command));
+        else if (!command.isMaterialized) this.#onReply(command.byName);
         if (isLast) this.#cursors.delete(cursor);
       },
     });
@@ -111,12 +121,13 @@ export class ReadAttempt implements PlanContext {
 
   /** For a command that opens no cursor. */
   async send(command: Command, bson: BSONSerializeOptions): Promise<Document> {
-    const { db, driverOptions } = this.query;
-    const body = this.#toSend(command);
-    const session = sessionAt(db, this.layout.time);
+    const { db, driverOptions, snapshot } = this.query;
+    const session = snapshot?.session ?? sessionAt(db, this.#clusterTime);
     const options = { ...driverOptions, ...bson, readPreference: this.#readPreference, session };
-    const reply = await db.command(body, options).finally(() => session.endSession());
-    this.#onReply(command);
+    const send = async (): Promise<Document> => db.command(this.#toSend(command), options);
+    const reply = await (snapshot?.inTurn(send) ?? send().finally(() => session.endSession()));
+    this.query.observe(session);
+    this.#onReply(this.#byName(command));
     return reply;
   }
 
@@ -124,6 +135,14 @@ export class ReadAttempt implements PlanContext {
     this.#isClosed = true;
     if (this.#cursors.size > 0)
       await Promise.allSettled([...this.#cursors].map((cursor) => cursor.close()));
+    if (this.query.snapshot) await this.query.snapshot.idle();
+  }
+
+  /** The latest time that a command may wait for, signed. */
+  get #clusterTime(): ClusterTime | undefined {
+    const { time } = this.layout;
+    const known = this.query.options.session?.clusterTime;
+    return known && !time?.clusterTime.greaterThan(known.clusterTime) ? known : time;
   }
 
   get #readPreference(): ReadPreference {
@@ -132,19 +151,26 @@ export class ReadAttempt implements PlanContext {
 
   #toSend(command: Command): Document {
     if (this.#isClosed) throw new StaleLayout();
-    const { readConcern: level, timeLimit } = this.query;
+    const { readConcern: level, timeLimit, after } = this.query;
     const { time } = this.layout;
     const body = withOptions(this, command);
     if (timeLimit.left) body.maxTimeMS = timeLimit.left;
-    if (level ?? time)
+    if (level ?? time ?? after)
       body.readConcern = {
         ...(level && { level }),
         ...(time && readConcernAt(time, this.atSnapshot)),
+        ...(after &&
+          !this.atSnapshot &&
+          !time?.clusterTime.greaterThan(after) && { afterClusterTime: after }),
       };
     return body;
   }
 
-  #onReply({ byName = [] }: Command): void {
+  #byName({ members, byName = [] }: Command): Member[] {
+    return this.layout.isStrict ? [...members, ...byName] : byName;
+  }
+
+  #onReply(byName: Member[] = []): void {
     this.#unconfirmed = true;
     for (const member of byName) this.#uncheckedNames.add(member);
   }
@@ -159,6 +185,7 @@ export class ReadAttempt implements PlanContext {
 
   async #checkState(): Promise<void> {
     const { source } = this.query;
+    if (this.layout.snapshot && (await source.hasMoved(this.layout))) throw new StaleLayout(true);
     if (this.atSnapshot || source.isQuiet(this.layout)) return;
     const { version, time, state, replica } = this.layout;
     const now = await source.readState(time, false, replica);

@@ -5,6 +5,7 @@ import { planRead } from '../plan/planner.js';
 import type { FindRequest, ReadPlan, ReadRequest, UnionPlan } from '../plan/read-plan.js';
 import { batchesOf, NeedsFallback, type Batches, type ReadAttempt } from './attempt.js';
 import { concatenate } from './concatenate.js';
+import { gather } from './gather.js';
 import { groupAndCombine } from './group.js';
 import { inSortedOrder } from './look-up.js';
 import { TimeMerge } from './merge.js';
@@ -15,12 +16,15 @@ import { Retries } from './retries.js';
 async function* runUnion(attempt: ReadAttempt, plan: UnionPlan): Batches {
   const cursor = attempt.open(plan.commands[0]!);
   if (plan.buffered) return yield { documents: await cursor.toArray() };
-  if (!plan.lookUp) return yield* batchesOf(cursor);
-  for await (const { documents, isLast } of batchesOf(cursor)) {
+  yield* batchesOf(cursor);
+}
+
+async function* lookUp(attempt: ReadAttempt, plan: ReadPlan): Batches {
+  for await (const { documents, isLast } of run(attempt, plan)) {
     await attempt.confirm();
     const ids = documents.map(({ _id }): unknown => _id);
     const found = ids.length > 0 ? execute(attempt.query, lookUpRequest(plan, ids)) : [];
-    yield { documents: await inSortedOrder(documents, found, plan.lookUp.keys), isLast };
+    yield { documents: await inSortedOrder(documents, found, plan.lookUp!.keys), isLast };
   }
 }
 
@@ -34,6 +38,8 @@ function run(attempt: ReadAttempt, plan: ReadPlan): Batches {
       return groupAndCombine(attempt, plan);
     case 'union':
       return runUnion(attempt, plan);
+    case 'gather':
+      return gather(attempt, plan);
   }
 }
 
@@ -52,13 +58,16 @@ export async function* execute(query: Query, request: ReadRequest): Batches {
       attempt = await retries.nextAttempt(request);
       const rest = point?.resume(request as FindRequest, attempt.layout);
       plan = planRead(rest?.request ?? request, attempt);
-      for await (const batch of run(attempt, plan)) {
+      for await (const batch of (plan.lookUp ? lookUp : run)(attempt, plan)) {
         if (rest) batch.documents = rest.skipReturned(batch);
         const { documents } = batch;
         if (documents.length > 0) {
           await attempt.confirm();
           retries.failures = 0;
           point = resumePointFor(plan, attempt.layout, point);
+        } else if (point && attempt.layout.isStrict) {
+          // By name, a collection that has been renamed looks empty, and must not count as read.
+          await attempt.confirm();
         }
         point?.advance(batch);
         if (skip > 0 || documents.length > limit)

@@ -33,6 +33,7 @@ const STRATEGIES = {
   merge: 'merge by time',
   group: 'group each, then combine',
   union: 'union on the server',
+  gather: 'gather, then combine',
 };
 
 function strategyOf(request: ReadRequest, { kind }: ReadPlan): string {
@@ -49,15 +50,14 @@ function commandsOf(plan: ReadPlan, context: PlanContext, note?: string): Explai
   if ('limit' in plan && plan.limit) note = 'unless the limit is met first';
   for (const command of plan.commands)
     list(command, command.storedAs && 'unless its result is stored');
-  if (plan.kind === 'group' && plan.combine)
-    list(combineCommand(['<partial results>'], plan.combine));
+  if ('combine' in plan && plan.combine) list(combineCommand(['<partial results>'], plan.combine));
   const fenced = plan.commands.filter(({ members }) => members[0]?.fence);
   if (plan.kind === 'merge' && plan.bundle && fenced.length > 1)
     list(
       bundleCommand(context, plan, fenced),
       'on some of these archives at a time, in place of their finds',
     );
-  if (plan.kind !== 'union' || !plan.lookUp) return listed;
+  if (!plan.lookUp) return listed;
   const lookUp = planRead(lookUpRequest(plan, ['<sorted ids>']), context);
   return [...listed, ...commandsOf(lookUp, context, 'for each batch of the sort')];
 }
@@ -76,8 +76,9 @@ export async function explain(
   request: ReadRequest,
   verbosity?: string,
 ): Promise<Explanation> {
-  const { db, options, driverOptions } = query;
-  const context = { layout: await query.source.load(), options, bson: driverOptions };
+  const { db, options, driverOptions, snapshot } = query;
+  const layout = { ...(await query.source.load()), inTransaction: snapshot?.isTransaction };
+  const context = { layout, options, bson: driverOptions, atSnapshot: Boolean(snapshot) };
   const plan = planRead(request, context);
   const read = new Set(plan.commands.flatMap(({ members }) => members));
   const explanation: Explanation = {
@@ -99,8 +100,7 @@ export async function explain(
   const buffered = request.kind === 'find' && planRead({ ...request, buffered: true }, context);
   if (buffered && buffered.kind === 'concatenate' && buffered.buffered)
     explanation.toArrayCommands = commandsOf(buffered, context);
-  // Every fallback is a union, which is refused with a hint.
-  if (plan.fallback && !options.hint) {
+  if (plan.fallback) {
     const fallback = planRead(plan.fallback, context);
     const note = plan.kind === 'merge' ? 'from the last time that was returned, if any' : undefined;
     explanation.fallback = {

@@ -5,6 +5,7 @@ import { BATCH_BYTES } from '../../mongo/bulk.js';
 import { PLAIN_BSON } from '../../mongo/database.js';
 import { exactDate } from '../../mongo/exact.js';
 import { rawFields, RawValue } from '../../mongo/raw.js';
+import type { Member } from '../../series/members.js';
 import { combineCommand } from '../plan/commands.js';
 import type { GroupPlan } from '../plan/read-plan.js';
 import { batchesOf, NeedsFallback, ReadAttempt, type Batches } from './attempt.js';
@@ -93,14 +94,26 @@ export async function* groupAndCombine(attempt: ReadAttempt, plan: GroupPlan): B
   const partials = await readPartials(attempt, plan);
   if (!plan.combine)
     return yield { documents: [{ n: partials.reduce((sum, { n }) => sum + Number(n), 0) }] };
-  // This reads none of the series' collections, so it needs no snapshot, replica or confirmation.
+  yield* combine(attempt, partials, plan.combine);
+}
+
+/** Has the server run `stages` on documents that the client holds. `byName` is what they look up. */
+export async function* combine(
+  attempt: ReadAttempt,
+  documents: Document[],
+  stages: Document[],
+  byName?: Member[],
+): Batches {
+  const command = { ...combineCommand(documents, stages), byName };
+  if (byName) return yield* batchesOf(attempt.open(command));
+  // This reads none of the series' collections, so it needs no replica and no confirmation.
   const { query, layout } = attempt;
   const detached = new ReadAttempt(
     query,
     layout.replica ? { ...layout, replica: undefined, time: undefined } : layout,
   );
   try {
-    yield* batchesOf(detached.open(combineCommand(partials, plan.combine)));
+    yield* batchesOf(detached.open(command));
   } finally {
     await detached.close();
   }

@@ -1,9 +1,18 @@
-import type { ClusterTime, CollectionInfo, Db, Document, RunCommandOptions } from 'mongodb';
+import {
+  type ClientSession,
+  type ClusterTime,
+  type CollectionInfo,
+  type Db,
+  type Document,
+  type RunCommandOptions,
+} from 'mongodb';
 import { Naming } from '../../model/naming.js';
 import { Calendar, type Unit } from '../../model/period.js';
 import { sessionAt } from '../../mongo/batch-cursor.js';
 import { ownDatabase, PLAIN_BSON } from '../../mongo/database.js';
 import { driverOf } from '../../mongo/driver.js';
+import { isStrict } from '../../mongo/server.js';
+import { lostSnapshot, snapshotOf, type SessionSnapshot } from '../../mongo/transactions.js';
 import { collationOf } from '../../series/definition.js';
 import { TRUSTED_FENCE } from '../../series/fence.js';
 import { MOVE_NOTICE_MS } from '../../series/leases.js';
@@ -11,6 +20,7 @@ import { toMembers, type Member } from '../../series/members.js';
 import { seriesShape, type SeriesShape } from '../../series/series.js';
 import { checkedState, STATE, type SeriesState, type Settings } from '../../series/state.js';
 import type { Layout } from '../plan/layout.js';
+import { SnapshotJudge, type StateSnapshot } from './snapshot.js';
 import { VisibleNames, type Replica } from './replica.js';
 
 /** Each defaults to what the daemon recorded, and then to the configuration's default. */
@@ -21,20 +31,14 @@ export interface SeriesOptions {
   appendOnly?: boolean;
 }
 
-/** A series' state, as read at one moment. */
-export interface StateSnapshot {
-  state: SeriesState;
-  version: number;
-  /** Some document may be in two collections, or a restore half published. */
-  unsettled: boolean;
-  /** Absent on a standalone server. */
-  time?: ClusterTime;
-}
+export type { StateSnapshot };
 
 /** A layout, with all that it takes to check later that it still holds. */
 export interface LoadedLayout extends Layout, StateSnapshot {
   /** Where it was read, unless that was the primary's latest data. */
   replica?: Replica;
+  /** The caller's snapshot that it is right for. */
+  snapshot?: SessionSnapshot;
   /** Lists whatever is not a fenced archive known here. `unfenced` is what that should give. */
   recheck: Document;
   unfenced: string;
@@ -50,6 +54,7 @@ const STATE_FIELDS = {
   edits: 1,
   claims: 1,
   inherits: 1,
+  changedAt: 1,
   'batch.to': 1,
   now: '$$NOW',
 };
@@ -93,6 +98,8 @@ export class LayoutSource {
   /** The last layout that was loaded from the primary's latest data. */
   latest?: LoadedLayout;
   readonly #visibleNames: VisibleNames;
+  readonly #judge: SnapshotJudge;
+  readonly #atSnapshots = new WeakMap<SessionSnapshot, Promise<LoadedLayout>>();
   #hello?: Document;
   #quiet = { version: -1, until: 0 };
   #shape?: { settings: string; shape: SeriesShape };
@@ -104,6 +111,7 @@ export class LayoutSource {
   ) {
     this.db = ownDatabase(db);
     this.#visibleNames = new VisibleNames(this.db, name);
+    this.#judge = new SnapshotJudge(this);
   }
 
   /** Reads the state as it is now, which is after `time`; or else as it was at `time`. */
@@ -114,31 +122,18 @@ export class LayoutSource {
   ): Promise<StateSnapshot> {
     const asked = performance.now();
     const readConcern = { level: replica?.level, ...(time && readConcernAt(time, atSnapshot)) };
-    const find = {
-      find: STATE,
-      filter: { _id: this.name },
-      projection: STATE_FIELDS,
-      singleBatch: true,
-      readConcern: (time ?? replica?.level) && readConcern,
-    };
+    const find = { ...this.#findState, readConcern: (time ?? replica?.level) && readConcern };
     const session = sessionAt(this.db, time);
     const { cursor, operationTime } = await this.db
       .command(find, { ...optionsFor(this.db, replica), session })
       .finally(() => session.endSession());
-    const stored: (SeriesState & { now: Date }) | undefined = cursor.firstBatch[0];
-    const state = checkedState(this.name, stored);
-    const { claims = [], version = 0 } = state;
-    const unsettled =
-      Boolean(state.batch) ||
-      claims.some(
-        ({ kind, until }) => kind === 'publish' && until > (replica?.asOf ?? stored!.now),
-      );
+    const found = this.#toSnapshot(cursor.firstBatch[0], replica);
     // A replica that catches up replays a move with no notice, so it is never quiet. Its session has
     // heard of later times than that of its data.
     const own = replica && { ...session.clusterTime!, clusterTime: operationTime };
-    const isMoving = unsettled || claims.some(({ kind }) => kind === 'move' || kind === 'publish');
-    if (!replica && !atSnapshot && !isMoving) this.#quiet = { version, until: asked + QUIET_MS };
-    return { state, version, unsettled, time: own ?? session.clusterTime };
+    if (!replica && !atSnapshot && !found.isMoving)
+      this.#quiet = { version: found.version, until: asked + QUIET_MS };
+    return { ...found, time: own ?? session.clusterTime };
   }
 
   /** Whether it is known, without asking, that no document has moved since `layout` was loaded. */
@@ -152,8 +147,69 @@ export class LayoutSource {
 
   /** The state is read first: any move that the listing misses then shows as a later version. */
   async load(replica?: Replica): Promise<LoadedLayout> {
+    const layout = await this.#loadAfter(await this.readState(undefined, false, replica), replica);
+    if (!replica) this.latest = layout;
+    return layout;
+  }
+
+  /** The layout that is right for the session's transaction. If none is, the error has it start over. */
+  inTransaction(session: ClientSession): Promise<LoadedLayout> {
+    return this.at(snapshotOf(session)!);
+  }
+
+  /** Worked out once for each snapshot. */
+  at(snapshot: SessionSnapshot): Promise<LoadedLayout> {
+    let loading = this.#atSnapshots.get(snapshot);
+    if (!loading) {
+      this.#atSnapshots.set(snapshot, (loading = this.#loadAt(snapshot)));
+      loading.catch(() => this.#atSnapshots.delete(snapshot));
+    }
+    return loading;
+  }
+
+  /** For a layout at a snapshot: whether shards that took theirs later may have seen a move. */
+  async hasMoved(layout: LoadedLayout): Promise<boolean> {
+    const { isSharded, snapshot, version } = layout;
+    if (!isSharded || snapshot!.spansShards || this.isQuiet(layout)) return false;
+    return (await this.readState(snapshot!.session.clusterTime)).version !== version;
+  }
+
+  async #loadAt(snapshot: SessionSnapshot): Promise<LoadedLayout> {
+    const { session, isTransaction } = snapshot;
+    const options = { ...PLAIN_BSON, readPreference: 'primary', session } as const;
+    let isFirst = false;
+    const { cursor } = await snapshot.inTurn(() => {
+      isFirst = snapshot.isStarting;
+      return this.db.command(this.#findState, options);
+    });
+    const layout = await this.#loadAfter(this.#toSnapshot(cursor.firstBatch[0]));
+    if (!(await this.#judge.holds(layout, snapshot, isFirst)))
+      throw lostSnapshot(this.db, snapshot, new Error('documents have moved'));
+    // No listing shows a live collection that the transaction itself creates, so it goes by name.
+    if (isTransaction && layout.members.at(-1)?.role !== 'live')
+      layout.members.push({ name: this.name, role: 'live', options: {} } as Member);
+    return { ...layout, snapshot, inTransaction: isTransaction };
+  }
+
+  get #findState(): Document {
+    return { find: STATE, filter: { _id: this.name }, projection: STATE_FIELDS, singleBatch: true };
+  }
+
+  #toSnapshot(stored?: SeriesState & { now: Date }, replica?: Replica): StateSnapshot {
+    const state = checkedState(this.name, stored);
+    const { claims = [], version = 0, changedAt } = state;
+    const unsettled =
+      Boolean(state.batch) ||
+      claims.some(
+        ({ kind, until }) => kind === 'publish' && until > (replica?.asOf ?? stored!.now),
+      );
+    const isMoving = unsettled || claims.some(({ kind }) => kind === 'move' || kind === 'publish');
+    const stillForMs = isMoving ? 0 : changedAt ? +stored!.now - +changedAt : Infinity;
+    return { state, version, unsettled, isMoving, stillForMs };
+  }
+
+  async #loadAfter(snapshot: StateSnapshot, replica?: Replica): Promise<LoadedLayout> {
     const isSharded = (await this.#describeServer()).msg === 'isdbgrid';
-    const snapshot = await this.readState(undefined, false, replica);
     const { settings, inherits } = snapshot.state;
     const shape = this.#shapeFor(settings);
     const listing = await this.#listAll(snapshot.version, replica);
@@ -166,10 +222,11 @@ export class LayoutSource {
       archives.find(({ name }) => name === inherits && !live?.options.collation) ??
       live ??
       archives.at(-1);
-    const layout = {
+    return {
       ...snapshot,
       shape,
       isSharded,
+      isStrict: isStrict(this.db),
       replica,
       members: all,
       collation: collationOf(model?.options ?? {}),
@@ -177,8 +234,6 @@ export class LayoutSource {
       recheck: { $nor: [known], ...shape.naming.filter },
       unfenced: signature(listing.filter(({ name }) => !fencedNames.has(name))),
     };
-    if (!replica) this.latest = layout;
-    return layout;
   }
 
   /** As last seen, for choices that affect only how fast an answer comes. */
@@ -206,7 +261,7 @@ export class LayoutSource {
       ? await this.#listAll(version, replica)
       : await this.#list({ name: { $in: members.map(({ name }) => name) } });
     const ids = new Map(listing.map(({ name, info }) => [name, info?.uuid?.toString('hex')]));
-    return members.every(({ name, id }) => ids.get(name) === id);
+    return members.every(({ name, id }) => !id || ids.get(name) === id);
   }
 
   async #describeServer(): Promise<Document> {

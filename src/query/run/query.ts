@@ -1,5 +1,13 @@
-import type { Abortable, BSONSerializeOptions, Db, ReadPreference } from 'mongodb';
+import {
+  type Abortable,
+  type BSONSerializeOptions,
+  type ClientSession,
+  type Db,
+  type ReadPreference,
+  type Timestamp,
+} from 'mongodb';
 import { driverOf } from '../../mongo/driver.js';
+import { checkSession, snapshotOf, type SessionSnapshot } from '../../mongo/transactions.js';
 import { BSON_OPTIONS, unsupported, type ReadOptions } from '../plan/options.js';
 import { LayoutSource, type LoadedLayout } from './layout.js';
 import type { Replica } from './replica.js';
@@ -12,6 +20,10 @@ export class Query {
   readonly timeLimit: TimeLimit;
   /** Whether it reads the primary's latest data. */
   readonly readsLatest: boolean;
+  /** In a transaction or a snapshot session. Otherwise commands go in sessions of their own. */
+  readonly snapshot?: SessionSnapshot;
+  /** In a causally consistent session, the time of the last operation that it must see. */
+  readonly after?: Timestamp;
   /** That of the latest attempt. */
   layout?: LoadedLayout;
   /** Kept while it serves, so that the query does not go back in time. */
@@ -23,10 +35,19 @@ export class Query {
     readonly options: ReadOptions,
   ) {
     const { ReadConcern, ReadPreference } = driverOf(db);
+    const { session } = options;
+    if (session) checkSession(db, session);
+    this.snapshot = snapshotOf(session);
+    if (!this.snapshot && session?.supports.causalConsistency) this.after = session.operationTime;
     const readPreference = ReadPreference.fromOptions(options) ?? db.readPreference;
-    this.readConcern = (ReadConcern.fromOptions(options) ?? db.readConcern)?.level;
+    const level = (ReadConcern.fromOptions(options) ?? db.readConcern)?.level;
+    // A snapshot has its own. `available` only allows what `local` does not give.
+    if (!this.snapshot) this.readConcern = level === 'available' ? 'local' : level;
     if (this.readConcern && !['local', 'majority'].includes(this.readConcern)) {
-      throw unsupported(`readConcern "${this.readConcern}"`, 'Use local or majority.');
+      throw unsupported(
+        `readConcern "${this.readConcern}"`,
+        'Use local or majority, a snapshot session or a transaction.',
+      );
     }
     this.readsLatest = readPreference.mode === 'primary' && this.readConcern !== 'majority';
     this.timeLimit = new TimeLimit(options, driverOf(db));
@@ -39,5 +60,14 @@ export class Query {
     };
     for (const name of BSON_OPTIONS)
       if (options[name] !== undefined) this.driverOptions[name] = options[name];
+  }
+
+  /** Lets the caller's session know what a command in `own` has seen. */
+  observe(own: ClientSession): void {
+    const { session } = this.options;
+    if (!session || session === own) return;
+    if (own.clusterTime) session.advanceClusterTime(own.clusterTime);
+    if (own.operationTime && session.supports.causalConsistency)
+      session.advanceOperationTime(own.operationTime);
   }
 }

@@ -1,5 +1,12 @@
-import type { CollectionInfo, Db, Document, ReadPreference } from 'mongodb';
+import {
+  type ClusterTime,
+  type CollectionInfo,
+  type Db,
+  type Document,
+  type ReadPreference,
+} from 'mongodb';
 import { Naming } from '../../model/naming.js';
+import { sessionAt } from '../../mongo/batch-cursor.js';
 import { PLAIN_BSON } from '../../mongo/database.js';
 import { tolerate } from '../../mongo/errors.js';
 import { pinnedTo } from '../../mongo/pinned.js';
@@ -39,18 +46,25 @@ export async function chooseReplica(
   };
 }
 
-export function findOn(db: Db, replica: Replica, find: Document): Promise<Document> {
+/** `time` is for a find that waits for one which the replica may not have heard of. */
+export function findOn(
+  db: Db,
+  replica: Replica,
+  find: Document,
+  time?: ClusterTime,
+): Promise<Document> {
   const { readPreference, level = 'local', timeLimit } = replica;
-  return db.command(
-    {
-      ...find,
-      maxTimeMS: find.maxTimeMS ?? timeLimit.left,
-      batchSize: 0,
-      singleBatch: true,
-      readConcern: { level, ...find.readConcern },
-    },
-    { ...PLAIN_BSON, readPreference },
-  );
+  const session = sessionAt(db, time);
+  const command = {
+    ...find,
+    maxTimeMS: find.maxTimeMS ?? timeLimit.left,
+    batchSize: 0,
+    singleBatch: true,
+    readConcern: { level, ...find.readConcern },
+  };
+  return db
+    .command(command, { ...PLAIN_BSON, readPreference, session })
+    .finally(() => session.endSession());
 }
 
 /** A listing takes no read concern, so it may show a rename or a new collection before a read does. */

@@ -1,14 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, RotateError } from '../../errors.js';
 import { hasCode, isOutage } from '../../mongo/errors.js';
-import { unsupportedServer } from '../../mongo/server.js';
+import { isStrict, unsupportedServer } from '../../mongo/server.js';
+import { lostSnapshot } from '../../mongo/transactions.js';
 import { halfMovedError } from '../../series/leases.js';
-import type { Layout } from '../plan/layout.js';
+import { STATE } from '../../series/state.js';
+import { describeMembers } from '../plan/layout.js';
 import { allowsSnapshot } from '../plan/planner.js';
 import type { ReadRequest } from '../plan/read-plan.js';
 import { ReadAttempt, StaleLayout } from './attempt.js';
 import type { Query } from './query.js';
-import { chooseReplica } from './replica.js';
+import { chooseReplica, findOn, type Replica } from './replica.js';
 
 /** A query gives up when it has had this many tries and this much time without getting further. */
 const LEAST_TRIES = 6;
@@ -42,22 +44,17 @@ export class Retries {
 
   async nextAttempt(request: ReadRequest): Promise<ReadAttempt> {
     const { query } = this;
-    const { source, readsLatest } = query;
+    const { source, readsLatest, snapshot } = query;
+    if (snapshot) return new ReadAttempt(query, (query.layout = await source.at(snapshot)));
     if (this.#tries++ === 0 && readsLatest && source.latest && !source.latest.unsettled) {
       const attempt = new ReadAttempt(query, (query.layout = source.latest));
       attempt.recheckLayout();
       return attempt;
     }
     if (this.failures > 2) await sleep(Math.min(this.failures * 2, 25));
-    if (!readsLatest && !query.replica && (await source.isReplicaSet())) {
-      const { driverOptions, readConcern, timeLimit } = query;
-      query.replica = await chooseReplica(
-        source.db,
-        driverOptions.readPreference,
-        readConcern,
-        timeLimit,
-      );
-    }
+    // It takes UUIDs to tell which names a lagging member's reads go by.
+    if (!readsLatest && !query.replica && !isStrict(source.db) && (await source.isReplicaSet()))
+      query.replica = await this.#chooseReplica();
     const attempt = await this.#onFreshLayout(request);
     attempt.liveFirst = this.#tries > 2;
     return attempt;
@@ -72,6 +69,8 @@ export class Retries {
       messageOf(error).includes('collectionUUID')
     )
       throw unsupportedServer();
+    if (query.snapshot && isStale(error)) throw lostSnapshot(query.db, query.snapshot, error);
+    if (query.snapshot?.isTransaction) throw error;
     if (this.failures++ === 0) this.#failingSince = performance.now();
     if (!isStale(error) && !(isOutage(error) && this.failures < OUTAGE_TRIES)) throw error;
     if (isOutage(error) || query.layout?.unsettled) query.replica = undefined;
@@ -84,6 +83,15 @@ export class Retries {
     throw new RotateError('LAYOUT_CHANGED', message, { cause: error });
   }
 
+  async #chooseReplica(): Promise<Replica> {
+    const { source, driverOptions, readConcern, timeLimit, after, options } = this.query;
+    const { db } = source;
+    const replica = await chooseReplica(db, driverOptions.readPreference, readConcern, timeLimit);
+    const caughtUp = { find: STATE, readConcern: { afterClusterTime: after } };
+    if (after) await findOn(db, replica, caughtUp, options.session!.clusterTime);
+    return replica;
+  }
+
   async #onFreshLayout(request: ReadRequest): Promise<ReadAttempt> {
     const { query } = this;
     const { source, replica } = query;
@@ -94,15 +102,12 @@ export class Retries {
       // snapshot show which collections there were at it.
       const after = await source.load(replica);
       const then = await source.readState(after.time, true, replica);
-      if (then.unsettled || describe(layout) !== describe(after)) throw new StaleLayout(true);
+      if (then.unsettled || describeMembers(layout) !== describeMembers(after))
+        throw new StaleLayout(true);
       return new ReadAttempt(query, { ...after, ...then, time: after.time }, true);
     }
     if (query.readsLatest || replica) return new ReadAttempt(query, layout);
-    // mongos picks a secondary for each command, so each must have caught up with the listing.
+    // Each command may reach another secondary, so each must have caught up with the listing.
     return new ReadAttempt(query, { ...layout, time: (await source.readState()).time });
   }
-}
-
-function describe({ members }: Layout): string {
-  return JSON.stringify(members.map(({ name, id, fence }) => [name, id, fence]));
 }
