@@ -26,6 +26,11 @@ const LAYERS = [
 
 const forbid = (message, ...selectors) => selectors.map((selector) => ({ selector, message }));
 
+const restrict = (files, ...lists) => ({
+  files: [files],
+  rules: { 'no-restricted-syntax': ['error', ...lists.flat()] },
+});
+
 const DRIVER_INTERNALS = forbid(
   "The driver's internals belong in src/mongo.",
   'Identifier[name=/^(onDemand|serializeInto|serverSession|ServerDescription|TopologyDescription)$/]',
@@ -34,6 +39,31 @@ const DRIVER_INTERNALS = forbid(
   // A server selector is passed to the driver as a read preference.
   'TSAsExpression[typeAnnotation.typeName.name=/^ReadPreference/]',
 );
+
+/** Values of these classes are translated on their way to the caller's driver. */
+const VALUES = 'Binary|Code|Decimal128|Double|Int32|Long|MaxKey|MinKey|ObjectId|Timestamp|UUID';
+const FROM_DRIVER = 'ImportDeclaration[source.value="mongodb"][importKind="value"]';
+
+/** The caller's driver may be another copy than ours. See "Copies of the driver" in docs/architecture.md. */
+const ANY_COPY = [
+  ...forbid(
+    "Take this from driverOf(db) or mongo/bson.ts, as the caller's driver may be another copy.",
+    `${FROM_DRIVER} > ImportSpecifier[importKind="value"][imported.name!=/^(${VALUES}|BSONType)$/]`,
+    `${FROM_DRIVER} > :matches(ImportNamespaceSpecifier, ImportDefaultSpecifier)`,
+    'ImportExpression[source.value="mongodb"]',
+    'ImportSpecifier[imported.name="OWN_DRIVER"]',
+  ),
+  ...forbid(
+    'This is false for a value of another copy of the driver. Use _bsontype, isEqual or isSameUuid.',
+    `BinaryExpression[operator="instanceof"][right.name=/^(${VALUES})$/]`,
+    'ImportSpecifier[imported.name="isDeepStrictEqual"]',
+    'CallExpression[callee.property.name="equals"]:has(Identifier[name=/uuid/i])',
+  ),
+  ...forbid(
+    "Use ownDatabase, whose commands are translated for the caller's driver.",
+    'CallExpression[callee.property.name=/^(db|bulkWrite)$/]:matches([callee.object.name="client"], [callee.object.property.name="client"])',
+  ),
+];
 
 const INPUT_AND_OUTPUT = forbid(
   'This folder is pure. Do the I/O in the caller, and pass its result in.',
@@ -64,14 +94,16 @@ export default defineConfig(
       '@typescript-eslint/no-unsafe-member-access': 'off',
     },
   },
+  restrict('src/**', DRIVER_INTERNALS, ANY_COPY),
+  restrict('src/{model,query/plan}/**', DRIVER_INTERNALS, ANY_COPY, INPUT_AND_OUTPUT),
+  restrict('src/mongo/**', ANY_COPY),
+  // These make the copies work together, or handle only what our own copy has made.
+  restrict('src/{cli/connect,ingest/entries}.ts', DRIVER_INTERNALS),
   {
-    files: ['src/**'],
-    ignores: ['src/mongo/**'],
-    rules: { 'no-restricted-syntax': ['error', ...DRIVER_INTERNALS] },
-  },
-  {
-    files: ['src/model/**', 'src/query/plan/**'],
-    rules: { 'no-restricted-syntax': ['error', ...DRIVER_INTERNALS, ...INPUT_AND_OUTPUT] },
+    files: [
+      'src/mongo/{bson,database,driver,exact,extended-json,raw,to-json,translate,verbatim}.ts',
+    ],
+    rules: { 'no-restricted-syntax': 'off' },
   },
   { rules: { '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }] } },
 );

@@ -42,7 +42,11 @@ export default {
     {
       ...withServers,
       displayName: 'second-driver',
-      testMatch: [`<rootDir>/test/${SECOND_DRIVER}.test.ts`, '!**/*.unit.test.ts'],
+      testMatch: [
+        `<rootDir>/test/${SECOND_DRIVER}.test.ts`,
+        '!**/*.unit.test.ts',
+        '!**/driver.test.ts',
+      ],
       resolver: './test/support/second-driver.cjs',
     },
   ],

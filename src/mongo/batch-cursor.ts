@@ -8,7 +8,6 @@ import {
   type RunCommandCursor,
   type RunCommandOptions,
 } from 'mongodb';
-import { addAbortListener } from 'node:events';
 import { RotateError } from '../errors.js';
 import { PLAIN_BSON } from './database.js';
 import { rawCursor } from './raw.js';
@@ -52,7 +51,7 @@ function clientClosed(): RotateError {
 export class BatchCursor<T = Document> {
   readonly #options: RunCommandOptions & { session: ClientSession };
   readonly #driverCursor?: RunCommandCursor;
-  readonly #aborting?: Disposable;
+  readonly #onAbort = (): void => void this.#kill();
   #open?: { id: Long; collection: string };
   #arriving?: Promise<T[]>;
   #hasEnded = false;
@@ -67,7 +66,8 @@ export class BatchCursor<T = Document> {
     const session = snapshot?.session ?? options.session ?? sessionAt(db, clusterTime);
     this.#options = { ...options, session, ...(options.raw && RAW_BATCHES) };
     if (isOnPrimary && !hasDriverTimeout(db, session)) {
-      this.#aborting = options.signal && addAbortListener(options.signal, () => void this.#kill());
+      // What `addAbortListener` returns cannot be disposed of under Jest 29, which has another Symbol.dispose.
+      options.signal?.addEventListener('abort', this.#onAbort);
     } else {
       this.#driverCursor = db.runCursorCommand(command, this.#options);
       if (options.raw) rawCursor(this.#driverCursor);
@@ -179,7 +179,7 @@ export class BatchCursor<T = Document> {
   }
 
   async #release(): Promise<void> {
-    this.#aborting?.[Symbol.dispose]();
+    this.settings.signal?.removeEventListener('abort', this.#onAbort);
     if (!this.settings.snapshot && !this.settings.session) await this.#options.session.endSession();
   }
 }

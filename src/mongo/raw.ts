@@ -60,6 +60,11 @@ export function rawValueClass(driver: Driver): RawValueClass {
 
 export const RawValue = rawValueClass(OWN_DRIVER);
 
+export function isRawValue(value: unknown): value is RawValue {
+  for (const Class of classes.values()) if (value instanceof Class) return true;
+  return false;
+}
+
 /**
  * Makes a driver cursor give BSON bytes. The driver's `raw` option would do that to error replies
  * too, and a raw `topologyVersion` in a failover error breaks the client's view of that server.

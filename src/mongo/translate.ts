@@ -3,7 +3,7 @@ import { types } from 'node:util';
 import { isPlainObject } from '../documents.js';
 import { driverOf, KNOWN_DRIVERS, OWN_DRIVER, type AnyDb, type Driver } from './driver.js';
 import { orderedDocument } from './exact.js';
-import { RawValue, rawValueClass } from './raw.js';
+import { isRawValue, rawValueClass } from './raw.js';
 
 /*
  * A copy of the driver refuses the BSON values of another major version, and no value equals one of
@@ -20,7 +20,7 @@ function versionOf(value: object): unknown {
 
 function translateScalar(value: object, to: Driver): unknown {
   if (value instanceof to.BSON.BSONValue) return value;
-  if (value instanceof RawValue) return new (rawValueClass(to))(value.bytes, value.type);
+  if (isRawValue(value)) return new (rawValueClass(to))(value.bytes, value.type);
   const from = KNOWN_DRIVERS.find(({ MinKey }) => versionOf(MinKey.prototype) === versionOf(value));
   return from ? to.BSON.deserialize(from.BSON.serialize({ value }), AS_STORED).value : value;
 }

@@ -29,6 +29,13 @@ const LOADED = `import { createRequire } from 'node:module';
 await import('mongo-rotate');
 console.log(Object.keys(createRequire(import.meta.url).cache).filter((path) => /node_modules.(yargs|winston|node-cron|prom-client)/.test(path)).length);
 `;
+const BOTH_WAYS = `import assert from 'node:assert/strict';
+import { createRequire } from 'node:module';
+import * as imported from 'mongo-rotate';
+const required = createRequire(import.meta.url)('mongo-rotate');
+assert.deepEqual({ ...imported }, { ...required });
+assert.throws(() => required.rotatingCollection(), imported.RotateError);
+`;
 
 /** Installs `source` in an empty folder beside the user's own driver, and uses it in every way. */
 export async function checkPackage(folder, source, db, uri) {
@@ -58,11 +65,13 @@ export async function checkPackage(folder, source, db, uri) {
     'c.mts': typed,
     'd.cts': typed,
     'loaded.mjs': LOADED,
+    'both-ways.mjs': BOTH_WAYS,
   };
   for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
-  await run('npx tsc --strict --module nodenext --target esnext --types node c.mts d.cts');
+  await run('npx tsc --strict --module node16 --target esnext --types node c.mts d.cts');
   for (const name of ['a.mjs', 'b.cjs', 'c.mjs', 'd.cjs'])
     assert.equal(await run(`node ${name}`), '2021,2020\n', name);
+  await run('node --no-experimental-require-module both-ways.mjs');
   assert.equal(
     await run('node loaded.mjs'),
     '0\n',

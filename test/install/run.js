@@ -6,6 +6,8 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { startMongo, withDatabase } from '../../scripts/mongodb.js';
 import { checkDockerfile } from './dockerfile.js';
+import { checkDrivers } from './drivers.js';
+import { checkNest } from './nest.js';
 import { checkPackage } from './package.js';
 import { checkReadme } from './readme.js';
 import { shell } from './shell.js';
@@ -34,6 +36,8 @@ try {
   await check('git', (folder, ...target) =>
     checkPackage(folder, `git+${pathToFileURL(process.cwd())}`, ...target),
   );
+  await check('drivers', (folder, _db, uri) => checkDrivers(folder, join(scratch, tarball), uri));
+  await check('nest', (folder, _db, uri) => checkNest(folder, join(scratch, tarball), uri));
   await check('dockerfile', checkDockerfile);
   await check('readme', (_folder, _db, uri) => checkReadme(join(scratch, 'packed'), uri));
 } finally {

@@ -2,7 +2,6 @@ import { expect, test } from '@jest/globals';
 import { Binary, BSON, MaxKey, MinKey } from 'mongodb';
 import { createHash } from 'node:crypto';
 import { rotatingCollection } from '../../src/index.js';
-import { RawValue } from '../../src/mongo/raw.js';
 import {
   freshDatabase,
   makeMonths,
@@ -11,6 +10,7 @@ import {
   rotatorAt,
   utc,
 } from '../support/database.js';
+import { RawValue } from '../support/every-type.js';
 
 const CLUSTERED = { clusteredIndex: { key: { _id: 1 }, unique: true } };
 

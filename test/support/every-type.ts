@@ -17,7 +17,7 @@ import {
 import { rawFields, rawValueClass } from '../../src/mongo/raw.js';
 
 // The tests' driver may be another copy than that of src.
-const RawValue = rawValueClass({ BSON, ObjectId });
+export const RawValue = rawValueClass({ BSON, ObjectId });
 
 const int64 = (value) => Buffer.from(new BigInt64Array([value]).buffer);
 
