@@ -31,8 +31,10 @@ export {
   type RotatingCountOptions,
 } from './query/api/collection.js';
 export type { RotatingFindCursor } from './query/api/find-cursor.js';
+export type { RotatingIndexesCursor } from './query/api/indexes-cursor.js';
 export type { Page } from './query/api/page.js';
 export type { ReadOptions, RotatingFindOptions } from './query/plan/options.js';
+export type { RotatingAggregateOptions } from './query/plan/output.js';
 export type { Explanation } from './query/run/explain.js';
 export type { SeriesOptions } from './query/run/layout.js';
 export type { RotatingDeleteOptions, RotatingUpdateOptions } from './write/edit.js';

@@ -43,6 +43,8 @@ export interface Step {
   subject?: string;
   /** Steps that are done straight before this one, and again whenever it is tried again. */
   stages?: Step[];
+  /** Nothing is wrong without it, so it is left for a later pass while its collection is being indexed. */
+  canWait?: boolean;
   /** It follows from earlier steps, and is planned in full once they are done. */
   isForecast?: boolean;
 }

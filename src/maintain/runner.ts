@@ -1,5 +1,5 @@
 import type { RotateError } from '../errors.js';
-import { toRotateError } from '../mongo/errors.js';
+import { hasCode, toRotateError } from '../mongo/errors.js';
 import { appendHistory } from '../series/history.js';
 import { withLease, type Lease } from '../series/leases.js';
 import type { AnySeries } from '../series/series.js';
@@ -41,6 +41,7 @@ export async function runJob(
 ): Promise<JobResult> {
   const result: JobResult = { done: [], notes: [] };
   const tried = new Set<string>();
+  const postponed: string[] = [];
   const identity = ({ action, collection, subject }: Step): string =>
     `${action} ${collection} ${subject}`;
 
@@ -86,6 +87,12 @@ export async function runJob(
             await apply(stage, lease);
           }
         } catch (cause) {
+          if (step.canWait && hasCode(cause, 'IndexBuildInProgress')) {
+            postponed.push(
+              `${step.collection} is being indexed, so a later pass will ${step.action} it.`,
+            );
+            continue;
+          }
           const error = toRotateError(cause);
           // Whatever the step was planned on has changed, so plan again.
           if (error.code === 'LAYOUT_CHANGED' && round < MOST_ROUNDS - 1) {
@@ -106,6 +113,7 @@ export async function runJob(
   } catch (cause) {
     result.error ??= toRotateError(cause);
   }
+  result.notes.push(...postponed);
   if (series.signal?.aborted) return { ...result, error: undefined };
   if (!job.manual) await noteFailure(series, job.name, result.error);
   return result;

@@ -116,9 +116,13 @@ export function withIndexOn(indexes: Index[], key: Record<string, number>): Inde
 /** No document has this field. It makes the key one that no application will ask for. */
 const OWN_FIELD = 'mongo_rotate';
 
+export function isOwnIndex({ key }: Index): boolean {
+  return OWN_FIELD in key;
+}
+
 /** `indexes` with the tool's own time index, but only if none of the application's can do its work. */
 export function withTimeIndex(indexes: Index[], path: string): Index[] {
-  const others = indexes.filter(({ key }) => !(OWN_FIELD in key));
+  const others = indexes.filter((index) => !isOwnIndex(index));
   if (path === '_id' || others.some((index) => servesKey(index, { [path]: 1 }))) return others;
   const key = orderedDocument([
     [path, 1],
@@ -155,13 +159,29 @@ export function takesAnyValue(index: Index): boolean {
   );
 }
 
+/** An index on a field that no document has. `position` sets it apart from the collection's others. */
+export function nameOnly({ name }: Index, position: number): Index {
+  return { key: { [`${OWN_FIELD}_${position}`]: 1 }, name };
+}
+
+/** A position that none of a collection's stand-ins has. */
+export function freePosition(indexes: Index[]): number {
+  let position = 0;
+  while (indexes.some(({ key }) => `${OWN_FIELD}_${position}` in key)) position++;
+  return position;
+}
+
+export function isStandIn({ key, language_override }: Index): boolean {
+  return language_override === NO_LANGUAGE || /^mongo_rotate_\d+$/.test(Object.keys(key)[0]!);
+}
+
 /**
  * What takes the place of an index that could refuse a document. A text index still serves
  * `$text`, in its default language. Any other keeps only its name, so that it can be hinted.
  */
 export function standIn(index: Index, position: number): Index {
   if (takesAnyValue(index)) return index;
-  if (!isText(index)) return { key: { [`mongo_rotate_${position}`]: 1 }, name: index.name };
+  if (!isText(index)) return nameOnly(index, position);
   const key = Object.entries(index.key).filter(
     ([path, kind]) => kind === 'text' || path === '_ftsx',
   );

@@ -26,9 +26,10 @@ export async function listIndexes(db: Db, name: string): Promise<Index[]> {
   return (await readExact(db.collection(name).listIndexes())) as Index[];
 }
 
+/** `server` is needed only through mongos. */
 export async function readDefinition(
   db: Db,
-  server: Server,
+  server: Server | undefined,
   collection: ListedCollection,
 ): Promise<Definition> {
   const options = { ...withoutFence(collection.options) };
@@ -42,7 +43,7 @@ export async function readDefinition(
         ({ ...index, collation: collationOf(index) }) as Document as Index,
     );
   const sharding =
-    server.topology === 'sharded' ? await readSharding(db, server, collection) : undefined;
+    server?.topology === 'sharded' ? await readSharding(db, server, collection) : undefined;
   return { options, indexes, sharding };
 }
 

@@ -30,12 +30,18 @@ function desiredDefinition(
 }
 
 /** The recorded live collection, if it has become an archive without the state being told. */
-export function formerLive({ archives }: Members, { live }: SeriesState): Archive | undefined {
+export function formerLive(
+  { archives }: Pick<Members, 'archives'>,
+  { live }: SeriesState,
+): Archive | undefined {
   return live && archives.find(({ uuid }) => isSameUuid(uuid, live.uuid));
 }
 
 /** The archive that the live collection must be made to match, if there is one. */
-export function ancestorOf(members: Members, state: SeriesState): Archive | undefined {
+export function ancestorOf(
+  members: Pick<Members, 'archives' | 'live'>,
+  state: SeriesState,
+): Archive | undefined {
   return (
     members.archives.find(({ name }) => name === state.inherits) ??
     formerLive(members, state) ??

@@ -1,8 +1,9 @@
 import { RotateError } from '../errors.js';
 import type { Destination } from '../model/naming.js';
 import { contains, overlaps, type Period } from '../model/period.js';
-import type { ListedCollection } from '../mongo/collections.js';
-import { tolerate } from '../mongo/errors.js';
+import { requireCollection, type ListedCollection } from '../mongo/collections.js';
+import { isSameUuid } from '../mongo/database.js';
+import { retryOnLayoutChange, tolerate } from '../mongo/errors.js';
 import { takesAnyValue } from '../mongo/indexes.js';
 import {
   acceptingAll,
@@ -25,7 +26,6 @@ import { refreshView } from './view.js';
 /** Finds the collections that documents are filed into, and makes those that are missing. */
 export class Filing {
   readonly #ready = new Set<string>();
-  #desired?: Definition;
 
   private constructor(
     private readonly series: AnySeries,
@@ -95,7 +95,12 @@ export class Filing {
   async #readDesired(): Promise<Definition> {
     const state = await readState(this.series);
     if (state.settings && !state.settings.period) return BARE;
-    return (await readDesiredDefinition(this.series, this.members, state)).desired;
+    const members = await listMembers(this.series);
+    const { desired } = await readDesiredDefinition(this.series, members, state);
+    // After a swap, the name may have led to a bare collection.
+    const live = members.live && (await requireCollection(this.series.db, this.series.name));
+    if (!live || isSameUuid(live.uuid, members.live!.uuid)) return desired;
+    throw new RotateError('LAYOUT_CHANGED', `"${live.name}" was rotated meanwhile. Try again.`);
   }
 
   #freeName(destination: Destination): string {
@@ -114,8 +119,8 @@ export class Filing {
       this.#ready.add(existing.name);
       return existing;
     }
-    this.#desired ??= await this.#readDesired();
-    const definition = await adapt(this.#desired);
+    // It is read each time, as the application may have created or dropped an index since the last.
+    const definition = await adapt(await retryOnLayoutChange(() => this.#readDesired()));
     const collection = existing ?? (await createWithOptions(db, name, definition.options));
     await completeCollection(db, collection, definition).catch(
       tolerate('IndexOptionsConflict', 'IndexKeySpecsConflict', 'AlreadyInitialized'),

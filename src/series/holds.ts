@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { overlaps, type Calendar, type Period, type Range } from '../model/period.js';
 import type { Member } from './members.js';
-import type { AnySeries } from './series.js';
+import type { SeriesId, SeriesShape } from './series.js';
 import { openRange, type Hold, type SeriesState } from './state.js';
 import { hasDocuments } from './stats.js';
 
@@ -32,7 +32,7 @@ export function heldPeriods(
 
 /** Whether a collection has held documents, or is where they are written. */
 export async function hasHeldDocuments(
-  { db, calendar, time }: AnySeries,
+  { db, calendar, time }: SeriesId & SeriesShape,
   member: Member,
   state: SeriesState,
   now: number,

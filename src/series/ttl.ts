@@ -1,9 +1,10 @@
 import type { Db, Document } from 'mongodb';
 import type { ListedCollection } from '../mongo/collections.js';
-import type { CollectionRef } from '../mongo/database.js';
+import { isSameUuid, type CollectionRef } from '../mongo/database.js';
 import type { Index } from '../mongo/indexes.js';
 import { listIndexes } from './definition.js';
 import { modifyPromptly, type Subject } from './lock-wait.js';
+import type { SeriesState } from './state.js';
 
 /** A clustered collection has its TTL as an option. Here it stands as one on this index. */
 export const CLUSTERED_INDEX = '_id_';
@@ -20,6 +21,17 @@ export function suspendedSeconds(index: string): number {
 
 export function isSuspended({ name, expireAfterSeconds }: Index): boolean {
   return expireAfterSeconds === suspendedSeconds(name);
+}
+
+/** A collection that inherited a suspended index has no entry, and takes the longest of that name. */
+export function ownExpiry(
+  state: SeriesState,
+  { uuid }: CollectionRef,
+  { name }: Index,
+): number | undefined {
+  const entries = (state.suspendedTtl ?? []).filter(({ index }) => index === name);
+  const own = entries.findLast(({ collection }) => isSameUuid(collection, uuid));
+  return (own ?? entries.sort((a, b) => a.seconds - b.seconds).at(-1))?.seconds;
 }
 
 export function ttlIndexesOf(options: Document, indexes: Index[]): TtlIndex[] {

@@ -182,7 +182,7 @@ test('what cannot be honoured is refused by name', async () => {
   const { events } = await fiveMonths();
   expect(() => events.find({}, { tailable: true })).toThrow('"tailable"');
   await expect(events.find({ at: { $near: [0, 0] } }).toArray()).rejects.toThrow('$near');
-  for (const stage of ['$out', '$merge', '$geoNear', '$collStats', '$search']) {
+  for (const stage of ['$geoNear', '$collStats', '$search']) {
     await expect(events.aggregate([{ [stage]: {} }]).toArray()).rejects.toMatchObject({
       code: 'UNSUPPORTED',
       message: expect.stringContaining(stage),

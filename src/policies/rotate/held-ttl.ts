@@ -3,7 +3,6 @@ import { RotateError } from '../../errors.js';
 import type { Attention, RecordStep, Step } from '../../maintain/job.js';
 import { overlaps } from '../../model/period.js';
 import { isEqual } from '../../mongo/bson.js';
-import { isSameUuid } from '../../mongo/database.js';
 import { hasHeldDocuments, heldPeriods } from '../../series/holds.js';
 import type { Lease } from '../../series/leases.js';
 import type { Member, Members } from '../../series/members.js';
@@ -11,10 +10,10 @@ import type { Series } from '../../series/series.js';
 import type { Hold, SeriesState } from '../../series/state.js';
 import {
   isSuspended,
+  ownExpiry,
   readTtlIndexes,
   setTtl,
   suspendedSeconds,
-  type TtlIndex,
 } from '../../series/ttl.js';
 import { formatDuration } from '../../text.js';
 
@@ -33,13 +32,6 @@ export interface TtlStep extends Step {
 export interface TtlPlan {
   suspend: TtlStep[];
   resume: (TtlStep | RecordStep)[];
-}
-
-/** A collection that inherited a suspended index has no entry, and takes the longest of that name. */
-function ownExpiry(state: SeriesState, { uuid }: Member, { name }: TtlIndex): number | undefined {
-  const entries = (state.suspendedTtl ?? []).filter(({ index }) => index === name);
-  const own = entries.findLast(({ collection }) => isSameUuid(collection, uuid));
-  return (own ?? entries.sort((a, b) => a.seconds - b.seconds).at(-1))?.seconds;
 }
 
 export async function planTtl(

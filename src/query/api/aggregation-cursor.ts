@@ -1,16 +1,30 @@
 import type { Document, Sort } from 'mongodb';
+import { copyOfOptions } from '../../mongo/copy.js';
+import { explainOutput, writeOutput } from '../../write/output.js';
 import type { ReadOptions } from '../plan/options.js';
+import { outputOf, type Output, type RotatingAggregateOptions } from '../plan/output.js';
 import { pipelineRequest } from '../plan/planner.js';
 import type { ReadRequest } from '../plan/read-plan.js';
+import type { Batches } from '../run/attempt.js';
+import type { Explanation } from '../run/explain.js';
 import type { Query } from '../run/query.js';
 import { RotatingCursor } from './cursor.js';
 
-export class RotatingAggregationCursor<T = Document> extends RotatingCursor<T> {
+/** A pipeline that writes gives no documents. */
+async function* writing(query: Query, output: Output): Batches {
+  await writeOutput(query, output);
+  yield* [];
+}
+
+export class RotatingAggregationCursor<T = Document> extends RotatingCursor<
+  T,
+  RotatingAggregateOptions
+> {
   /** @internal */
   constructor(
     makeQuery: (options: ReadOptions) => Query,
     public pipeline: Document[],
-    options: ReadOptions,
+    options: RotatingAggregateOptions,
   ) {
     super(makeQuery, options);
   }
@@ -57,12 +71,31 @@ export class RotatingAggregationCursor<T = Document> extends RotatingCursor<T> {
     return this.addStage({ $unwind });
   }
 
+  out($out: { db: string; coll: string } | string): RotatingAggregationCursor<T> {
+    return this.addStage({ $out });
+  }
+
   override map<U>(transform: (document: T) => U): RotatingAggregationCursor<U> {
     return super.map(transform) as RotatingAggregationCursor<U>;
   }
 
   clone(): RotatingAggregationCursor<T> {
     return new RotatingAggregationCursor(this.makeQuery, [...this.pipeline], this.options);
+  }
+
+  override async explain(verbosity?: string): Promise<Explanation> {
+    const output = outputOf(this.pipeline);
+    return output ? explainOutput(this.newQuery(), output, verbosity) : super.explain(verbosity);
+  }
+
+  protected override newQuery(): Query {
+    if (!outputOf(this.pipeline)) return super.newQuery();
+    return this.makeQuery({ ...copyOfOptions(this.options), readPreference: 'primary' });
+  }
+
+  protected override run(query: Query, buffered: boolean): Batches {
+    const output = outputOf(this.pipeline);
+    return output ? writing(query, output) : super.run(query, buffered);
   }
 
   protected request(buffered: boolean): ReadRequest {

@@ -4,14 +4,22 @@ import type {
   ChangeStreamDocument,
   ChangeStreamOptions,
   Collection,
+  CreateIndexesOptions,
   Db,
   DeleteResult,
   Document,
+  DropIndexesOptions,
   Filter,
   Flatten,
+  IndexDescription,
+  IndexDescriptionCompact,
+  IndexDescriptionInfo,
+  IndexInformationOptions,
+  IndexSpecification,
   InsertManyResult,
   InsertOneOptions,
   InsertOneResult,
+  ListIndexesOptions,
   OptionalUnlessRequiredId,
   UpdateFilter,
   UpdateResult,
@@ -21,6 +29,7 @@ import { RotateError } from '../../errors.js';
 import { isZone, UNITS } from '../../model/period.js';
 import { copyOf, copyOfOptions } from '../../mongo/copy.js';
 import type { AnyDb } from '../../mongo/driver.js';
+import { tolerate } from '../../mongo/errors.js';
 import { adaptDb } from '../../mongo/translate.js';
 import {
   DELETE_OPTIONS,
@@ -29,6 +38,10 @@ import {
   type RotatingDeleteOptions,
   type RotatingUpdateOptions,
 } from '../../write/edit.js';
+import { IndexCall, type IndexCommandOptions } from '../../write/indexes/call.js';
+import { createIndexes } from '../../write/indexes/create.js';
+import { describeIndex } from '../../write/indexes/descriptions.js';
+import { dropAllIndexes, dropIndex } from '../../write/indexes/drop.js';
 import { Writer, type WriterOptions } from '../../write/writer.js';
 import {
   FIND_OPTIONS,
@@ -39,16 +52,20 @@ import {
   type ReadOptions,
   type RotatingFindOptions,
 } from '../plan/options.js';
+import { AGGREGATE_OPTIONS, type RotatingAggregateOptions } from '../plan/output.js';
 import { findRequest } from '../plan/planner.js';
 import { count, readAll } from '../run/execute.js';
 import { LayoutSource, type SeriesOptions } from '../run/layout.js';
 import { Query } from '../run/query.js';
 import { RotatingAggregationCursor } from './aggregation-cursor.js';
 import { RotatingFindCursor } from './find-cursor.js';
+import { RotatingIndexesCursor } from './indexes-cursor.js';
 import { page, type Page } from './page.js';
 
 export type PageOptions = Omit<RotatingFindOptions, 'skip' | 'hint'> & { after?: string | null };
 export type RotatingCountOptions = ReadOptions & { skip?: number; limit?: number };
+
+type IndexListing = IndexDescriptionInfo[] | IndexDescriptionCompact;
 
 const DOCUMENT_EVENTS = ['insert', 'update', 'replace', 'delete'];
 
@@ -143,9 +160,9 @@ export class RotatingCollection<T extends Document = Document> {
 
   aggregate<R extends Document = Document>(
     pipeline: Document[] = [],
-    options: ReadOptions = {},
+    options: RotatingAggregateOptions = {},
   ): RotatingAggregationCursor<R> {
-    refuseOthers(options, READ_OPTIONS);
+    refuseOthers(options, AGGREGATE_OPTIONS);
     return new RotatingAggregationCursor(this.#query, pipeline, options);
   }
 
@@ -217,6 +234,68 @@ export class RotatingCollection<T extends Document = Document> {
     return { acknowledged: true, deletedCount: matched };
   }
 
+  /** With `commandOptions`, as in the driver, every one of `options` is sent as part of the index. */
+  async createIndex(
+    key: IndexSpecification,
+    options: CreateIndexesOptions = {},
+    commandOptions?: CreateIndexesOptions,
+  ): Promise<string> {
+    const index = describeIndex({ ...options, key }, Boolean(commandOptions));
+    await this.#changeIndexes(commandOptions ?? options, (call) => createIndexes(call, [index]));
+    return index.name;
+  }
+
+  async createIndexes(
+    descriptions: IndexDescription[],
+    options?: CreateIndexesOptions,
+    allowUnknownIndexOptions = false,
+  ): Promise<string[]> {
+    const indexes = descriptions.map((one) => describeIndex(one, allowUnknownIndexOptions));
+    await this.#changeIndexes(options, (call) => createIndexes(call, indexes));
+    return indexes.map(({ name }) => name);
+  }
+
+  dropIndex(name: string, options?: DropIndexesOptions): Promise<Document> {
+    return this.#changeIndexes(options, (call) => dropIndex(call, name));
+  }
+
+  /** False if the series has no collection. */
+  async dropIndexes(options?: DropIndexesOptions): Promise<boolean> {
+    return Boolean(
+      await this.#changeIndexes(options, dropAllIndexes).catch(tolerate('NamespaceNotFound')),
+    );
+  }
+
+  listIndexes(options: ListIndexesOptions = {}): RotatingIndexesCursor {
+    return new RotatingIndexesCursor(this.#query, options);
+  }
+
+  indexes(options?: IndexInformationOptions & { full?: true }): Promise<IndexDescriptionInfo[]>;
+  indexes(options: IndexInformationOptions & { full: false }): Promise<IndexDescriptionCompact>;
+  indexes(options?: IndexInformationOptions): Promise<IndexListing>;
+  async indexes({ full = true, ...options }: IndexInformationOptions = {}): Promise<IndexListing> {
+    const all = (await this.listIndexes(options).toArray()) as IndexDescriptionInfo[];
+    return full
+      ? all
+      : Object.fromEntries(all.map(({ name, key }) => [name!, Object.entries(key)]));
+  }
+
+  indexInformation(
+    options?: IndexInformationOptions & { full?: false },
+  ): Promise<IndexDescriptionCompact>;
+  indexInformation(
+    options: IndexInformationOptions & { full: true },
+  ): Promise<IndexDescriptionInfo[]>;
+  indexInformation(options?: IndexInformationOptions): Promise<IndexListing>;
+  indexInformation(options?: IndexInformationOptions): Promise<IndexListing> {
+    return this.indexes({ ...options, full: options?.full ?? false });
+  }
+
+  async indexExists(names: string | string[], options?: ListIndexesOptions): Promise<boolean> {
+    const present = await this.indexes({ ...options, full: false });
+    return [names].flat().every((name) => Object.hasOwn(present, name));
+  }
+
   /** Changes to the live collection. The stream is on the database, so a rotation does not end it. */
   watch<C extends Document = ChangeStreamDocument<T>>(
     pipeline: Document[] = [],
@@ -237,6 +316,13 @@ export class RotatingCollection<T extends Document = Document> {
   }
 
   readonly #query = (options: ReadOptions): Query => new Query(this.#db, this.#source, options);
+
+  async #changeIndexes<R>(
+    options: IndexCommandOptions | undefined,
+    work: (call: IndexCall) => Promise<R>,
+  ): Promise<R> {
+    return new IndexCall(this.#db, this.#source, { ...options }).run(work);
+  }
 
   async #run<R>(
     options: ReadOptions,

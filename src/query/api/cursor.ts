@@ -11,7 +11,7 @@ import { explain, type Explanation } from '../run/explain.js';
 import type { Query } from '../run/query.js';
 
 /** What the driver's cursors have in common. It starts at the first read. */
-export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOptions>
+export abstract class BaseCursor<T, Options extends ReadOptions = ReadOptions>
   implements AsyncIterable<T>, AsyncDisposable
 {
   #running?: { query: Query; batches: Batches };
@@ -30,13 +30,8 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
   }
 
   /** `buffered` says that the caller keeps every document. */
-  protected abstract request(buffered: boolean): ReadRequest;
-  abstract clone(): RotatingCursor<T, Options>;
-
-  /** Which collections are read or skipped, and by which commands. A verbosity adds the server's plans. */
-  async explain(verbosity?: string): Promise<Explanation> {
-    return explain(this.newQuery(), this.request(false), verbosity);
-  }
+  protected abstract run(query: Query, buffered: boolean): Batches;
+  abstract clone(): BaseCursor<T, Options>;
 
   get closed(): boolean {
     return this.#isClosed || (this.#hasEnded && this.bufferedCount() === 0);
@@ -108,11 +103,11 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
     return Readable.from(this).once('close', () => void this.close());
   }
 
-  map<U>(transform: (document: T) => U): RotatingCursor<U, Options> {
+  map<U>(transform: (document: T) => U): BaseCursor<U, Options> {
     this.assertUnstarted();
     const earlier = this.#transform;
     this.#transform = (document) => transform((earlier ? earlier(document) : document) as T);
-    return this as RotatingCursor<unknown, Options> as RotatingCursor<U, Options>;
+    return this as BaseCursor<unknown, Options> as BaseCursor<U, Options>;
   }
 
   batchSize(size: number): this {
@@ -192,7 +187,7 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
   async #fetch(buffered: boolean): Promise<boolean> {
     if (!this.#running) {
       const query = this.newQuery();
-      this.#running = { query, batches: execute(query, this.request(buffered)) };
+      this.#running = { query, batches: this.run(query, buffered) };
     }
     const { query, batches } = this.#running;
     try {
@@ -212,5 +207,22 @@ export abstract class RotatingCursor<T, Options extends ReadOptions = ReadOption
     if (this.#hasEnded) return;
     this.#hasEnded = true;
     await this.#running?.batches.return();
+  }
+}
+
+/** A cursor over the series' documents. */
+export abstract class RotatingCursor<
+  T,
+  Options extends ReadOptions = ReadOptions,
+> extends BaseCursor<T, Options> {
+  protected abstract request(buffered: boolean): ReadRequest;
+
+  /** Which collections are read or skipped, and by which commands. A verbosity adds the server's plans. */
+  async explain(verbosity?: string): Promise<Explanation> {
+    return explain(this.newQuery(), this.request(false), verbosity);
+  }
+
+  protected run(query: Query, buffered: boolean): Batches {
+    return execute(query, this.request(buffered));
   }
 }

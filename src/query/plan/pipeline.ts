@@ -29,7 +29,9 @@ const BLOCKING = new Set([
   '$facet',
 ]);
 const ONE_COLLECTION_ONLY =
-  /^\$(out|merge|geoNear|search\w*|vectorSearch|\w+Fusion|\w+Stats|changeStream\w*|currentOp|documents|list\w+|querySettings|shardedDataDistribution|_internal\w+)$/;
+  /^\$(geoNear|search\w*|vectorSearch|\w+Fusion|\w+Stats|changeStream\w*|currentOp|documents|list\w+|querySettings|shardedDataDistribution|_internal\w+)$/;
+
+export const OUTPUT_STAGES = ['$out', '$merge'];
 
 export function stageName(stage: Document): string {
   return Object.keys(stage)[0]!;
@@ -64,6 +66,8 @@ export function checkPipeline(pipeline: Document[]): void {
       'A pipeline is an array of stages with one operator each, like [{ $match: {} }].',
     );
   }
+  const output = pipeline.map(stageName).find((name) => OUTPUT_STAGES.includes(name));
+  if (output) throw new RotateError('USAGE', `${output} can only be the last stage of a pipeline.`);
   const refused = pipeline.map(stageName).find((name) => ONE_COLLECTION_ONLY.test(name));
   if (refused) throw unsupported(`The stage ${refused}`, 'Run it on one collection directly.');
 }

@@ -236,6 +236,11 @@ export class LayoutSource {
     };
   }
 
+  /** For when something that a layout carries has changed. */
+  forget(): void {
+    this.latest = undefined;
+  }
+
   /** As last seen, for choices that affect only how fast an answer comes. */
   async shape(): Promise<SeriesShape> {
     return this.#shape?.shape ?? this.#shapeFor((await this.readState()).state.settings);

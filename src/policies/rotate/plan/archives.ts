@@ -33,7 +33,12 @@ export function planArchives(facts: ArchivesFacts, rules: Rules, request: Reques
       ? 'a document has got past its fence'
       : hasFence(archive.options) && !archive.fence && 'its fence cannot be trusted';
     if (facts.canModify && fault)
-      first.push({ action: 'unfence', ...about(archive, fault), member: archive });
+      first.push({
+        action: 'unfence',
+        ...about(archive, fault),
+        member: archive,
+        canWait: !archive.isBreached,
+      });
   }
   const { scanned } = facts;
   if (scanned && !isEqual(scanned, state.scanned ?? []))

@@ -65,6 +65,7 @@ export function planRefiling(
         ...about(archive, 'so that reads of other periods can skip it'),
         archive,
         range: bounds,
+        canWait: true,
       });
     }
   }

@@ -1,0 +1,49 @@
+import type { Index } from '../../mongo/indexes.js';
+import { serverTime } from '../../mongo/server.js';
+import type { LayoutSource } from '../../query/run/layout.js';
+import { activeHolds, hasHeldDocuments, holdName, RESTORED } from '../../series/holds.js';
+import type { Member } from '../../series/members.js';
+import { readRepairedState } from '../../series/state-backup.js';
+import { states } from '../../series/state.js';
+import { suspendedSeconds } from '../../series/ttl.js';
+
+/** What the holds allow a new TTL index to do in one collection. */
+export type Expiry = 'runs' | 'suspended' | 'left out';
+
+export function hasTtl({ expireAfterSeconds }: Index): boolean {
+  return typeof expireAfterSeconds === 'number' && expireAfterSeconds >= 0;
+}
+
+export async function allowedExpiry(source: LayoutSource, member: Member): Promise<Expiry> {
+  const { db } = source;
+  const state = await readRepairedState(source);
+  if (!state.holds?.length) return 'runs';
+  const now = await serverTime(db);
+  const isRestored = activeHolds(state, now).some(
+    (hold) =>
+      holdName(hold) === RESTORED && member.role === 'archive' && hold.period === member.period.key,
+  );
+  if (isRestored) return 'left out';
+  const series = { db, ...(await source.shape()) };
+  return (await hasHeldDocuments(series, member, state, now)) ? 'suspended' : 'runs';
+}
+
+export function withExpiry(index: Index, expiry: Expiry): Index {
+  if (expiry === 'runs' || !hasTtl(index)) return index;
+  const { expireAfterSeconds, ...rest } = index;
+  return expiry === 'left out'
+    ? rest
+    : { ...rest, expireAfterSeconds: suspendedSeconds(index.name) };
+}
+
+/** Leaves the expiries where the release of the hold looks for them. */
+export async function recordSuspended(
+  { db, name }: LayoutSource,
+  { uuid }: Member,
+  indexes: Index[],
+): Promise<void> {
+  const entries = indexes
+    .filter(hasTtl)
+    .map((index) => ({ collection: uuid, index: index.name, seconds: index.expireAfterSeconds }));
+  await states(db).updateOne({ _id: name }, { $push: { suspendedTtl: { $each: entries } } });
+}
