@@ -32,7 +32,7 @@ function findLoaded(db: unknown): Driver | undefined {
   return Object.keys(cache)
     .filter((path) => /[\\/]lib[\\/]index\.js$/.test(path))
     .map((path) => cache[path]?.exports as Driver | undefined)
-    .find((loaded) => typeof loaded?.Db?.prototype === 'object' && db instanceof loaded.Db);
+    .find((loaded) => loaded?.Db?.prototype && loaded.BSON && db instanceof loaded.Db);
 }
 
 /** What was passed in place of a `Db`, and what to pass. */
