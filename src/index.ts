@@ -30,6 +30,7 @@ export {
   type RotatingCollection,
   type RotatingCountOptions,
 } from './query/api/collection.js';
+export type { RotatingCollectionOptions } from './query/api/collection-options.js';
 export type { RotatingFindCursor } from './query/api/find-cursor.js';
 export type { RotatingIndexesCursor } from './query/api/indexes-cursor.js';
 export type { Page } from './query/api/page.js';

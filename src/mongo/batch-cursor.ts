@@ -7,6 +7,7 @@ import {
   type Document,
   type RunCommandCursor,
   type RunCommandOptions,
+  type Timestamp,
 } from 'mongodb';
 import { RotateError } from '../errors.js';
 import { PLAIN_BSON } from './database.js';
@@ -33,6 +34,10 @@ export function sessionAt({ client }: Db, time?: ClusterTime): ClientSession {
   const session = client.startSession();
   if (time) session.advanceClusterTime(time);
   return session;
+}
+
+export function isLater(a: Timestamp | undefined, b: Timestamp): boolean {
+  return a !== undefined && (a.t - b.t || a.i - b.i) > 0;
 }
 
 /** With `timeoutMS`, driver 6 would add a limit to a plain `getMore`, which the server refuses. */
@@ -114,7 +119,7 @@ export class BatchCursor<T = Document> {
     const close = (): Promise<void> => this.#kill().finally(() => this.#release());
     this.#isClosed = true;
     // Closing a cursor whose first reply is still to come would leave it open on the server.
-    const closing = this.#arriving?.finally(close).catch(() => {}) ?? close();
+    const closing = this.#arriving?.then(close, close).catch(() => {}) ?? close();
     if (!this.#arriving || this.settings.snapshot) await closing;
   }
 

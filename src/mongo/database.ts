@@ -1,4 +1,4 @@
-import type { Db, Document, UUID } from 'mongodb';
+import { type Db, type DbOptions, type Document, type UUID } from 'mongodb';
 import { randomBytes } from 'node:crypto';
 import { driverOf } from './driver.js';
 import { adaptDb } from './translate.js';
@@ -39,6 +39,11 @@ export function ownDatabase(db: Db, name: string = db.databaseName): Db {
       writeConcern: MAJORITY,
     }),
   );
+}
+
+/** The same database, with some of the caller's options replaced. */
+export function withDbOptions(db: Db, options: DbOptions): Db {
+  return adaptDb(db.client.db(db.databaseName, { ...db.options, ...options }));
 }
 
 /** Random, so that a name found in the state can only be a collection that this tool made. */

@@ -1,7 +1,8 @@
 import type { ClientSession, Db, Document, MongoError } from 'mongodb';
 import { messageOf, RotateError } from '../errors.js';
-import { ownDatabase } from './database.js';
+import { ownDatabase, PLAIN_BSON } from './database.js';
 import { driverOf } from './driver.js';
+import { pinnedTo } from './pinned.js';
 
 /** The server's default limit. */
 const LONGEST_TRANSACTION_MS = 60_000;
@@ -9,6 +10,8 @@ const LONGEST_TRANSACTION_MS = 60_000;
 /** The driver makes a new one for each transaction. */
 interface Transaction {
   isStarting: boolean;
+  /** The mongos that it keeps to. */
+  server?: { description: { address: string } };
   options: { readConcern?: { level: string } };
 }
 
@@ -58,19 +61,24 @@ export class SessionSnapshot {
     await this.#lastTurn;
   }
 
-  /** Whether the transaction is known to have reached its first shard within the last `ms`. */
+  /** Whether the transaction is known to have begun within the last `ms`. */
   async isYoungerThan(db: Db, ms: number): Promise<boolean> {
     if (ms > LONGEST_TRANSACTION_MS) return true;
+    const { server } = this.#transaction!;
+    if (!server) return false;
+    // A mongos shows users their own transactions. The shards would ask for a privilege.
     const pipeline = [
-      { $currentOp: { idleSessions: true } },
-      { $match: { 'lsid.id': this.session.id!.id, transaction: { $exists: true } } },
+      { $currentOp: { idleSessions: true, localOps: true } },
+      { $match: { 'lsid.id': this.session.id!.id } },
       { $group: { _id: null, micros: { $max: '$transaction.timeOpenMicros' } } },
     ];
-    const [oldest] = await ownDatabase(db, 'admin')
-      .aggregate(pipeline)
-      .toArray()
-      // Under serverApi.strict, for one.
-      .catch((): Document[] => []);
+    const admin = ownDatabase(db, 'admin');
+    const readPreference = pinnedTo(db, server.description.address, admin.readPreference);
+    const reply = await admin
+      .command({ aggregate: 1, pipeline, cursor: {} }, { ...PLAIN_BSON, readPreference })
+      // It is refused under serverApi.strict, for one.
+      .catch(() => undefined);
+    const oldest: Document | undefined = reply?.cursor.firstBatch[0];
     return Boolean(oldest?.micros) && oldest!.micros / 1000 < ms;
   }
 }

@@ -12,7 +12,7 @@ import { stageName } from '../query/plan/pipeline.js';
 import type { PipelineRequest } from '../query/plan/read-plan.js';
 import { planUnion } from '../query/plan/union.js';
 import { readAll } from '../query/run/execute.js';
-import { explain, type Explanation } from '../query/run/explain.js';
+import { explain, type Explanation, type Verbosity } from '../query/run/explain.js';
 import type { Query } from '../query/run/query.js';
 import { Retries } from '../query/run/retries.js';
 import { withEditLock } from '../series/leases.js';
@@ -126,7 +126,7 @@ export async function writeOutput(query: Query, output: Output): Promise<void> {
 export async function explainOutput(
   query: Query,
   output: Output,
-  verbosity?: string,
+  verbosity?: Verbosity,
 ): Promise<Explanation> {
   const { databaseName } = await prepare(query, output);
   const staging = `${STAGING}<random>`;

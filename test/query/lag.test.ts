@@ -11,6 +11,7 @@ import {
   utc,
 } from '../support/database.js';
 import { startServer } from '../support/processes.js';
+import { STRICT } from '../support/sessions.js';
 import { sorted } from '../support/values.js';
 
 let server;
@@ -185,4 +186,40 @@ test('time limits cover the wait for a refile, and the write does not happen aft
   await expect(events.deleteMany({}, { writeConcern })).rejects.toMatchObject({ code: 'BUSY' });
   await until(async () => (await state.findOne()).claims.length === 1);
   expect(await events.countDocuments()).toBe(4);
+});
+
+test.each([[{}], [STRICT]])(
+  'in a session, a client with %j reads its writes from a secondary that lags',
+  async (client) => {
+    const { db: own } = await makeSeries();
+    const db = connect(own.uri, client);
+    const events = rotatingCollection(db, 'events');
+    const resume = await stopReplication(own, 'a');
+    await db.client.withSession(async (session) => {
+      await events.insertOne(event(5, '10-26'), { session });
+      const lagging = { session, readPreference: on('a') };
+      await expect(events.countDocuments({}, { ...lagging, maxTimeMS: 200 })).rejects.toMatchObject(
+        { code: 50 },
+      );
+      await rotatorAt(own, '2026-11-01').runOnce();
+      const reading = expectReads(events, lagging, [1, 2, 3, 4, 5]);
+      await resume();
+      await reading;
+    });
+  },
+);
+
+test('a read moves its session on, so that the next does not go back in time', async () => {
+  const { db, events } = await makeSeries();
+  await stopReplication(db, 'a');
+  await db.collection('events').insertOne(event(5, '10-26'));
+  for (const read of ['findOne', 'countDocuments', 'page']) {
+    await db.client.withSession(async (session) => {
+      await events[read]({}, { session });
+      const lagging = { session, readPreference: on('a'), maxTimeMS: 100 };
+      await expect(db.collection('events').findOne({}, lagging)).rejects.toMatchObject({
+        code: 50,
+      });
+    });
+  }
 });

@@ -3,6 +3,7 @@ import { rotatingCollection } from '../../src/index.js';
 import { loop } from '../support/application.js';
 import { SEEDED } from '../support/arbitraries.js';
 import {
+  actions,
   afterTest,
   connect,
   freshDatabase,
@@ -121,20 +122,22 @@ test('a transaction reads the live collection that it has created', async () => 
 test.each(CLIENTS)('with %s, a change after the snapshot is never misread', async (_, client) => {
   for (const level of ['local', 'snapshot']) {
     for (const method of ['rotate', 'refile']) {
-      const { db, rotator, events, session } = await makeSeries(client);
+      const { own, db, rotator, events, session } = await makeSeries(client);
+      await insertTimes(own, 'events-202607', '2026-09-10');
       const seen = [];
       let tries = 0;
       await session.withTransaction(
         async () => {
           await db.collection('other').findOne({}, { session });
-          if (tries++ === 0) await rotator[method]({ force: true });
+          if (tries++ === 0)
+            expect(actions(await rotator[method]({ force: true }))).toContain(method);
           seen.push(...(await totals(inSession(events, session))));
           const august = { time: { $lt: utc('2026-09-01') } };
           seen.push(await events.countDocuments(august, { session }));
         },
         { readConcern: { level } },
       );
-      expect(seen).toEqual([4, 2]);
+      expect(seen).toEqual([5, 2]);
       expect(tries).toBeLessThanOrEqual(2);
     }
   }

@@ -27,6 +27,8 @@ export async function compareInTransactions(db, plain, make, count, options = un
       withMatches += await session.withTransaction(
         () =>
           compareQueries(inSession(series, session), plain, make, 2).catch((error) => {
+            // Only servers before 8.0 get this refusal.
+            if (error.message.includes('from the series through mongos')) return 0;
             throw error.cause?.hasErrorLabel?.('TransientTransactionError') ? error.cause : error;
           }),
         options,

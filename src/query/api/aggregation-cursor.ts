@@ -6,7 +6,7 @@ import { outputOf, type Output, type RotatingAggregateOptions } from '../plan/ou
 import { pipelineRequest } from '../plan/planner.js';
 import type { ReadRequest } from '../plan/read-plan.js';
 import type { Batches } from '../run/attempt.js';
-import type { Explanation } from '../run/explain.js';
+import { type Explanation, type Verbosity } from '../run/explain.js';
 import type { Query } from '../run/query.js';
 import { RotatingCursor } from './cursor.js';
 
@@ -75,6 +75,10 @@ export class RotatingAggregationCursor<T = Document> extends RotatingCursor<
     return this.addStage({ $out });
   }
 
+  geoNear($geoNear: Document): RotatingAggregationCursor<T> {
+    return this.addStage({ $geoNear });
+  }
+
   override map<U>(transform: (document: T) => U): RotatingAggregationCursor<U> {
     return super.map(transform) as RotatingAggregationCursor<U>;
   }
@@ -83,7 +87,7 @@ export class RotatingAggregationCursor<T = Document> extends RotatingCursor<
     return new RotatingAggregationCursor(this.makeQuery, [...this.pipeline], this.options);
   }
 
-  override async explain(verbosity?: string): Promise<Explanation> {
+  override async explain(verbosity?: Verbosity): Promise<Explanation> {
     const output = outputOf(this.pipeline);
     return output ? explainOutput(this.newQuery(), output, verbosity) : super.explain(verbosity);
   }

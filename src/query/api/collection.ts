@@ -1,4 +1,5 @@
 import type {
+  BSONSerializeOptions,
   BulkWriteOptions,
   ChangeStream,
   ChangeStreamDocument,
@@ -11,6 +12,7 @@ import type {
   DropIndexesOptions,
   Filter,
   Flatten,
+  Hint,
   IndexDescription,
   IndexDescriptionCompact,
   IndexDescriptionInfo,
@@ -21,12 +23,13 @@ import type {
   InsertOneResult,
   ListIndexesOptions,
   OptionalUnlessRequiredId,
+  ReadConcern,
+  ReadPreference,
   UpdateFilter,
   UpdateResult,
   WithId,
+  WriteConcern,
 } from 'mongodb';
-import { RotateError } from '../../errors.js';
-import { isZone, UNITS } from '../../model/period.js';
 import { copyOf, copyOfOptions } from '../../mongo/copy.js';
 import type { AnyDb } from '../../mongo/driver.js';
 import { tolerate } from '../../mongo/errors.js';
@@ -44,58 +47,53 @@ import { describeIndex } from '../../write/indexes/descriptions.js';
 import { dropAllIndexes, dropIndex } from '../../write/indexes/drop.js';
 import { Writer, type WriterOptions } from '../../write/writer.js';
 import {
-  FIND_OPTIONS,
-  READ_OPTIONS,
+  defined,
+  readOptions,
   refuseOthers,
   unsupported,
   wholeNumber,
   type ReadOptions,
   type RotatingFindOptions,
 } from '../plan/options.js';
-import { AGGREGATE_OPTIONS, type RotatingAggregateOptions } from '../plan/output.js';
-import { findRequest } from '../plan/planner.js';
+import type { RotatingAggregateOptions } from '../plan/output.js';
+import { countSpec, findRequest } from '../plan/planner.js';
 import { count, readAll } from '../run/execute.js';
-import { LayoutSource, type SeriesOptions } from '../run/layout.js';
+import { explain } from '../run/explain.js';
+import { LayoutSource } from '../run/layout.js';
 import { Query } from '../run/query.js';
 import { RotatingAggregationCursor } from './aggregation-cursor.js';
+import {
+  checkCollectionOptions,
+  withCollectionOptions,
+  type RotatingCollectionOptions,
+} from './collection-options.js';
 import { RotatingFindCursor } from './find-cursor.js';
 import { RotatingIndexesCursor } from './indexes-cursor.js';
 import { page, type Page } from './page.js';
 
-export type PageOptions = Omit<RotatingFindOptions, 'skip' | 'hint'> & { after?: string | null };
+export type PageOptions = Omit<RotatingFindOptions, 'skip'> & { after?: string | null };
 export type RotatingCountOptions = ReadOptions & { skip?: number; limit?: number };
 
 type IndexListing = IndexDescriptionInfo[] | IndexDescriptionCompact;
 
 const DOCUMENT_EVENTS = ['insert', 'update', 'replace', 'delete'];
 
-function without(names: readonly string[], ...excluded: string[]): string[] {
-  return names.filter((name) => !excluded.includes(name));
-}
-
 /** A series, used as one collection. */
 export class RotatingCollection<T extends Document = Document> {
   readonly #db: Db;
   readonly #live: Collection<T>;
   readonly #source: LayoutSource;
+  readonly timeoutMS?: number;
 
   constructor(
-    db: Db,
+    readonly db: Db,
     readonly collectionName: string,
-    options: SeriesOptions = {},
+    options: RotatingCollectionOptions = {},
   ) {
-    const { period = 'month', timezone, ...others } = options;
-    const [unknown] = without(Object.keys(others), 'timeField', 'appendOnly');
-    const fault = unknown
-      ? `"${unknown}" is not an option. Use timeField, period, timezone or appendOnly`
-      : !UNITS.includes(period)
-        ? `"${period}" is not a period. Use ${UNITS.join(', ')}`
-        : timezone &&
-          !isZone(timezone) &&
-          `"${timezone}" is not a zone. Use an IANA name like Europe/Paris`;
-    if (fault) throw new RotateError('CONFIG', `${fault}.`);
-    this.#db = db;
-    this.#live = db.collection<T>(collectionName);
+    checkCollectionOptions(options);
+    this.timeoutMS = (options as Document).timeoutMS ?? (db as Document).timeoutMS;
+    this.#db = withCollectionOptions(db, options);
+    this.#live = this.#db.collection<T>(collectionName, { checkKeys: options.checkKeys });
     this.#source = new LayoutSource(db, collectionName, { ...options });
   }
 
@@ -107,11 +105,54 @@ export class RotatingCollection<T extends Document = Document> {
     return this.#live.namespace;
   }
 
+  get readConcern(): ReadConcern | undefined {
+    return this.#live.readConcern;
+  }
+
+  get readPreference(): ReadPreference | undefined {
+    return this.#live.readPreference;
+  }
+
+  get writeConcern(): WriteConcern | undefined {
+    return this.#live.writeConcern;
+  }
+
+  get bsonOptions(): BSONSerializeOptions {
+    return this.#live.bsonOptions;
+  }
+
+  /** As in the driver, it is kept but no query uses it. */
+  get hint(): Hint | undefined {
+    return this.#live.hint;
+  }
+
+  set hint(hint: Hint | undefined) {
+    this.#live.hint = hint;
+  }
+
+  /** Those of the live collection. */
+  options(...given: Parameters<Collection['options']>): Promise<Document> {
+    return this.#live.options(...given);
+  }
+
+  isCapped(...given: Parameters<Collection['isCapped']>): Promise<boolean> {
+    return this.#live.isCapped(...given);
+  }
+
+  drop(): Promise<never> {
+    const advice = 'To empty the series, use deleteMany({}); to remove it, drop each collection.';
+    return Promise.reject(unsupported('drop()', advice));
+  }
+
+  rename(): Promise<never> {
+    const advice = 'Stop its rotation, rename each collection, and configure the new name.';
+    return Promise.reject(unsupported('rename()', advice));
+  }
+
   find<R extends Document = WithId<T>>(
     filter: Filter<T> = {},
     options: RotatingFindOptions = {},
   ): RotatingFindCursor<R> {
-    refuseOthers(options, FIND_OPTIONS);
     return new RotatingFindCursor(this.#query, filter, options);
   }
 
@@ -119,7 +160,11 @@ export class RotatingCollection<T extends Document = Document> {
     filter: Filter<T> = {},
     options: RotatingFindOptions = {},
   ): Promise<R | null> {
-    const [document = null] = await this.find<R>(filter, { ...options, limit: 1 }).toArray();
+    const [document = null] = await this.find<R>(filter, {
+      ...options,
+      limit: 1,
+      batchSize: undefined,
+    }).toArray();
     return document;
   }
 
@@ -127,22 +172,23 @@ export class RotatingCollection<T extends Document = Document> {
     filter: Filter<T> = {},
     options: RotatingCountOptions = {},
   ): Promise<number> {
-    const spec = findRequest(filter, options);
-    return this.#run(options, [...READ_OPTIONS, 'skip', 'limit'], (query) => count(query, spec));
+    return this.#run(options, (query) => count(query, countSpec(filter, query.options)));
   }
 
-  estimatedDocumentCount(
-    options: Pick<
-      ReadOptions,
-      'comment' | 'maxTimeMS' | 'readPreference' | 'session' | 'signal'
-    > = {},
-  ): Promise<number> {
-    return this.#run(
-      // The running totals are always the latest, whatever the client's read concern.
-      { ...options, readConcern: 'local' },
-      ['comment', 'maxTimeMS', 'readConcern', 'readPreference', 'session', 'signal'],
-      count,
-    );
+  /** The driver's older name for `countDocuments`. */
+  count(filter?: Filter<T>, options?: RotatingCountOptions): Promise<number> {
+    return this.countDocuments(filter, options);
+  }
+
+  estimatedDocumentCount(options: ReadOptions = {}): Promise<number> {
+    // The running totals are always the latest, and take none of a query's options.
+    const unused = {
+      allowDiskUse: undefined,
+      collation: undefined,
+      hint: undefined,
+      let: undefined,
+    };
+    return this.#run({ ...options, ...unused, readConcern: 'local' }, count);
   }
 
   distinct<K extends keyof WithId<T>>(
@@ -152,8 +198,12 @@ export class RotatingCollection<T extends Document = Document> {
   ): Promise<Flatten<WithId<T>[K]>[]>;
   distinct(key: string, filter?: Filter<T>, options?: ReadOptions): Promise<Document[string][]>;
   distinct(key: string, filter: Filter<T> = {}, options: ReadOptions = {}): Promise<unknown[]> {
-    return this.#run(options, without(READ_OPTIONS, 'let'), async (query) => {
-      const rows = await readAll(query, { kind: 'distinct', key, filter: copyOf(filter) });
+    return this.#run(options, async (query) => {
+      const request = { kind: 'distinct', key, filter: countSpec(filter, {}).filter } as const;
+      const { explain: detail } = query.options as Document;
+      // The driver's types do not show this result either.
+      if (detail) return explain(query, request, detail) as never;
+      const rows = await readAll(query, request);
       return rows.map(({ _id }): unknown => _id);
     });
   }
@@ -162,8 +212,8 @@ export class RotatingCollection<T extends Document = Document> {
     pipeline: Document[] = [],
     options: RotatingAggregateOptions = {},
   ): RotatingAggregationCursor<R> {
-    refuseOthers(options, AGGREGATE_OPTIONS);
-    return new RotatingAggregationCursor(this.#query, pipeline, options);
+    const cursor = new RotatingAggregationCursor<R>(this.#query, pipeline, options);
+    return options?.out ? cursor.out(options.out) : cursor;
   }
 
   /** Newest first and 50 a page, unless the options say otherwise. */
@@ -171,14 +221,15 @@ export class RotatingCollection<T extends Document = Document> {
     filter: Filter<T> = {},
     options: PageOptions = {},
   ): Promise<Page<R>> {
+    const { sort, projection, limit, after } = options;
+    if ((options as RotatingFindOptions).skip)
+      throw unsupported('The option "skip" in a page', 'Pass the last page\'s "next" as "after".');
     const spec = findRequest(filter, {
-      ...options,
-      limit: wholeNumber('limit', options.limit ?? 50, 1),
+      sort,
+      projection,
+      limit: wholeNumber('limit', limit ?? 50, 1),
     });
-    const allowed = [...without(FIND_OPTIONS, 'skip', 'hint'), 'after'];
-    return this.#run(options, allowed, (query) => page(query, spec, options.after)) as Promise<
-      Page<R>
-    >;
+    return this.#run(options, (query) => page(query, spec, after)) as Promise<Page<R>>;
   }
 
   insertOne(
@@ -315,7 +366,14 @@ export class RotatingCollection<T extends Document = Document> {
     return this.#db.watch<T, C>([own, ...pipeline], options);
   }
 
-  readonly #query = (options: ReadOptions): Query => new Query(this.#db, this.#source, options);
+  readonly #query = (options: ReadOptions): Query => {
+    const { timeoutMS } = this;
+    return new Query(
+      this.#db,
+      this.#source,
+      timeoutMS ? Object.assign({ timeoutMS }, defined(options)) : options,
+    );
+  };
 
   async #changeIndexes<R>(
     options: IndexCommandOptions | undefined,
@@ -324,13 +382,8 @@ export class RotatingCollection<T extends Document = Document> {
     return new IndexCall(this.#db, this.#source, { ...options }).run(work);
   }
 
-  async #run<R>(
-    options: ReadOptions,
-    allowed: readonly string[],
-    work: (query: Query) => Promise<R>,
-  ): Promise<R> {
-    refuseOthers(options, allowed);
-    const query = this.#query(copyOfOptions(options));
+  async #run<R>(options: ReadOptions, work: (query: Query) => Promise<R>): Promise<R> {
+    const query = this.#query(copyOfOptions(readOptions(options)));
     return query.timeLimit.count(() => work(query));
   }
 }
@@ -338,7 +391,7 @@ export class RotatingCollection<T extends Document = Document> {
 export function rotatingCollection<T extends Document = Document>(
   db: AnyDb,
   name: string,
-  options?: SeriesOptions,
+  options?: RotatingCollectionOptions,
 ): RotatingCollection<T> {
   return new RotatingCollection<T>(adaptDb(db), name, options);
 }

@@ -1,17 +1,36 @@
-import type { Document, ReadConcernLike, ReadPreferenceLike } from 'mongodb';
+import type {
+  Document,
+  MongoDBNamespace,
+  ReadConcern,
+  ReadConcernLike,
+  ReadPreference,
+  ReadPreferenceLike,
+} from 'mongodb';
+import { EventEmitter } from 'node:events';
 import { Readable } from 'node:stream';
 import { RotateError } from '../../errors.js';
 import { copyOfOptions } from '../../mongo/copy.js';
 import { driverOf, type Driver } from '../../mongo/driver.js';
-import { unsupported, wholeNumber, type ReadOptions } from '../plan/options.js';
+import { namespaceOf } from '../../mongo/namespace.js';
+import { readOptions, wholeNumber, type ReadOptions } from '../plan/options.js';
 import type { ReadRequest } from '../plan/read-plan.js';
 import type { Batches } from '../run/attempt.js';
 import { execute } from '../run/execute.js';
-import { explain, type Explanation } from '../run/explain.js';
+import { explain, type Explanation, type Verbosity } from '../run/explain.js';
 import type { Query } from '../run/query.js';
+
+const CURSOR_FLAGS = [
+  'tailable',
+  'oplogReplay',
+  'noCursorTimeout',
+  'awaitData',
+  'exhaust',
+  'partial',
+];
 
 /** What the driver's cursors have in common. It starts at the first read. */
 export abstract class BaseCursor<T, Options extends ReadOptions = ReadOptions>
+  extends EventEmitter<{ close: [] }>
   implements AsyncIterable<T>, AsyncDisposable
 {
   #running?: { query: Query; batches: Batches };
@@ -20,18 +39,39 @@ export abstract class BaseCursor<T, Options extends ReadOptions = ReadOptions>
   #filling?: Promise<boolean>;
   #hasEnded = false;
   #isClosed = false;
+  #wasKilled = false;
   #transform?: (document: unknown) => unknown;
 
   constructor(
     protected readonly makeQuery: (options: ReadOptions) => Query,
     protected options: Options,
   ) {
-    this.options = { ...options };
+    super();
+    this.options = readOptions(options);
   }
 
   /** `buffered` says that the caller keeps every document. */
   protected abstract run(query: Query, buffered: boolean): Batches;
   abstract clone(): BaseCursor<T, Options>;
+
+  get namespace(): MongoDBNamespace {
+    const { db, source } = this.#query;
+    return namespaceOf(db, source.name);
+  }
+
+  get readPreference(): ReadPreference {
+    return this.#query.driverOptions.readPreference;
+  }
+
+  get readConcern(): ReadConcern | undefined {
+    const { db, readConcern } = this.#query;
+    return driverOf(db).ReadConcern.fromOptions({ readConcern } as ReadOptions);
+  }
+
+  /** Whether it was closed before its end. */
+  get killed(): boolean {
+    return this.#wasKilled;
+  }
 
   get closed(): boolean {
     return this.#isClosed || (this.#hasEnded && this.bufferedCount() === 0);
@@ -73,7 +113,8 @@ export abstract class BaseCursor<T, Options extends ReadOptions = ReadOptions>
     const all: T[] = [];
     try {
       while (this.bufferedCount() > 0 || (await this.#fill(true))) {
-        while (this.bufferedCount() > 0) all.push(this.#take());
+        while (this.bufferedCount() > 0)
+          all.push(this.#transform ? await this.#take() : this.#take());
       }
     } finally {
       await this.#end();
@@ -99,8 +140,13 @@ export abstract class BaseCursor<T, Options extends ReadOptions = ReadOptions>
     }
   }
 
-  stream(): Readable & AsyncIterable<T> {
-    return Readable.from(this).once('close', () => void this.close());
+  /** `transform` is driver 6's. */
+  stream({ transform }: { transform?: (document: T) => unknown } = {}): Readable &
+    AsyncIterable<T> {
+    return Readable.from(transform ? this.map(transform) : this).once(
+      'close',
+      () => void this.close(),
+    );
   }
 
   map<U>(transform: (document: T) => U): BaseCursor<U, Options> {
@@ -127,8 +173,13 @@ export abstract class BaseCursor<T, Options extends ReadOptions = ReadOptions>
     return this.set({ readConcern });
   }
 
-  addCursorFlag(flag: string): never {
-    throw unsupported(`The cursor flag "${flag}"`, 'To follow inserts, use watch().');
+  addCursorFlag(flag: string, value: boolean): this {
+    if (!CURSOR_FLAGS.includes(flag))
+      throw new RotateError(
+        'USAGE',
+        `"${flag}" is not a cursor flag. Use ${CURSOR_FLAGS.join(', ')}.`,
+      );
+    return this.set({ [flag]: value });
   }
 
   rewind(): void {
@@ -136,7 +187,7 @@ export abstract class BaseCursor<T, Options extends ReadOptions = ReadOptions>
     this.#running = this.#filling = undefined;
     this.#buffer = [];
     this.#position = 0;
-    this.#hasEnded = this.#isClosed = false;
+    this.#hasEnded = this.#isClosed = this.#wasKilled = false;
   }
 
   async close(): Promise<void> {
@@ -149,9 +200,13 @@ export abstract class BaseCursor<T, Options extends ReadOptions = ReadOptions>
     return this.close();
   }
 
+  protected start(query: Query, buffered: boolean): Batches {
+    return this.run(query, buffered);
+  }
+
   protected set(options: Partial<Options> | ReadOptions): this {
     this.assertUnstarted();
-    this.options = { ...this.options, ...options };
+    this.options = { ...this.options, ...readOptions(options) };
     return this;
   }
 
@@ -166,6 +221,16 @@ export abstract class BaseCursor<T, Options extends ReadOptions = ReadOptions>
 
   get #driver(): Driver {
     return driverOf(this.makeQuery({ readConcern: 'local' }).db);
+  }
+
+  get #query(): Query {
+    return this.#running?.query ?? this.newQuery();
+  }
+
+  #markEnded(): void {
+    if (this.#hasEnded) return;
+    this.#hasEnded = true;
+    this.emit('close');
   }
 
   #take(): T {
@@ -187,17 +252,19 @@ export abstract class BaseCursor<T, Options extends ReadOptions = ReadOptions>
   async #fetch(buffered: boolean): Promise<boolean> {
     if (!this.#running) {
       const query = this.newQuery();
-      this.#running = { query, batches: this.run(query, buffered) };
+      this.#running = { query, batches: this.start(query, buffered) };
     }
     const { query, batches } = this.#running;
     try {
       const { done, value } = await query.timeLimit.count(() => batches.next());
-      if (done || this.#hasEnded) return !(this.#hasEnded = true);
+      if (done) this.#markEnded();
+      if (done || this.#hasEnded) return false;
       [this.#buffer, this.#position] = [value.documents, 0];
       return true;
     } catch (error) {
       // After an abort, the query may still be winding down.
-      this.#hasEnded = this.#isClosed = true;
+      this.#isClosed = true;
+      this.#markEnded();
       batches.return().catch(() => {});
       throw error;
     }
@@ -205,7 +272,8 @@ export abstract class BaseCursor<T, Options extends ReadOptions = ReadOptions>
 
   async #end(): Promise<void> {
     if (this.#hasEnded) return;
-    this.#hasEnded = true;
+    this.#wasKilled = Boolean(this.#running);
+    this.#markEnded();
     await this.#running?.batches.return();
   }
 }
@@ -218,8 +286,18 @@ export abstract class RotatingCursor<
   protected abstract request(buffered: boolean): ReadRequest;
 
   /** Which collections are read or skipped, and by which commands. A verbosity adds the server's plans. */
-  async explain(verbosity?: string): Promise<Explanation> {
+  async explain(verbosity?: Verbosity): Promise<Explanation> {
     return explain(this.newQuery(), this.request(false), verbosity);
+  }
+
+  protected override start(query: Query, buffered: boolean): Batches {
+    const { explain: verbosity } = this.options as Document;
+    return verbosity ? this.#explained(verbosity) : this.run(query, buffered);
+  }
+
+  /** With the option `explain`, the explanation is the only document. */
+  async *#explained(verbosity: Verbosity): Batches {
+    yield { documents: [await this.explain(verbosity)] };
   }
 
   protected run(query: Query, buffered: boolean): Batches {

@@ -1,20 +1,30 @@
 import type { CollationOptions, Document, Hint, Sort, SortDirection } from 'mongodb';
+import { RotateError } from '../../errors.js';
+import { copyOfOptions } from '../../mongo/copy.js';
 import {
   sortOrder,
-  unsupported,
+  readOptions,
   type ReadOptions,
   type RotatingFindOptions,
 } from '../plan/options.js';
-import { findRequest } from '../plan/planner.js';
+import { countSpec, findRequest } from '../plan/planner.js';
 import type { FindRequest } from '../plan/read-plan.js';
 import { count } from '../run/execute.js';
 import { explain, type Explanation } from '../run/explain.js';
 import type { Query } from '../run/query.js';
 import { RotatingCursor } from './cursor.js';
 
-function refuse(method: string): never {
-  throw unsupported(`The option "${method}"`, 'Use one collection directly.');
-}
+const MODIFIERS = new Map([
+  ['$comment', 'comment'],
+  ['$explain', 'explain'],
+  ['$hint', 'hint'],
+  ['$max', 'max'],
+  ['$maxTimeMS', 'maxTimeMS'],
+  ['$min', 'min'],
+  ['$orderby', 'sort'],
+  ['$returnKey', 'returnKey'],
+  ['$showDiskLoc', 'showRecordId'],
+]);
 
 export class RotatingFindCursor<T = Document> extends RotatingCursor<T, RotatingFindOptions> {
   /** @internal */
@@ -64,20 +74,32 @@ export class RotatingFindCursor<T = Document> extends RotatingCursor<T, Rotating
     return this.set({ allowDiskUse });
   }
 
-  min(): never {
-    return refuse('min');
+  /** It bears only on a tailable cursor. */
+  maxAwaitTimeMS(maxAwaitTimeMS: number): this {
+    return this.set({ maxAwaitTimeMS });
   }
 
-  max(): never {
-    return refuse('max');
+  min(min: Document): this {
+    return this.set({ min });
   }
 
-  returnKey(): never {
-    return refuse('returnKey');
+  max(max: Document): this {
+    return this.set({ max });
   }
 
-  showRecordId(): never {
-    return refuse('showRecordId');
+  returnKey(returnKey: boolean): this {
+    return this.set({ returnKey });
+  }
+
+  showRecordId(showRecordId: boolean): this {
+    return this.set({ showRecordId });
+  }
+
+  addQueryModifier(name: string, value: string | boolean | number | Document): this {
+    if (name === '$query') return this.filter(value as Document);
+    const option = MODIFIERS.get(name);
+    if (option) return this.set({ [option]: value });
+    throw new RotateError('USAGE', `"${name}" is not a query modifier.`);
   }
 
   override map<U>(transform: (document: T) => U): RotatingFindCursor<U> {
@@ -88,9 +110,10 @@ export class RotatingFindCursor<T = Document> extends RotatingCursor<T, Rotating
     return new RotatingFindCursor(this.makeQuery, this.criteria, this.options);
   }
 
-  async count(): Promise<number> {
-    const query = this.newQuery();
-    return query.timeLimit.count(() => count(query, this.request(false)));
+  async count(more?: RotatingFindOptions): Promise<number> {
+    const options = copyOfOptions({ ...this.options, ...readOptions(more) });
+    const query = this.makeQuery(options);
+    return query.timeLimit.count(() => count(query, countSpec(this.criteria, options)));
   }
 
   /** @internal */

@@ -1,8 +1,10 @@
 import type { Document } from 'mongodb';
 import { union, type Branch } from '../../mongo/union.js';
 import type { Member } from '../../series/members.js';
+import { STATE } from '../../series/state.js';
 import { collationFor, type PlanContext } from './layout.js';
 import { defined } from './options.js';
+import { hasOperator } from './pipeline.js';
 import { hintOn, type Target } from './targets.js';
 
 /** Larger batches are no faster, and outlive the young heap, which makes the process grow. */
@@ -10,6 +12,10 @@ export const STREAM_BATCH = 1000;
 /** As many as fit in a reply. */
 export const LARGEST_BATCH = 2 ** 30;
 export const ROW_BATCH = 10_000;
+
+export function batchSizeOf({ options: { batchSize = 0 } }: PlanContext): number {
+  return Math.abs(batchSize) || STREAM_BATCH;
+}
 
 export interface Command {
   /** The collections that it reads. */
@@ -38,7 +44,12 @@ export function withOptions({ layout, options }: PlanContext, command: Command):
     comment: options.comment,
     hint: (member && hintOn(member, options.hint)) || undefined,
     allowDiskUse: command.fields.distinct ? undefined : options.allowDiskUse,
-    let: options.let || undefined,
+    let: command.fields.distinct ? undefined : options.let || undefined,
+    ...(command.fields.find && {
+      noCursorTimeout:
+        (options.timeout === undefined ? options.noCursorTimeout : !options.timeout) || undefined,
+      allowPartialResults: options.allowPartialResults || undefined,
+    }),
   });
 }
 
@@ -53,9 +64,26 @@ export function findCommand(
 }
 
 /** Runs stages on documents that the client holds, so that the server still does all comparing. */
-export function combineCommand(documents: unknown[], stages: Document[]): Command {
-  const pipeline = [{ $documents: { $literal: documents } }, ...stages];
-  return { members: [], fields: { aggregate: 1, pipeline, cursor: { batchSize: ROW_BATCH } } };
+export function combineCommand(
+  { layout }: PlanContext,
+  documents: unknown[],
+  stages: Document[],
+): Command {
+  const cursor = { batchSize: ROW_BATCH };
+  if (!layout.isSharded || !hasOperator(stages, '$lookup', '$graphLookup', '$unionWith')) {
+    const pipeline = [{ $documents: { $literal: documents } }, ...stages];
+    return { members: [], fields: { aggregate: 1, pipeline, cursor } };
+  }
+  // On 6.0, mongos cannot join `$documents` with a collection. A `$facet` makes a document on a shard.
+  const pipeline = [
+    { $match: { _id: { $in: [] } } },
+    { $facet: { all: [{ $limit: 1 }] } },
+    { $set: { all: { $literal: documents } } },
+    { $unwind: '$all' },
+    { $replaceWith: '$all' },
+    ...stages,
+  ];
+  return { members: [], fields: { aggregate: STATE, pipeline, cursor } };
 }
 
 export interface UnionWork {

@@ -1,13 +1,7 @@
 import type { Document } from 'mongodb';
 import { bundlesFor, shouldBundle } from './bundles.js';
 import { safeSort } from './clustered-sort.js';
-import {
-  findCommand,
-  LARGEST_BATCH,
-  STREAM_BATCH,
-  unionCommand,
-  type Command,
-} from './commands.js';
+import { batchSizeOf, findCommand, LARGEST_BATCH, unionCommand, type Command } from './commands.js';
 import { allowsUnion } from './gather.js';
 import type { PlanContext } from './layout.js';
 import type { FindSpec, SortOrder } from './options.js';
@@ -58,11 +52,12 @@ function planBuffered({ filter, projection }: FindSpec, context: PlanContext): C
 }
 
 /** Oldest collection first, or newest first for `$natural: -1`. */
-function planStreamed(request: FindRequest, { layout, options }: PlanContext): ConcatenatePlan {
+function planStreamed(request: FindRequest, context: PlanContext): ConcatenatePlan {
+  const { layout, options } = context;
   const { filter, sort, finished, keyedBy = layout.shape.time } = request;
   const keys = keyedProjection(request.projection, keyedBy);
   const limit = mostNeeded(request);
-  const batchSize = options.batchSize || STREAM_BATCH;
+  const batchSize = batchSizeOf(context);
   const fields = {
     sort: sort.size > 0 ? sort : undefined,
     projection: keys.projection,
@@ -81,7 +76,7 @@ function planMerge(request: FindRequest, context: PlanContext, order: TimeOrder)
   const keys = keyedProjection(request.projection, order.time);
   const { projection } = keys;
   const limit = mostNeeded(request);
-  const batchSize = context.options.batchSize || STREAM_BATCH;
+  const batchSize = batchSizeOf(context);
   const targets = targetsOf(context.layout, filter);
   // Every unfenced collection is open from the start, so together they share a few batches.
   const unfenced = targets.filter(({ member }) => !member.fence).length;

@@ -120,9 +120,7 @@ export function planGroup(request: PipelineRequest, context: PlanContext): Group
   const { filter, each, rest } = splitPipeline(request.pipeline);
   const references = new SelfReferences(context.layout.shape.name, []);
   references.widen(rest);
-  // On 6.0, mongos cannot join what it has combined with another collection.
-  if (references.found || (references.readsCollections && context.layout.isSharded))
-    return undefined;
+  if (references.found) return undefined;
   const split = splitGroup(rest);
   if (!split) return undefined;
   const plan = planPartials(context, { filter, each, group: split.partial }, split.sums);

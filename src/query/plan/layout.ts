@@ -16,6 +16,8 @@ export interface Layout {
   /** The client has `serverApi.strict`, so no command can name a collection by UUID. */
   isStrict?: boolean;
   inTransaction?: boolean;
+  /** Before 8.0, a transaction cannot look documents up in a sharded collection. */
+  refusesJoins?: boolean;
 }
 
 /** All that a plan depends on, besides the request. */

@@ -6,6 +6,7 @@ import type {
   Sort,
   SortDirection,
 } from 'mongodb';
+import { isPlainObject } from '../../documents.js';
 import { RotateError } from '../../errors.js';
 
 export const BSON_OPTIONS = [
@@ -19,29 +20,27 @@ export const BSON_OPTIONS = [
   'enableUtf8Validation',
 ] as const satisfies (keyof BSONSerializeOptions)[];
 
-export const READ_OPTIONS = [
-  ...BSON_OPTIONS,
-  'allowDiskUse',
-  'batchSize',
-  'collation',
-  'comment',
-  'hint',
-  'let',
-  'maxTimeMS',
-  'readConcern',
-  'readPreference',
-  'session',
-  'signal',
-] as const;
+/** The driver's read options that cannot hold, and what to do instead. */
+const UNFIT_OPTIONS = new Map([
+  ['tailable', 'To follow inserts, use watch().'],
+  ['awaitData', 'To follow inserts, use watch().'],
+  ['min', 'Use $gte in the filter.'],
+  ['max', 'Use $lt in the filter.'],
+  ['returnKey', 'Use a projection.'],
+  ['showRecordId', 'A record id belongs to one collection, so use that directly.'],
+  ['raw', 'Leave it out, and use BSON.serialize.'],
+  ['fieldsAsRaw', 'Leave it out, and use BSON.serialize.'],
+  ['rawData', 'Leave it out.'],
+  ['dbName', 'Pass that database to rotatingCollection.'],
+  ['authdb', 'Pass that database to rotatingCollection.'],
+]);
 
-export const FIND_OPTIONS = [...READ_OPTIONS, 'sort', 'skip', 'limit', 'projection'] as const;
-
-export type ReadOptions = Pick<
-  AggregateOptions & { signal?: AbortSignal },
-  (typeof READ_OPTIONS)[number]
->;
-export type RotatingFindOptions = ReadOptions &
-  Pick<FindOptions, 'sort' | 'skip' | 'limit' | 'projection'>;
+/** The driver's options for every read. Those that no command here has a use for are ignored. */
+export type ReadOptions = AggregateOptions &
+  Pick<FindOptions, 'noCursorTimeout' | 'timeout' | 'allowPartialResults'> & {
+    signal?: AbortSignal;
+  };
+export type RotatingFindOptions = ReadOptions & FindOptions;
 
 export type SortOrder = Map<string, 1 | -1 | Document>;
 
@@ -61,13 +60,34 @@ export function unsupported(what: string, advice: string): RotateError {
   );
 }
 
-/** An option that is switched off asks for nothing, and so is let through. */
+/** An option that is switched off asks for nothing. */
+function isAsked(value: unknown): boolean {
+  const isEmpty = isPlainObject(value) && Object.keys(value).length === 0;
+  return value !== undefined && value !== null && value !== false && !isEmpty;
+}
+
 export function refuseOthers(options: object, allowed: readonly string[]): void {
   for (const [name, value] of Object.entries(options)) {
-    if (value !== undefined && value !== false && !allowed.includes(name)) {
+    if (isAsked(value) && !allowed.includes(name)) {
       throw unsupported(`The option "${name}"`, 'Leave it out, or use one collection directly.');
     }
   }
+}
+
+export function refuseUnfit(options: Document): void {
+  for (const name in options) {
+    const advice = UNFIT_OPTIONS.get(name);
+    if (advice && isAsked(options[name])) throw unsupported(`The option "${name}"`, advice);
+  }
+}
+
+/** A copy of a read's options. As in the driver, a null is left out and an unknown name is ignored. */
+export function readOptions<T extends ReadOptions>(given?: T | null): T {
+  const options: Document = { ...given };
+  for (const name in options) if (options[name] === null) options[name] = undefined;
+  refuseUnfit(options);
+  if (options.cursor?.batchSize) options.batchSize ??= options.cursor.batchSize;
+  return options as T;
 }
 
 export function wholeNumber(name: string, value: unknown, least: number): number {

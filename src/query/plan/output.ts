@@ -1,16 +1,13 @@
-import type { AggregateOptions, Document } from 'mongodb';
+import type { Document } from 'mongodb';
 import { isPlainObject } from '../../documents.js';
 import { RotateError } from '../../errors.js';
 import { Naming } from '../../model/naming.js';
 import { copyOf } from '../../mongo/copy.js';
 import type { Settings } from '../../series/state.js';
-import { READ_OPTIONS, type ReadOptions } from './options.js';
+import type { ReadOptions } from './options.js';
 import { checkPipeline, OUTPUT_STAGES, stageName } from './pipeline.js';
 
-const OUTPUT_OPTIONS = ['writeConcern', 'bypassDocumentValidation'] as const;
-export const AGGREGATE_OPTIONS = [...READ_OPTIONS, ...OUTPUT_OPTIONS] as const;
-export type RotatingAggregateOptions = ReadOptions &
-  Pick<AggregateOptions, (typeof OUTPUT_OPTIONS)[number]>;
+export type RotatingAggregateOptions = ReadOptions;
 
 /** A pipeline that ends by writing. */
 export interface Output {

@@ -1,15 +1,25 @@
 import type { Document } from 'mongodb';
 import { isPlainObject } from '../../documents.js';
+import { RotateError } from '../../errors.js';
 import { copyOf } from '../../mongo/copy.js';
 import { planFind } from './find.js';
 import { withoutUnion } from './gather.js';
 import { planCount, planDistinct, planEstimatedCount, planGroup } from './group.js';
 import type { Layout, PlanContext } from './layout.js';
-import { sortOrder, unsupported, wholeNumber, type RotatingFindOptions } from './options.js';
+import {
+  sortOrder,
+  unsupported,
+  wholeNumber,
+  type FindSpec,
+  type RotatingFindOptions,
+} from './options.js';
 import { asFind, checkPipeline, hasOperator } from './pipeline.js';
 import type { FindRequest, ReadPlan, ReadRequest } from './read-plan.js';
 import { isEmpty } from './targets.js';
 import { planUnion } from './union.js';
+
+/** How many documents the server puts in a first batch, unless it is told. */
+const FIRST_BATCH = 101;
 
 /** These sort by distance, which no merge across collections would keep. */
 function refuseNear(filter: unknown): void {
@@ -21,13 +31,28 @@ function refuseNear(filter: unknown): void {
   }
 }
 
+/** The driver takes an ObjectId for a filter on `_id`. */
+function filterOf(given: Document | null): Document {
+  if (typeof given !== 'object' || Array.isArray(given))
+    throw new RotateError('USAGE', 'A filter is an object, like { status: 404 }.');
+  return given?._bsontype === 'ObjectId' ? { _id: given } : (given ?? {});
+}
+
+/** To the driver, a negative batch size is a limit, and a negative limit asks for a single batch. */
+function limitOf({ limit = 0, batchSize = 0, singleBatch }: RotatingFindOptions): number {
+  const most = wholeNumber('limit', Math.abs(batchSize < 0 ? batchSize : limit), 0) || Infinity;
+  if (!(singleBatch ?? limit < 0)) return most;
+  return Math.min(most, batchSize > 0 ? batchSize : singleBatch ? FIRST_BATCH : Infinity);
+}
+
 export function findRequest(
-  filter: Document,
+  given: Document,
   options: RotatingFindOptions,
   buffered = false,
 ): FindRequest {
+  const filter = filterOf(given);
   refuseNear(filter);
-  const { sort, skip = 0, limit = 0 } = options;
+  const { sort, skip = 0 } = options;
   const projection: Document | undefined = Array.isArray(options.projection)
     ? Object.fromEntries(
         (options.projection.length > 0 ? options.projection : ['_id']).map((field) => [field, 1]),
@@ -40,9 +65,12 @@ export function findRequest(
     sort: copyOf(sortOrder(sort)),
     projection: projection && !isEmpty(projection) ? copyOf(projection) : undefined,
     skip: wholeNumber('skip', skip, 0),
-    // To the driver, a negative limit is a limit too.
-    limit: wholeNumber('limit', Math.abs(limit), 0) || Infinity,
+    limit: limitOf(options),
   };
+}
+
+export function countSpec(filter: Document, { skip, limit }: RotatingFindOptions): FindSpec {
+  return findRequest(filter, { skip, limit });
 }
 
 export function pipelineRequest(given: Document[], buffered: boolean): ReadRequest {

@@ -56,8 +56,6 @@ function joinNested(members: Member[], join: Join): Document {
 export class SelfReferences {
   /** Whether any stage so far reads the series. */
   found = false;
-  /** Whether any stage so far reads any collection. */
-  readsCollections = false;
 
   constructor(
     private readonly series: string,
@@ -84,7 +82,6 @@ export class SelfReferences {
       ];
     }
     if (!['$lookup', '$unionWith', '$graphLookup'].includes(name)) return [stage];
-    this.readsCollections = true;
     const sourceField = name === '$unionWith' ? 'coll' : 'from';
     const inner = body.pipeline && this.widen(body.pipeline);
     const isSelf = body[sourceField] === this.series;

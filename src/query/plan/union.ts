@@ -1,7 +1,7 @@
 import type { Document } from 'mongodb';
 import { fitsInUnion } from './bundles.js';
 import { safeSort } from './clustered-sort.js';
-import { STREAM_BATCH, unionCommand, type Command } from './commands.js';
+import { batchSizeOf, STREAM_BATCH, unionCommand, type Command } from './commands.js';
 import { allowsUnion, narrowedFor, withoutUnion } from './gather.js';
 import type { PlanContext } from './layout.js';
 import {
@@ -47,6 +47,8 @@ export function planUnion(
   const { filter, each, rest } = splitPipeline(pipeline);
   const references = new SelfReferences(layout.shape.name, layout.members);
   const together = [...keepSortedArrays(rest), ...references.widen(rest)];
+  if (references.found && layout.refusesJoins)
+    throw withoutUnion(context, 'a $lookup from the series through mongos', 'Use MongoDB 8.0');
   const targets = targetsToScan(layout, filter, options.hint);
   // Only the first collection is read by UUID, and only it may be renamed once it has been read.
   if (context.liveFirst && targets.at(-1)?.member.role === 'live') targets.unshift(targets.pop()!);
@@ -56,7 +58,7 @@ export function planUnion(
     stage.$sort ? { $sort: safeSort(context, targets, stage.$sort, { filter, each }) } : stage,
   );
   const own = [...keepTextScores(pipeline), ...each, ...top];
-  const batchSize = options.batchSize || STREAM_BATCH;
+  const batchSize = batchSizeOf(context);
   const byName = references.found ? layout.members : undefined;
 
   function commandOn(some: Target[]): Command {

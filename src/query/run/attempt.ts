@@ -4,7 +4,7 @@ import {
   type Document,
   type ReadPreference,
 } from 'mongodb';
-import { BatchCursor, sessionAt } from '../../mongo/batch-cursor.js';
+import { BatchCursor, isLater, sessionAt } from '../../mongo/batch-cursor.js';
 import { isEqual } from '../../mongo/bson.js';
 import type { Member } from '../../series/members.js';
 import { withOptions, type Command } from '../plan/commands.js';
@@ -142,7 +142,7 @@ export class ReadAttempt implements PlanContext {
   get #clusterTime(): ClusterTime | undefined {
     const { time } = this.layout;
     const known = this.query.options.session?.clusterTime;
-    return known && !time?.clusterTime.greaterThan(known.clusterTime) ? known : time;
+    return known && !isLater(time?.clusterTime, known.clusterTime) ? known : time;
   }
 
   get #readPreference(): ReadPreference {
@@ -161,7 +161,7 @@ export class ReadAttempt implements PlanContext {
         ...(time && readConcernAt(time, this.atSnapshot)),
         ...(after &&
           !this.atSnapshot &&
-          !time?.clusterTime.greaterThan(after) && { afterClusterTime: after }),
+          !isLater(time?.clusterTime, after) && { afterClusterTime: after }),
       };
     return body;
   }

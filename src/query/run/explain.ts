@@ -50,7 +50,7 @@ function commandsOf(plan: ReadPlan, context: PlanContext, note?: string): Explai
   if ('limit' in plan && plan.limit) note = 'unless the limit is met first';
   for (const command of plan.commands)
     list(command, command.storedAs && 'unless its result is stored');
-  if ('combine' in plan && plan.combine) list(combineCommand(['<partial results>'], plan.combine));
+  if ('combine' in plan && plan.combine) list(combineCommand(context, ['<partial results>'], plan.combine));
   const fenced = plan.commands.filter(({ members }) => members[0]?.fence);
   if (plan.kind === 'merge' && plan.bundle && fenced.length > 1)
     list(
@@ -70,12 +70,21 @@ function choiceOf({ name, role, fence }: Member, read: boolean): Explanation['co
   return { name, read, reason };
 }
 
+/** What the driver's `explain` takes. */
+export type Verbosity = string | boolean | { verbosity?: string; timeoutMS?: number };
+
+function levelOf(given?: Verbosity): string | undefined {
+  if (typeof given === 'boolean') return given ? 'allPlansExecution' : 'queryPlanner';
+  return typeof given === 'string' ? given : given?.verbosity;
+}
+
 /** Describes the plan that `execute` would run. */
 export async function explain(
   query: Query,
   request: ReadRequest,
-  verbosity?: string,
+  detail?: Verbosity,
 ): Promise<Explanation> {
+  const verbosity = levelOf(detail);
   const { db, options, driverOptions, snapshot } = query;
   const layout = { ...(await query.source.load()), inTransaction: snapshot?.isTransaction };
   const context = { layout, options, bson: driverOptions, atSnapshot: Boolean(snapshot) };

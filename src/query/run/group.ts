@@ -104,7 +104,7 @@ export async function* combine(
   stages: Document[],
   byName?: Member[],
 ): Batches {
-  const command = { ...combineCommand(documents, stages), byName };
+  const command = { ...combineCommand(attempt, documents, stages), byName };
   if (byName) return yield* batchesOf(attempt.open(command));
   // This reads none of the series' collections, so it needs no replica and no confirmation.
   const { query, layout } = attempt;

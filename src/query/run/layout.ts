@@ -188,7 +188,9 @@ export class LayoutSource {
     // No listing shows a live collection that the transaction itself creates, so it goes by name.
     if (isTransaction && layout.members.at(-1)?.role !== 'live')
       layout.members.push({ name: this.name, role: 'live', options: {} } as Member);
-    return { ...layout, snapshot, inTransaction: isTransaction };
+    const isBefore8 = (await this.#describeServer()).maxWireVersion < 25;
+    const refusesJoins = isTransaction && layout.isSharded && isBefore8;
+    return { ...layout, snapshot, inTransaction: isTransaction, refusesJoins };
   }
 
   get #findState(): Document {

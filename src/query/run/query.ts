@@ -1,3 +1,4 @@
+/* eslint-disable @typescript-eslint/no-base-to-string -- It misreads the driver's Timestamp type. */
 import {
   type Abortable,
   type BSONSerializeOptions,
@@ -38,7 +39,8 @@ export class Query {
     const { session } = options;
     if (session) checkSession(db, session);
     this.snapshot = snapshotOf(session);
-    if (!this.snapshot && session?.supports.causalConsistency) this.after = session.operationTime;
+    this.after =
+      !this.snapshot && session?.supports.causalConsistency ? session.operationTime : undefined;
     const readPreference = ReadPreference.fromOptions(options) ?? db.readPreference;
     const level = (ReadConcern.fromOptions(options) ?? db.readConcern)?.level;
     // A snapshot has its own. `available` only allows what `local` does not give.

@@ -1,24 +1,35 @@
 import { setMaxListeners } from 'node:events';
 import { OWN_DRIVER, type Driver } from '../../mongo/driver.js';
-import { SERVER_CODES } from '../../mongo/errors.js';
-import { wholeNumber, type ReadOptions } from '../plan/options.js';
+import { hasCode, SERVER_CODES } from '../../mongo/errors.js';
+import { wholeNumber } from '../plan/options.js';
 
-/** A caller's `maxTimeMS` and `signal`, held over all the commands of one query. */
+interface Limits {
+  maxTimeMS?: number;
+  timeoutMS?: number;
+  signal?: AbortSignal;
+}
+
+/** A caller's `maxTimeMS`, `timeoutMS` and `signal`, held over all the commands of one query. */
 export class TimeLimit {
-  /** Aborted by either of them. Absent if the caller gave neither. */
+  /** Aborted by any of them. Absent if the caller gave none. */
   readonly signal?: AbortSignal;
   readonly #limitMs: number;
+  /** The limit is `timeoutMS`, for which the driver has an error of its own. */
+  readonly #isTimeout: boolean;
   readonly #expiry?: AbortController;
   #spentMs = 0;
   #workingSince = 0;
 
   constructor(
-    { maxTimeMS, signal }: Pick<ReadOptions, 'maxTimeMS' | 'signal'>,
+    { maxTimeMS, timeoutMS, signal }: Limits,
     private readonly driver: Driver = OWN_DRIVER,
   ) {
-    this.#limitMs = maxTimeMS ? wholeNumber('maxTimeMS', maxTimeMS, 0) : 0;
-    if (maxTimeMS) this.#expiry = new AbortController();
-    if (!signal && !maxTimeMS) return;
+    const onServer = wholeNumber('maxTimeMS', maxTimeMS || 0, 0) || Infinity;
+    const onClient = wholeNumber('timeoutMS', timeoutMS || 0, 0) || Infinity;
+    this.#limitMs = Math.min(onServer, onClient);
+    this.#isTimeout = onClient < onServer;
+    if (this.#limitMs < Infinity) this.#expiry = new AbortController();
+    if (!signal && !this.#expiry) return;
     this.signal = AbortSignal.any([signal ?? [], this.#expiry?.signal ?? []].flat());
     setMaxListeners(0, this.signal);
   }
@@ -35,17 +46,20 @@ export class TimeLimit {
     return this.signal ? this.#race(work, this.signal) : work();
   }
 
+  #expired(): Error {
+    if (this.#isTimeout)
+      return new this.driver.MongoOperationTimeoutError(`Expired after ${this.#limitMs}ms`);
+    return new this.driver.MongoServerError({
+      message: 'operation exceeded time limit',
+      code: SERVER_CODES.MaxTimeMSExpired,
+      codeName: 'MaxTimeMSExpired',
+    });
+  }
+
   async #race<T>(work: () => Promise<T>, signal: AbortSignal): Promise<T> {
     signal.throwIfAborted();
     this.#workingSince = performance.now();
-    const expire = (): void =>
-      this.#expiry!.abort(
-        new this.driver.MongoServerError({
-          message: 'operation exceeded time limit',
-          code: SERVER_CODES.MaxTimeMSExpired,
-          codeName: 'MaxTimeMSExpired',
-        }),
-      );
+    const expire = (): void => this.#expiry!.abort(this.#expired());
     const timer = this.#expiry && setTimeout(expire, this.left);
     let onAbort = (): void => {};
     const aborted = new Promise<never>((_, reject) => {
@@ -53,6 +67,8 @@ export class TimeLimit {
     });
     try {
       return await Promise.race([aborted, work()]);
+    } catch (error) {
+      throw this.#isTimeout && hasCode(error, 'MaxTimeMSExpired') ? this.#expired() : error;
     } finally {
       clearTimeout(timer);
       signal.removeEventListener('abort', onAbort);
