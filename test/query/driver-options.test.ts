@@ -167,3 +167,17 @@ test('what cannot hold is refused by name', async () => {
   for (const method of ['drop', 'rename'])
     await expect(events[method]()).rejects.toThrow(`${method}()`);
 });
+
+test('a client or a transaction with timeoutMS reads past the first reply', async () => {
+  const timeout = { timeoutMS: 30_000 };
+  for (const client of [timeout, {}]) {
+    const db = freshDatabase(REPLICA_SET, client);
+    await db.collection('events').insertMany([{}, {}, {}]);
+    const read = (session = undefined) =>
+      rotatingCollection(db, 'events').find({}, { session, batchSize: 1, limit: 9 }).toArray();
+    expect(await read()).toHaveLength(3);
+    expect(
+      await db.client.withSession((session) => session.withTransaction(read, timeout)),
+    ).toHaveLength(3);
+  }
+});

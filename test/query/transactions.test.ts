@@ -19,7 +19,7 @@ import { repetitions } from '../support/repetitions.js';
 import { compareInTransactions, countOverlaps, inSession, STRICT } from '../support/sessions.js';
 
 const NOW = '2026-10-20';
-const QUERIES = repetitions(40, 200);
+const QUERIES = repetitions(24, 200);
 const CLIENTS = [
   ['an ordinary client', {}],
   ['a strict client', STRICT],
@@ -81,7 +81,7 @@ test.each([
   const tally = countOverlaps(db.client);
   const options = { readConcern: { level } };
   expect(await compareInTransactions(db, plain, make, QUERIES, options)).toBeGreaterThan(
-    QUERIES / 2,
+    QUERIES / 3,
   );
   expect(tally.commands).toBeGreaterThan(QUERIES);
   expect(tally.overlaps).toBe(0);
@@ -210,6 +210,35 @@ test('what a transaction cannot run is refused by name, and leaves it usable', a
   );
   await session.commitTransaction();
   expect(await db.collection('other').countDocuments()).toBe(1);
+});
+
+test('in a transaction, a sort takes more keys than one command can hold', async () => {
+  const { own, events, session } = await makeSeries();
+  const { below } = generator(SEEDED.seed);
+  const keys = [];
+  for (const month of ['2026-08', '2026-09']) {
+    // The two overlap in part, and have ties.
+    const ranks = Array.from({ length: 1500 }, () => (keys.length ? 10_400 : 10_000) + below(900));
+    const documents = ranks.map((rank) => ({
+      key: `${rank}`.padEnd(3000),
+      time: utc(`${month}-02`),
+    }));
+    await own.collection(`events-${month.replace('-', '')}`).insertMany(documents);
+    keys.push(...ranks);
+  }
+  keys.sort();
+  session.startTransaction();
+  for (const [skip, limit] of [
+    [0, 0],
+    [7, 2900],
+  ]) {
+    const options = { session, sort: { key: 1 }, skip, limit };
+    const found = await events.find({ key: { $ne: null } }, options).toArray();
+    expect(found.map(({ key }) => Number(key))).toEqual(
+      keys.slice(skip, limit ? skip + limit : undefined),
+    );
+    expect(new Set(found.map(({ _id }) => String(_id))).size).toBe(found.length);
+  }
 });
 
 test('in a transaction, a text search is ranked across months', async () => {

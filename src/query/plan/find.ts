@@ -16,6 +16,8 @@ import { planUnion } from './union.js';
 const LARGEST_BUNDLED_LIMIT = 1000;
 /** In a sort that gives only keys, the field with the id of each document's collection. */
 export const FROM = '__mongoRotateFrom';
+/** In such a sort without a union, the field with each row's place among those that were sent. */
+export const PLACE = '__mongoRotatePlace';
 
 /** The most documents that any one collection need give, as a command's `limit`. */
 function mostNeeded({ skip, limit }: FindSpec): number | undefined {
@@ -130,25 +132,36 @@ function sortByFields(sort: SortOrder): Document[] {
 
 /** No client orders BSON exactly as the server does. */
 function planServerSort(request: FindRequest, context: PlanContext): ReadPlan {
-  const { filter, sort, keyedBy, sortsKeys } = request;
+  const { filter, sort, keyedBy, sortsKeys, buffered } = request;
   const keys = keyedBy && keyedProjection(request.projection, keyedBy);
   const { projection } = keys ?? request;
-  const limit = mostNeeded(request);
-  const losesScore = !allowsUnion(context) && hasOperator(sort, '$meta');
-  const sorted = [
+  const gathers = !allowsUnion(context);
+  const losesScore = gathers && hasOperator(sort, '$meta');
+  const sorted = (limit?: number): Document[] => [
     { $match: filter },
     ...(losesScore ? sortByFields(sort) : [{ $sort: sort }]),
     ...(limit ? [{ $limit: limit }] : []),
   ];
+  const limit = mostNeeded(request);
   if (!isFindOnly(projection) && !losesScore && !sortsKeys) {
-    const plan = planUnion({ pipeline: [...sorted, ...projectStage(projection)] }, context);
-    const fallback = plan.kind === 'gather' ? { ...request, sortsKeys: true } : undefined;
-    return { ...plan, keys, fallback };
+    const plan = planUnion({ pipeline: [...sorted(limit), ...projectStage(projection)] }, context);
+    if (plan.kind !== 'gather') return { ...plan, keys };
+    return { ...plan, keys, buffered, fallback: { ...request, sortsKeys: true } };
   }
+
   const { time } = context.layout.shape;
-  const pipeline = [...sorted, { $project: { [time.path.split('.')[0]!]: 1, [FROM]: 1 } }];
+  const $project = { [time.path.split('.')[0]!]: 1, [FROM]: 1, ...(gathers && { [PLACE]: 1 }) };
+  // Only a sort with a limit is done by each collection too.
+  const pipeline = [...sorted(gathers ? (limit ?? Number.MAX_SAFE_INTEGER) : limit), { $project }];
   const lookUp = { filter, keys: keyedProjection(projection, time) };
-  return { ...planUnion({ pipeline, label: FROM }, context), keys, lookUp };
+  const plan = { ...planUnion({ pipeline, label: FROM }, context), keys, lookUp };
+  if (plan.kind !== 'gather') return plan;
+  const combine = [
+    { $unwind: { path: '$rows', includeArrayIndex: PLACE } },
+    { $replaceWith: { $mergeObjects: ['$rows', { [PLACE]: `$${PLACE}` }] } },
+    ...plan.combine,
+  ];
+  return { ...plan, combine, isSorted: true, limit, buffered };
 }
 
 /** Fetches sorted documents again, with a projection that only `find` understands. */

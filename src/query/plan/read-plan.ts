@@ -94,6 +94,11 @@ export interface GatherPlan extends Plan {
   byName?: Member[];
   /** For each command, the whole pipeline on its collection, for a large input that is all there. */
   alone: Command[];
+  /** Each part is in order, so `combine` merges them a few rows at a time, given as `{ rows }`. */
+  isSorted?: boolean;
+  limit?: number;
+  /** Nothing is returned before the end, so that a change only makes it start over. */
+  buffered?: boolean;
 }
 
 export type PipelinePlan = UnionPlan | GatherPlan | ConcatenatePlan;

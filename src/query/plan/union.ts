@@ -91,5 +91,5 @@ export function planUnion(
   }
   const work = { each: [...own, ...narrowedFor(rest)], label, batchSize: STREAM_BATCH };
   const commands = targets.map((target) => unionCommand(context, [target], work));
-  return { kind: 'gather', commands, combine: together, byName, alone };
+  return { kind: 'gather', commands, combine: together, byName, alone, buffered };
 }

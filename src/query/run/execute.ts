@@ -5,7 +5,7 @@ import { planRead } from '../plan/planner.js';
 import type { FindRequest, ReadPlan, ReadRequest, UnionPlan } from '../plan/read-plan.js';
 import { batchesOf, NeedsFallback, type Batches, type ReadAttempt } from './attempt.js';
 import { concatenate } from './concatenate.js';
-import { gather } from './gather.js';
+import { gather, mergeOnServer } from './gather.js';
 import { groupAndCombine } from './group.js';
 import { inSortedOrder } from './look-up.js';
 import { TimeMerge } from './merge.js';
@@ -39,8 +39,19 @@ function run(attempt: ReadAttempt, plan: ReadPlan): Batches {
     case 'union':
       return runUnion(attempt, plan);
     case 'gather':
-      return gather(attempt, plan);
+      return (plan.isSorted ? mergeOnServer : gather)(attempt, plan);
   }
+}
+
+async function* atOnce(batches: Batches): Batches {
+  const all: Document[][] = [];
+  for await (const { documents } of batches) all.push(documents);
+  yield { documents: all.flat() };
+}
+
+function results(attempt: ReadAttempt, plan: ReadPlan): Batches {
+  const batches = (plan.lookUp ? lookUp : run)(attempt, plan);
+  return plan.kind === 'gather' && plan.buffered ? atOnce(batches) : batches;
 }
 
 /**
@@ -58,7 +69,7 @@ export async function* execute(query: Query, request: ReadRequest): Batches {
       attempt = await retries.nextAttempt(request);
       const rest = point?.resume(request as FindRequest, attempt.layout);
       plan = planRead(rest?.request ?? request, attempt);
-      for await (const batch of (plan.lookUp ? lookUp : run)(attempt, plan)) {
+      for await (const batch of results(attempt, plan)) {
         if (rest) batch.documents = rest.skipReturned(batch);
         const { documents } = batch;
         if (documents.length > 0) {
