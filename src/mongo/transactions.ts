@@ -1,6 +1,6 @@
 import type { ClientSession, Db, Document, MongoError } from 'mongodb';
 import { messageOf, RotateError } from '../errors.js';
-import { ownDatabase, PLAIN_BSON } from './database.js';
+import { ownDatabase, PLAIN_BSON, withDbOptions } from './database.js';
 import { driverOf } from './driver.js';
 import { pinnedTo } from './pinned.js';
 
@@ -41,6 +41,13 @@ export class SessionSnapshot {
   /** At any other read concern, each shard takes its own snapshot when it is first asked. */
   get spansShards(): boolean {
     return !this.#transaction || this.#transaction.options.readConcern?.level === 'snapshot';
+  }
+
+  /** In driver 6, a cursor must be given the `timeoutMS` of `withTransaction`, or its `getMore` fails. */
+  get cursorOptions(): Document {
+    const left: number | undefined = (this.session as Document).timeoutContext?.remainingTimeMS;
+    if (left === undefined) return {};
+    return { timeoutMS: left === Infinity ? 0 : Math.max(1, Math.ceil(left)) };
   }
 
   /** A session takes one command at a time, and none that was meant for an earlier transaction. */
@@ -91,6 +98,13 @@ export function snapshotOf(session?: ClientSession | null): SessionSnapshot | un
   if (!key) return undefined;
   if (!snapshots.has(key)) snapshots.set(key, new SessionSnapshot(session));
   return snapshots.get(key);
+}
+
+/** For commands in a transaction, where driver 6 refuses a `timeoutMS` that they inherit. */
+export function withoutTimeout(db: Db): Db {
+  return (db as Document).timeoutMS === undefined
+    ? db
+    : withDbOptions(db, { timeoutMS: undefined });
 }
 
 /** `withTransaction` starts over only for an error of its own driver's class that has this label. */

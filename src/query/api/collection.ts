@@ -83,14 +83,17 @@ export class RotatingCollection<T extends Document = Document> {
   readonly #db: Db;
   readonly #live: Collection<T>;
   readonly #source: LayoutSource;
+  readonly db: Db;
   readonly timeoutMS?: number;
 
   constructor(
-    readonly db: Db,
+    given: AnyDb,
     readonly collectionName: string,
     options: RotatingCollectionOptions = {},
   ) {
+    const db = adaptDb(given);
     checkCollectionOptions(options);
+    this.db = given as Db;
     this.timeoutMS = (options as Document).timeoutMS ?? (db as Document).timeoutMS;
     this.#db = withCollectionOptions(db, options);
     this.#live = this.#db.collection<T>(collectionName, { checkKeys: options.checkKeys });
@@ -393,5 +396,5 @@ export function rotatingCollection<T extends Document = Document>(
   name: string,
   options?: RotatingCollectionOptions,
 ): RotatingCollection<T> {
-  return new RotatingCollection<T>(adaptDb(db), name, options);
+  return new RotatingCollection<T>(db, name, options);
 }

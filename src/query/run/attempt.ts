@@ -100,6 +100,7 @@ export class ReadAttempt implements PlanContext {
     let replies = 0;
     const cursor: BatchCursor<T> = new BatchCursor<T>(db, this.#toSend(command), {
       ...driverOptions,
+      ...snapshot?.cursorOptions,
       raw,
       readPreference,
       // A transaction keeps to one mongos.

@@ -12,7 +12,12 @@ import { sessionAt } from '../../mongo/batch-cursor.js';
 import { ownDatabase, PLAIN_BSON } from '../../mongo/database.js';
 import { driverOf } from '../../mongo/driver.js';
 import { isStrict } from '../../mongo/server.js';
-import { lostSnapshot, snapshotOf, type SessionSnapshot } from '../../mongo/transactions.js';
+import {
+  lostSnapshot,
+  snapshotOf,
+  withoutTimeout,
+  type SessionSnapshot,
+} from '../../mongo/transactions.js';
 import { collationOf } from '../../series/definition.js';
 import { TRUSTED_FENCE } from '../../series/fence.js';
 import { MOVE_NOTICE_MS } from '../../series/leases.js';
@@ -180,7 +185,7 @@ export class LayoutSource {
     let isFirst = false;
     const { cursor } = await snapshot.inTurn(() => {
       isFirst = snapshot.isStarting;
-      return this.db.command(this.#findState, options);
+      return withoutTimeout(this.db).command(this.#findState, options);
     });
     const layout = await this.#loadAfter(this.#toSnapshot(cursor.firstBatch[0]));
     if (!(await this.#judge.holds(layout, snapshot, isFirst)))

@@ -8,7 +8,12 @@ import {
   type Timestamp,
 } from 'mongodb';
 import { driverOf } from '../../mongo/driver.js';
-import { checkSession, snapshotOf, type SessionSnapshot } from '../../mongo/transactions.js';
+import {
+  checkSession,
+  snapshotOf,
+  withoutTimeout,
+  type SessionSnapshot,
+} from '../../mongo/transactions.js';
 import { BSON_OPTIONS, unsupported, type ReadOptions } from '../plan/options.js';
 import { LayoutSource, type LoadedLayout } from './layout.js';
 import type { Replica } from './replica.js';
@@ -39,6 +44,7 @@ export class Query {
     const { session } = options;
     if (session) checkSession(db, session);
     this.snapshot = snapshotOf(session);
+    if (this.snapshot) this.db = withoutTimeout(db);
     this.after =
       !this.snapshot && session?.supports.causalConsistency ? session.operationTime : undefined;
     const readPreference = ReadPreference.fromOptions(options) ?? db.readPreference;
