@@ -49,6 +49,7 @@ export const COMMANDS: [usage: string, summary: string, options: Record<string, 
     'Rotate if due, then refile up to the limit',
     {
       force: flag('Rotate now'),
+      yes: flag('Confirm a first rotation that would weaken a unique index'),
       'change-calendar': flag(
         'Accept a period, zone or time field that differs from the recorded one',
       ),

@@ -12,7 +12,10 @@ export interface Request {
   /** A person asked for the rotation, so a first run need not wait for the period's end. */
   manual?: boolean;
   force?: boolean;
+  /** Confirms the deletions that wait. */
   yes?: boolean;
+  /** Confirms a first rotation that weakens a unique index, and nothing that deletes. */
+  confirmsUnique?: boolean;
   dryRun?: boolean;
   /** Refile past `refileLimit`. */
   unlimited?: boolean;
@@ -51,7 +54,7 @@ export interface Step {
 
 /** Changes nothing but the state. */
 export interface RecordStep extends Step {
-  action: 'record' | 'adopt' | 'pause';
+  action: 'record' | 'adopt' | 'pause' | 'confirm';
   set?: Partial<SeriesState>;
   unset?: (keyof SeriesState)[];
   /** A change of policy, for the history. */

@@ -62,6 +62,7 @@ async function store(release, setting) {
     await collection.insertMany(documents);
     await collection.createIndex({ host: 1, time: 1 });
   }
+  await db.collection('events').createIndex({ key: 1 }, { unique: true, sparse: true });
   await rotator.hold(period(9), { reason: 'audit', until: midMonth(-12) });
   await rotator.hold(period(8));
   await rotator.runOnce();
@@ -119,6 +120,7 @@ function checks(current, setting, stored) {
       assert.deepEqual(series[0].attention, []);
       await assertArchives(9, 8, 6, 3, 2, 1);
       await assertCount(22);
+      assert.ok(await db.collection('events').indexExists('key_1'), 'a unique index is no obstacle');
       await command('check');
       await commandWithoutFile('status');
       assert.deepEqual((await rotator.runOnce()).series[0].steps, []);

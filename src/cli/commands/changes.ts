@@ -8,7 +8,7 @@ function work(invocation: Invocation): Record<string, Parameters<typeof maintain
   const { PERIOD = '', force, yes, name, reason, until } = invocation.args;
   const rate = wholeNumberFlag(invocation.args, 'rate', 1);
   return {
-    rotate: (rotator, options) => rotator.rotate({ ...options, force }),
+    rotate: (rotator, options) => rotator.rotate({ ...options, force, yes }),
     prune: (rotator, options) => rotator.prune({ ...options, yes }),
     refile: (rotator, options) => rotator.refile({ ...options, rate }),
     export: (rotator, options) => rotator.export(PERIOD, options),

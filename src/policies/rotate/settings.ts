@@ -9,6 +9,7 @@ import { timeCodec } from '../../model/time-codec.js';
 import type { Series } from '../../series/series.js';
 import type { SeriesState, Settings } from '../../series/state.js';
 import { DAYS, describeRetention, describeStore, policyToRecord } from './confirmed-policy.js';
+import { adoptionOf } from './plan/adoption.js';
 function zoneName(timeZone: string): string {
   return timeZone === 'UTC'
     ? timeZone
@@ -119,6 +120,7 @@ export function recordRotation(
   const isChange = recorded && describePolicy(recorded) !== describePolicy(settings);
   return recordSettings(state, settings).map((step) => ({
     ...step,
+    set: { ...step.set, ...(!recorded?.period && { adoption: adoptionOf(state) }) },
     // A period of the old calendar means nothing in the new one.
     unset: calendarDiffers(config, recorded) ? ['live', 'retainedIn'] : [],
     change: isChange ? describePolicy(settings) : undefined,

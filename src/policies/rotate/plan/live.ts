@@ -15,12 +15,13 @@ import {
 } from '../../../maintain/plan-mend.js';
 import type { Period } from '../../../model/period.js';
 import { isSameUuid } from '../../../mongo/database.js';
-import type { Definition } from '../../../series/definition.js';
+import { BARE, type Definition } from '../../../series/definition.js';
 import type { Archive, Member } from '../../../series/members.js';
 import type { SeriesState, Settings } from '../../../series/state.js';
 import { formatSize } from '../../../text.js';
 import type { Rules } from '../retention.js';
 import { calendarDiffers, recordRotation } from '../settings.js';
+import { planAdoption } from './adoption.js';
 import { planUnfencing, type UnfenceStep } from './unfence.js';
 
 interface LiveCollection extends Omit<Mendable, 'name'> {
@@ -169,6 +170,7 @@ function recordLive(
           collection: name,
           reason: `it has already been renamed to ${former.name}`,
           set,
+          unset: ['adoption'],
         }
       : { action: 'record', collection: name, reason: `it holds period ${period.key}`, set },
   ];
@@ -209,8 +211,17 @@ export function planLive(facts: LiveFacts, rules: Rules, request: Request): Plan
   steps.push(...recordLive(facts, live, period, collection));
   plan.nextRotation = period.end;
   const swap = planSwap(facts, live, period, rules, request);
-  if (swap) return { ...plan, steps: [...steps, swap] };
-  if (request.force) plan.notes.push(`"${collection}" is empty, so there is nothing to rotate.`);
+  const adoption = planAdoption(state, facts.former ? BARE : live.definition, rules, request);
+  const { obstacle } = adoption;
+  steps.push(...adoption.steps);
+  if (swap && !obstacle) return { ...plan, steps: [...steps, swap] };
+  if (swap) {
+    const message = `The first rotation of "${collection}" waits: ${obstacle}`;
+    plan.attention.push({ kind: 'overdue', message });
+  } else {
+    if (obstacle) plan.notes.push(`The first rotation of "${collection}" will wait: ${obstacle}`);
+    if (request.force) plan.notes.push(`"${collection}" is empty, so there is nothing to rotate.`);
+  }
 
   const mendable = { ...live, name: collection };
   const mending = ancestor
@@ -222,7 +233,7 @@ export function planLive(facts: LiveFacts, rules: Rules, request: Request): Plan
     steps.push({ action: 'record', collection, reason: 'it is complete', unset: ['inherits'] });
   }
 
-  const imminent = period.end - now <= STANDBY_LEAD_MS && !live.empty;
+  const imminent = period.end - now <= STANDBY_LEAD_MS && !live.empty && !obstacle;
   if (imminent && !state.standby?.digest) {
     const reason = `${period.key} is about to end`;
     const summary = `prepare a standby for ${collection}: ${reason}`;
