@@ -113,8 +113,18 @@ export class Rotator {
    * Rotates if that is due, or if forced, and refiles up to the limit. It drops nothing.
    * `yes` confirms a first rotation that would weaken a unique index.
    */
-  rotate({ force, yes, ...options }: ChangeOptions & { force?: boolean; yes?: boolean } = {}): Promise<Report> {
-    return this.#pass(options, { rotate: true, refile: true, manual: true, force, confirmsUnique: yes });
+  rotate({
+    force,
+    yes,
+    ...options
+  }: ChangeOptions & { force?: boolean; yes?: boolean } = {}): Promise<Report> {
+    return this.#pass(options, {
+      rotate: true,
+      refile: true,
+      manual: true,
+      force,
+      confirmsUnique: yes,
+    });
   }
 
   /** Applies retention and the other policies' limits. `yes` confirms what would pause. */

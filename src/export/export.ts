@@ -21,7 +21,6 @@ import {
   writeExportRecord,
   type ExportRecord,
 } from './records.js';
-import { openStore } from './stores/open.js';
 import type { ExportLocation, Store } from './stores/store.js';
 import { explainFailure, verify } from './verify.js';
 
@@ -94,13 +93,14 @@ async function chooseLocation(
 /** Ends with a verified export of the archive, made now or earlier, or throws. */
 export async function exportArchive(
   series: Series,
+  store: Store,
   archive: Archive,
   lease: Lease,
   { provisional }: { provisional: boolean },
 ): Promise<Export> {
   const { db, server } = series;
   const records = await readExportRecords(series, archive.period.key);
-  const place = await chooseLocation(series, await openStore(series), archive, records);
+  const place = await chooseLocation(series, store, archive, records);
   const { name: _id, location } = place;
   const entry = { _id, period: archive.period.key, location, source: archive.uuid };
   const failed = explainFailure(

@@ -27,7 +27,7 @@ export interface BatchOptions extends RunCommandOptions, Abortable {
   onReply?: (isLast: boolean, session: ClientSession) => void;
 }
 
-const RAW_BATCHES = { raw: false, fieldsAsRaw: { firstBatch: true, nextBatch: true } };
+export const RAW_BATCHES = { raw: false, fieldsAsRaw: { firstBatch: true, nextBatch: true } };
 
 /** A server refuses to wait for a time that it has not seen, unless a session brings it along signed. */
 export function sessionAt({ client }: Db, time?: ClusterTime): ClientSession {
@@ -196,13 +196,9 @@ export async function* rawBatches(
   find: Document,
   batchSize: number,
 ): AsyncGenerator<Buffer[]> {
-  const options = {
-    ...PLAIN_BSON,
-    raw: true,
-    batchSize,
-    isOnPrimary: server.topology !== 'sharded',
-  };
-  const cursor = new BatchCursor<Buffer>(db, { ...find, batchSize }, options);
+  const isOnPrimary = server.topology !== 'sharded';
+  const options = { ...PLAIN_BSON, batchSize, isOnPrimary };
+  const cursor = new BatchCursor<Buffer>(db, { ...find, batchSize }, { ...options, raw: true });
   try {
     while (!cursor.isExhausted) yield await cursor.next();
   } finally {

@@ -1,18 +1,17 @@
 import type { Binary, Document } from 'mongodb';
 import { types } from 'node:util';
-import { orderedDocument } from './exact.js';
+import { mayBeNumeric, orderedDocument } from './exact.js';
 
 /** The BSON classes with fields that a caller may set. The others never change. */
 const MUTABLE = new Set(['Double', 'Int32', 'Code', 'DBRef', 'BSONRegExp', 'BSONSymbol']);
 /** Options that are not sent as BSON. */
 const SHARED_OPTIONS = ['session', 'signal', 'readPreference', 'readConcern'];
-const DIGIT_NINE = 0x39;
 
 function copyFields(source: Document): Document {
   const copy = { ...source };
   for (const key in copy) {
     // Spreading puts numeric keys first, which would undo the order of an `orderedDocument`.
-    if (key.charCodeAt(0) <= DIGIT_NINE && types.isProxy(source))
+    if (mayBeNumeric(key) && types.isProxy(source))
       return orderedDocument(Object.entries(source).map(([name, one]) => [name, copyValue(one)]));
     const field: unknown = copy[key];
     if (typeof field === 'object') copy[key] = copyValue(field);

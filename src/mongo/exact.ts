@@ -12,6 +12,13 @@ const { BSONType: TYPE } = BSON;
 
 type Entry = readonly [name: string, value: unknown];
 
+const DIGIT_NINE = 0x39;
+
+/** A quick test for the names that JavaScript puts ahead of the others. Some more pass it. */
+export function mayBeNumeric(name: string): boolean {
+  return name.charCodeAt(0) <= DIGIT_NINE;
+}
+
 /** A plain object whose keys come in the order given. A copy made by spreading loses that order. */
 export function orderedDocument(entries: Iterable<Entry>): Document {
   const all = [...entries];

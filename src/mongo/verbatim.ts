@@ -1,8 +1,14 @@
 import { BSONType, Db, ObjectId, type Document } from 'mongodb';
-import { asNumber, decodeScalar, elementsOf, orderedDocument, type Element } from './exact.js';
+import { RAW_BATCHES } from './batch-cursor.js';
+import {
+  asNumber,
+  decodeScalar,
+  elementsOf,
+  mayBeNumeric,
+  orderedDocument,
+  type Element,
+} from './exact.js';
 import { rawCursor } from './raw.js';
-
-const DIGIT_NINE = 0x39;
 
 /** Field names recur, and comparing bytes costs far less than making a string. */
 const recentNames = new Array<string>(1024).fill('');
@@ -27,6 +33,8 @@ function valueOf(bytes: Buffer, element: Element): unknown {
       return decodeVerbatim(bytes, at);
     case BSONType.array:
       return elementsOf(bytes, at).map((one) => valueOf(bytes, one));
+    case BSONType.symbol:
+      return String(decodeScalar(bytes, element));
     case BSONType.undefined:
       return { $undefined: true };
     case BSONType.dbPointer: {
@@ -46,7 +54,7 @@ export function decodeVerbatim(bytes: Buffer, at = 0): Document {
   for (const element of elements) {
     const name = nameOf(bytes, element);
     // A plain object would reorder a numeric name, and treat __proto__ as its prototype.
-    if (name.charCodeAt(0) <= DIGIT_NINE || name === '__proto__') {
+    if (mayBeNumeric(name) || name === '__proto__') {
       const rest = elements
         .slice(elements.indexOf(element))
         .map((one) => [nameOf(bytes, one), valueOf(bytes, one)] as const);
@@ -66,9 +74,8 @@ export class VerbatimDb extends Db {
   override async command(...[command, options]: Parameters<Db['command']>): Promise<Document> {
     const hasBatch = ['find', 'aggregate', 'getMore'].includes(Object.keys(command)[0]!);
     if (!hasBatch || options?.fieldsAsRaw) return super.command(command, options);
-    const fieldsAsRaw = { firstBatch: true, nextBatch: true };
-    const reply = await super.command(command, { ...options, fieldsAsRaw });
-    for (const batch in fieldsAsRaw) {
+    const reply = await super.command(command, { ...options, ...RAW_BATCHES });
+    for (const batch in RAW_BATCHES.fieldsAsRaw) {
       const documents: Buffer[] | undefined = reply.cursor?.[batch];
       if (documents) reply.cursor[batch] = documents.map((bytes) => decodeVerbatim(bytes));
     }

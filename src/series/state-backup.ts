@@ -12,7 +12,15 @@ import { checkFormat, readState, STATE_FORMAT, states, type SeriesState } from '
  */
 export const HISTORY = 'mongo_rotate.history';
 
-const COPIED = { revision: 1, historyLength: 1, holds: 1, settings: 1, view: 1, suspendedTtl: 1, adoption: 1 };
+const COPIED = {
+  revision: 1,
+  historyLength: 1,
+  holds: 1,
+  settings: 1,
+  view: 1,
+  suspendedTtl: 1,
+  adoption: 1,
+};
 type Copy = Pick<SeriesState, keyof typeof COPIED>;
 
 const writeConcern = { w: 1 };

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { BSON, Double, Long } from 'mongodb';
+import { BSON, BSONSymbol, Double, Long } from 'mongodb';
 import { RawValue } from '../../src/mongo/raw.js';
 import {
   afterTest,
@@ -53,6 +53,15 @@ test('import keeps number types, far dates and the order of keys', async () => {
   const input = `${lineOf(1)}\n${lineOf(2).replace('1000.0', '1e3').replace('1.152921504606847e+18', '1152921504606846976.0')}`;
   await cli(db, ['import', '-'], { input });
   expect(await rawContents(db, 'events-202601')).toEqual(asHex([bytesOf(1), bytesOf(2)]));
+});
+
+test('a symbol is printed as its text', async () => {
+  const db = freshDatabase();
+  await db.collection('events').insertOne({ _id: new BSONSymbol('x'), a: [new BSONSymbol('y')] });
+  expect(await outputs(db, ['find'], ['find', '--format', 'csv'])).toEqual([
+    '{"_id":"x","a":["y"]}',
+    '_id,a\nx,"[""y""]"',
+  ]);
 });
 
 test('every output keeps number types, far dates and the order of keys', async () => {

@@ -38,6 +38,7 @@ test.each([
     view: 'all',
     exportTo: { directory: scratchFolder() },
   });
+  await rotator.rotate({ yes: true });
   await rotator.runOnce();
   await rotator.restore('202601');
   expect(await counts(server.db)).toEqual({

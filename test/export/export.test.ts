@@ -280,6 +280,27 @@ test('what is written during an export is kept, and what is erased does not come
   );
 });
 
+test('a drop whose archive changes during every export gives up, and loses nothing', async () => {
+  const { db, rotator, path } = await expiredArchive();
+  const expiring = connect(db.uri).collection(`${ARCHIVE}-expiring`);
+  const inserts = [];
+  function onProgress({ task }) {
+    if (task.startsWith('export'))
+      inserts.push(
+        expiring.insertOne({ int: 1, time: utc('2026-01-20') }, { writeConcern: { w: 1 } }),
+      );
+  }
+  await expect(rotator({ onProgress }).prune()).rejects.toMatchObject({
+    code: 'LAYOUT_CHANGED',
+    message: expect.stringContaining('keeps changing'),
+  });
+  await Promise.all(inserts);
+  expect(existsSync(path())).toBe(false);
+  await rotator().prune();
+  await rotator().restore('202601');
+  expect(await counts(db)).toEqual({ [ARCHIVE]: 50 + inserts.length });
+});
+
 test('a hold placed during the export calls the drop off', async () => {
   const { db, rotator, path } = await expiredArchive();
   let hold;

@@ -120,7 +120,10 @@ function checks(current, setting, stored) {
       assert.deepEqual(series[0].attention, []);
       await assertArchives(9, 8, 6, 3, 2, 1);
       await assertCount(22);
-      assert.ok(await db.collection('events').indexExists('key_1'), 'a unique index is no obstacle');
+      assert.ok(
+        await db.collection('events').indexExists('key_1'),
+        'a unique index is no obstacle',
+      );
       await command('check');
       await commandWithoutFile('status');
       assert.deepEqual((await rotator.runOnce()).series[0].steps, []);

@@ -2,6 +2,7 @@ import { RotateError } from '../../errors.js';
 import { exportArchive, type Export } from '../../export/export.js';
 import { exportsToRestore, restore } from '../../export/restore.js';
 import { openStore } from '../../export/stores/open.js';
+import type { Store } from '../../export/stores/store.js';
 import { oneOff, type Job, type Plan, type Step } from '../../maintain/job.js';
 import type { Period } from '../../model/period.js';
 import { RESTORED } from '../../series/holds.js';
@@ -15,8 +16,9 @@ export function describeExport({ documents, location }: Export): string {
 }
 
 export function exportJob(series: Series, period: Period): Job<Step & { archive: Archive }> {
+  let store: Store;
   const plan = async (): Promise<Partial<Plan<Step & { archive: Archive }>>> => {
-    await openStore(series);
+    store = await openStore(series);
     const archives = (await listMembers(series)).archives.filter(
       (archive) => archive.period.key === period.key,
     );
@@ -36,7 +38,7 @@ export function exportJob(series: Series, period: Period): Job<Step & { archive:
     };
   };
   return oneOff(series, 'archives', plan, async ({ archive }, lease) =>
-    describeExport(await exportArchive(series, archive, lease, { provisional: false })),
+    describeExport(await exportArchive(series, store, archive, lease, { provisional: false })),
   );
 }
 

@@ -27,18 +27,24 @@ test('nothing takes a document out of the live collection until the rotation is 
   const db = await withUnique();
   await db.collection('events').insertOne({ key: 2, time: utc('2020-01-15') });
   const rotator = rotatorAt(db, DUE, { ...keep(1), maxSize: '1B' });
-  for (const pass of [rotator.plan(), rotator.status()]) expect(attention(await pass)).toEqual([WAITS]);
+  for (const pass of [rotator.plan(), rotator.status()])
+    expect(attention(await pass)).toEqual([WAITS]);
   expect(attention(await rotator.runOnce())).toEqual([WAITS]);
   await rotator.prune({ yes: true });
   await rotator.refile();
   expect(actions(await rotator.rotate({ yes: true, dryRun: true }))).toContain('rotate');
   expect(attention(await rotator.rotate({ force: true }))).toEqual([WAITS]);
-  expect((await rotator.check()).series[0].findings).toContainEqual({ level: 'problem', message: WAITS.message });
+  expect((await rotator.check()).series[0].findings).toContainEqual({
+    level: 'problem',
+    message: WAITS.message,
+  });
   await db.dropCollection('mongo_rotate.state');
   expect(attention(await rotator.rotate())).toContainEqual(WAITS);
   expect(await counts(db)).toEqual({ events: 2 });
 
-  expect(actions(await rotator.rotate({ yes: true }))).toEqual(expect.arrayContaining(['confirm', 'rotate']));
+  expect(actions(await rotator.rotate({ yes: true }))).toEqual(
+    expect.arrayContaining(['confirm', 'rotate']),
+  );
   expect(await counts(db)).toEqual({ events: 0, 'events-202001': 1, 'events-202610': 1 });
   // Only the first rotation asks.
   await db.collection('events').createIndex({ other: 1 }, { unique: true });
@@ -48,7 +54,10 @@ test('nothing takes a document out of the live collection until the rotation is 
 
 test.each([
   ['rotate --yes', (db) => rotatorAt(db, '2026-10-20').rotate({ yes: true })],
-  ['listing the index', (db) => rotatorAt(db, '2026-10-20', { indexes: [{ key: { key: 1 }, unique: true }] }).runOnce()],
+  [
+    'listing the index',
+    (db) => rotatorAt(db, '2026-10-20', { indexes: [{ key: { key: 1 }, unique: true }] }).runOnce(),
+  ],
 ])('%s confirms it ahead of time, for the indexes that there are', async (_, confirm) => {
   const db = await withUnique();
   const [before] = (await rotatorAt(db, '2026-10-20').runOnce()).series;
@@ -70,7 +79,10 @@ test('a series that a script has rotated meanwhile carries on', async () => {
   await rotatorAt(db, '2026-10-20').runOnce();
   await db.renameCollection('events', 'events-202610');
   await insertTimes(db, 'events', '2026-11-15');
-  expect((await rotatorAt(db, '2026-11-15').runOnce()).series[0]).toMatchObject({ attention: [], notes: [] });
+  expect((await rotatorAt(db, '2026-11-15').runOnce()).series[0]).toMatchObject({
+    attention: [],
+    notes: [],
+  });
   expect(actions(await rotatorAt(db, '2026-12-01').runOnce())).toContain('rotate');
 });
 

@@ -58,7 +58,7 @@ describe.each(TOPOLOGIES)('on %s', (_name, server) => {
   ])('the fresh collection keeps its indexes, its validator and %s', async (_what, options) => {
     const db = freshDatabase(server);
     const before = await makeRichCollection(db, options);
-    await rotatorAt(db, '2026-11-01').runOnce();
+    await rotatorAt(db, '2026-11-01').rotate({ yes: true });
     expect(await counts(db)).toEqual({ events: 0, 'events-202610': 1 });
     expect(await definitionOf(db, 'events')).toEqual(before);
   });

@@ -20,6 +20,7 @@ async function busyDatabase(server = undefined) {
     { key: { n: 1 }, unique: true },
     { key: { host: 1, time: 1 } },
   ]);
+  await createRotator(db, { collections: { events: {} } }).rotate({ yes: true });
   const writers = await startScript('writers', { uri: db.uri });
   await until(() => events.findOne());
   return { db, writers, definition: await definitionOf(db, 'events') };

@@ -2,6 +2,7 @@ import type { Document } from 'mongodb';
 import { RotateError } from '../../../errors.js';
 import { exportArchive, type Export } from '../../../export/export.js';
 import { openStore } from '../../../export/stores/open.js';
+import type { Store } from '../../../export/stores/store.js';
 import { overlaps } from '../../../model/period.js';
 import { dropCollection, renameCollection } from '../../../mongo/database.js';
 import { changeLayout } from '../../../series/change-layout.js';
@@ -39,6 +40,7 @@ export async function cancelDrop(series: Series, archive: Archive): Promise<void
 /** An archive on its way out, under the name that it has now, and what the stages so far have made. */
 interface Retired {
   archive: Archive;
+  store?: Store;
   exported?: Export;
 }
 
@@ -65,7 +67,9 @@ async function applyStage(
     );
   }
   if (action === 'export') {
-    retired.exported = await exportArchive(series, archive, lease, { provisional: true });
+    retired.exported = await exportArchive(series, retired.store!, archive, lease, {
+      provisional: true,
+    });
     return describeExport(retired.exported);
   }
 
@@ -100,10 +104,10 @@ export function dropper(series: Series): (step: DropStep, lease: Lease) => Promi
     const { action, archive } = step;
     const earlier = carried?.archive.id === archive.id ? carried : undefined;
     carried = undefined;
-    // A store that cannot be opened must fail before the archive is renamed.
-    if (!earlier && series.config.exportTo) await openStore(series);
-    // Under another name, it is out of reach of anyone who writes to the archive directly.
     const retired = earlier ?? {
+      // A store that cannot be opened must fail before the archive is renamed.
+      store: series.config.exportTo && (await openStore(series)),
+      // Under another name, it is out of reach of anyone who writes to the archive directly.
       archive: archive.expiring ? archive : await rename(series, archive, true),
     };
     try {

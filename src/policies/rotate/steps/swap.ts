@@ -113,7 +113,12 @@ export async function swap(
       live: { uuid: fresh.uuid, period: step.period },
       inherits: lease.state.inherits ?? step.to,
     },
-    $unset: { gate: true, refusedIndexes: true, adoption: true, ...(isStandby && { standby: true }) },
+    $unset: {
+      gate: true,
+      refusedIndexes: true,
+      adoption: true,
+      ...(isStandby && { standby: true }),
+    },
   });
   if (step.action === 'set-aside')
     await indexSetAside(series, step, isStandby ? name : standby.name);
