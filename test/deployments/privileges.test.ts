@@ -24,6 +24,7 @@ async function fillEvents() {
   await server.db
     .collection('events')
     .createIndexes([{ key: { time: 1 } }, { key: { n: 1 }, unique: true, sparse: true }]);
+  await rotatorAt(server.db, '2026-10-20').rotate({ yes: true });
   await insertTimes(server.db, 'events', '2026-01-15', '2026-09-15', '2026-10-15');
 }
 
@@ -38,7 +39,6 @@ test.each([
     view: 'all',
     exportTo: { directory: scratchFolder() },
   });
-  await rotator.rotate({ yes: true });
   await rotator.runOnce();
   await rotator.restore('202601');
   expect(await counts(server.db)).toEqual({
@@ -161,7 +161,7 @@ test.each([
 ])(
   '%s gives one line and exit code 2, and changes nothing',
   async (_name, command, uri, message) => {
-    await fillEvents();
+    await insertTimes(server.db, 'events', '2026-01-15');
     const { code, stderr } = await startCli([command, '--uri', uri()]).result;
     expect([code, stderr]).toEqual([
       2,

@@ -423,3 +423,15 @@ test('a TTL index spares held periods and restored archives, and looks the same 
   await expire();
   expect(await counts(db)).toEqual({ ...left, events: 0, 'events-202608': 0 });
 });
+
+test('a TTL index that is replaced during a hold has its new expiry after a rotation', async () => {
+  const { db, events } = await series();
+  const rotator = rotatorAt(db, NOW);
+  await rotator.hold('202610');
+  await events.createIndex({ seen: 1 }, { expireAfterSeconds: 90 });
+  await events.dropIndex('seen_1');
+  await events.createIndex({ seen: 1 }, { expireAfterSeconds: 60 });
+  await rotator.rotate({ force: true });
+  await rotator.release('202610');
+  expect(await indexOn(db, 'events', 'seen_1')).toMatchObject({ expireAfterSeconds: 60 });
+});

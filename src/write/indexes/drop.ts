@@ -7,7 +7,8 @@ import { mapConcurrently } from '../../query/run/concurrently.js';
 import { listIndexes } from '../../series/definition.js';
 import type { Member } from '../../series/members.js';
 import type { IndexCall } from './call.js';
-import { readCatalog, readSeriesIndexes } from './catalog.js';
+import { readCatalog, readSeriesIndexes, type Listed } from './catalog.js';
+import { forgetSuspended } from './expiry.js';
 
 type Choice = (index: Index, member: Member) => boolean;
 
@@ -18,7 +19,7 @@ export async function dropChosen(
   ...tolerated: Parameters<typeof tolerate>
 ): Promise<boolean> {
   const { source } = call;
-  const dropped: Index[] = [];
+  const dropped: Listed[] = [];
   const dropFrom = (group: 'models' | 'others'): Promise<void> =>
     retryOnLayoutChange(async () => {
       // An archive that the live collection has yet to match goes before it, or a mend would undo the drop.
@@ -26,10 +27,11 @@ export async function dropChosen(
       const members = group === 'models' ? catalog.models.toReversed() : catalog.others;
       const stored = await mapConcurrently(members, ({ name }) => listIndexes(source.db, name));
       for (const [position, member] of members.entries()) {
-        for (const index of stored[position]!) {
+        // Of several indexes that can serve a shard key, the oldest is then the one that must stay.
+        for (const index of stored[position]!.toReversed()) {
           if (isOwnIndex(index) || !isChosen(index, member)) continue;
           await call.drop(member.name, index.name).catch(tolerate('IndexNotFound', ...tolerated));
-          dropped.push(index);
+          dropped.push({ index, member });
         }
       }
     });
@@ -39,10 +41,11 @@ export async function dropChosen(
   await call.betweenRotations(async (lease) => {
     await dropFrom('models');
     // Other processes learn that there is a key less to check.
-    if (dropped.some(({ unique }) => unique)) await lease.raiseVersion();
+    if (dropped.some(({ index }) => index.unique)) await lease.raiseVersion();
   });
   // These were rotated, or made by a refile, meanwhile.
   await dropFrom('others');
+  await forgetSuspended(source, dropped);
   return dropped.length > 0;
 }
 

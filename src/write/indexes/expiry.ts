@@ -5,7 +5,8 @@ import { activeHolds, hasHeldDocuments, holdName, RESTORED } from '../../series/
 import type { Member } from '../../series/members.js';
 import { readRepairedState } from '../../series/state-backup.js';
 import { states } from '../../series/state.js';
-import { suspendedSeconds } from '../../series/ttl.js';
+import { isSuspended, suspendedSeconds } from '../../series/ttl.js';
+import type { Listed } from './catalog.js';
 
 /** What the holds allow a new TTL index to do in one collection. */
 export type Expiry = 'runs' | 'suspended' | 'left out';
@@ -46,4 +47,16 @@ export async function recordSuspended(
     .filter(hasTtl)
     .map((index) => ({ collection: uuid, index: index.name, seconds: index.expireAfterSeconds }));
   await states(db).updateOne({ _id: name }, { $push: { suspendedTtl: { $each: entries } } });
+}
+
+/** An index that is made again under the same name must not get the old one's expiry back. */
+export async function forgetSuspended(
+  { db, name }: LayoutSource,
+  dropped: Listed[],
+): Promise<void> {
+  const $or = dropped
+    .filter(({ index }) => isSuspended(index))
+    .map(({ member, index }) => ({ collection: member.uuid, index: index.name }));
+  if ($or.length > 0)
+    await states(db).updateOne({ _id: name }, { $pull: { suspendedTtl: { $or } } });
 }

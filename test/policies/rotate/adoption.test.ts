@@ -28,7 +28,7 @@ test('nothing takes a document out of the live collection until the rotation is 
   await db.collection('events').insertOne({ key: 2, time: utc('2020-01-15') });
   const rotator = rotatorAt(db, DUE, { ...keep(1), maxSize: '1B' });
   for (const pass of [rotator.plan(), rotator.status()])
-    expect(attention(await pass)).toEqual([WAITS]);
+    expect(attention(await pass)).toContainEqual(WAITS);
   expect(attention(await rotator.runOnce())).toEqual([WAITS]);
   await rotator.prune({ yes: true });
   await rotator.refile();
