@@ -27,7 +27,7 @@ export const SERVER_CODES = {
   OperationNotSupportedInTransaction: 263,
   CannotConvertIndexToUnique: 359,
   CollectionUUIDMismatch: 361,
-  CannotDropShardKeyIndex: 366,
+  CannotDropShardKeyIndex: 370,
   TransactionTooLargeForCache: 388,
   DuplicateKey: 11000,
   Interrupted: 11601,

@@ -8,5 +8,5 @@ export function writeConcernOf(
 ): Document | undefined {
   const { WriteConcern } = driverOf(db);
   const concern = WriteConcern.fromOptions(options) ?? db.writeConcern;
-  return concern && WriteConcern.apply({}, concern).writeConcern;
+  return concern && (WriteConcern.apply({}, concern).writeConcern as Document);
 }

@@ -34,7 +34,6 @@ export class IndexCall {
   ) {
     if (options.session?.inTransaction())
       throw unsupported('A change of indexes in a transaction', 'Make it before the transaction.');
-    if (options.timeoutMS) throw unsupported('The option "timeoutMS"', 'Use maxTimeMS.');
     this.timeLimit = new TimeLimit(options, driverOf(db));
   }
 

@@ -40,7 +40,7 @@ type Entry = [string, unknown];
 
 function keyEntries(given: unknown): Entry[] {
   if (typeof given === 'string') return [[given, 1]];
-  if (Array.isArray(given)) return [[given[0], given[1] ?? 1]];
+  if (Array.isArray(given)) return [[given[0] as string, (given[1] as unknown) ?? 1]];
   return types.isMap(given) ? ([...given] as Entry[]) : Object.entries(given ?? {});
 }
 
@@ -49,7 +49,7 @@ function indexKey(given: IndexSpecification): Document {
   const isPair =
     Array.isArray(given) &&
     given.length === 2 &&
-    (typeof given[1] === 'number' || ['2d', '2dsphere', 'text'].includes(given[1] as string));
+    (typeof given[1] === 'number' || ['2d', '2dsphere', 'text'].includes(given[1]));
   return orderedDocument((Array.isArray(given) && !isPair ? given : [given]).flatMap(keyEntries));
 }
 

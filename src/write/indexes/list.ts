@@ -14,7 +14,7 @@ export async function listSeriesIndexes(
       .collection(name)
       // The names come from the primary.
       .listIndexes({ ...options, readPreference: 'primaryPreferred' })
-      .toArray();
+      .toArray() as Promise<Document[]>;
   const { state, models, listed } = await readSeriesIndexes(source, list);
   // This gives the driver's error for a collection that does not exist.
   if (models.length === 0) return list(source.name);
