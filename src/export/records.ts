@@ -16,6 +16,8 @@ export interface ExportRecord {
   provisional: boolean;
   /** Set once it has been verified. */
   documents?: number;
+  /** Its source was restored from it. */
+  restored?: boolean;
   /** A person has confirmed that it is gone. */
   writtenOff?: boolean;
 }

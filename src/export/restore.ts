@@ -90,7 +90,12 @@ export async function restore(
       for (const { place, collection, documents } of parts) {
         const { name: _id, location } = place;
         const record = { _id, period: period.key, location, source: collection.uuid };
-        await writeExportRecord(series, { ...record, provisional: false, documents });
+        await writeExportRecord(series, {
+          ...record,
+          provisional: false,
+          documents,
+          restored: true,
+        });
         await renameCollection(db, collection, place.name);
       }
     });

@@ -288,6 +288,25 @@ test('a call that runs out of time leaves the index unlisted, and the next one f
   expect(await having(db, 'a_1')).toEqual(await names(db));
 });
 
+test('processes that start together all succeed', async () => {
+  const { db } = await series();
+  const open = () => rotatingCollection(connect(db.uri), 'events');
+  await open().createIndexes([{ key: { x: 1 } }, { key: { y: 1 } }]);
+  await Promise.all(
+    [open(), open()].flatMap((events, position) => [
+      events.createIndex({ a: 1 }, { unique: true, sparse: true }),
+      events.createIndex({ b: 1 }),
+      events.dropIndex(['x_1', 'y_1'][position]),
+    ]),
+  );
+  for (const name of await names(db))
+    expect(Object.keys(await db.collection(name).indexInformation()).sort()).toEqual([
+      '_id_',
+      'a_1',
+      'b_1',
+    ]);
+});
+
 test('a transaction is refused by name', async () => {
   const { db } = await series();
   await db.client.withSession(async (session) => {
@@ -408,6 +427,7 @@ test('a TTL index spares held periods and restored archives, and looks the same 
   const rotator = rotatorAt(db, NOW, { ...keep(3), exportTo: { directory: scratchFolder() } });
   await rotator.runOnce();
   await rotator.restore('202601');
+  await rotator.release('202601');
   for (const period of ['202608', '202610']) await rotator.hold(period);
   await events.updateMany({}, { $set: { seen: new Date(0) } });
   const create = (expireAfterSeconds) => events.createIndex({ seen: 1 }, { expireAfterSeconds });
@@ -419,7 +439,7 @@ test('a TTL index spares held periods and restored archives, and looks the same 
   await create(60);
   await expect(create(61)).rejects.toMatchObject({ code: 85 });
 
-  for (const period of ['202601', '202608', '202610']) await rotator.release(period);
+  for (const period of ['202608', '202610']) await rotator.release(period);
   await expire();
   expect(await counts(db)).toEqual({ ...left, events: 0, 'events-202608': 0 });
 });

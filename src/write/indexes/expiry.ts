@@ -1,10 +1,12 @@
+import { readExportRecords } from '../../export/records.js';
+import { isSameUuid } from '../../mongo/database.js';
 import type { Index } from '../../mongo/indexes.js';
 import { serverTime } from '../../mongo/server.js';
 import type { LayoutSource } from '../../query/run/layout.js';
-import { activeHolds, hasHeldDocuments, holdName, RESTORED } from '../../series/holds.js';
-import type { Member } from '../../series/members.js';
+import { hasHeldDocuments, holdName, RESTORED } from '../../series/holds.js';
+import type { Archive, Member } from '../../series/members.js';
 import { readRepairedState } from '../../series/state-backup.js';
-import { states } from '../../series/state.js';
+import { states, type SeriesState } from '../../series/state.js';
 import { isSuspended, suspendedSeconds } from '../../series/ttl.js';
 import type { Listed } from './catalog.js';
 
@@ -15,16 +17,24 @@ export function hasTtl({ expireAfterSeconds }: Index): boolean {
   return typeof expireAfterSeconds === 'number' && expireAfterSeconds >= 0;
 }
 
+/** A restore by release 0.1.0 is known only by its hold. */
+async function isRestored(
+  source: LayoutSource,
+  archive: Archive,
+  { holds = [] }: SeriesState,
+): Promise<boolean> {
+  const { key } = archive.period;
+  if (holds.some((hold) => hold.period === key && holdName(hold) === RESTORED)) return true;
+  const records = await readExportRecords(source, key);
+  return records.some((record) => record.restored && isSameUuid(record.source, archive.uuid));
+}
+
 export async function allowedExpiry(source: LayoutSource, member: Member): Promise<Expiry> {
   const { db } = source;
   const state = await readRepairedState(source);
+  if (member.role === 'archive' && (await isRestored(source, member, state))) return 'left out';
   if (!state.holds?.length) return 'runs';
   const now = await serverTime(db);
-  const isRestored = activeHolds(state, now).some(
-    (hold) =>
-      holdName(hold) === RESTORED && member.role === 'archive' && hold.period === member.period.key,
-  );
-  if (isRestored) return 'left out';
   const series = { db, ...(await source.shape()) };
   return (await hasHeldDocuments(series, member, state, now)) ? 'suspended' : 'runs';
 }
