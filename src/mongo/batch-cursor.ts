@@ -7,7 +7,6 @@ import {
   type Document,
   type RunCommandCursor,
   type RunCommandOptions,
-  type Timestamp,
 } from 'mongodb';
 import { RotateError } from '../errors.js';
 import { PLAIN_BSON } from './database.js';
@@ -34,10 +33,6 @@ export function sessionAt({ client }: Db, time?: ClusterTime): ClientSession {
   const session = client.startSession();
   if (time) session.advanceClusterTime(time);
   return session;
-}
-
-export function isLater(a: Timestamp | undefined, b: Timestamp): boolean {
-  return a !== undefined && (a.t - b.t || a.i - b.i) > 0;
 }
 
 /** With `timeoutMS`, driver 6 would add a limit to a plain `getMore`, which the server refuses. */

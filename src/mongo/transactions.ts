@@ -102,9 +102,8 @@ export function snapshotOf(session?: ClientSession | null): SessionSnapshot | un
 
 /** For commands in a transaction, where driver 6 refuses a `timeoutMS` that they inherit. */
 export function withoutTimeout(db: Db): Db {
-  return (db as Document).timeoutMS === undefined
-    ? db
-    : withDbOptions(db, { timeoutMS: undefined });
+  const none: Document = { timeoutMS: undefined };
+  return (db as Document).timeoutMS === undefined ? db : withDbOptions(db, none);
 }
 
 /** `withTransaction` starts over only for an error of its own driver's class that has this label. */

@@ -1,7 +1,15 @@
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
 import { rotatingCollection } from '../../src/index.js';
+import { loop } from '../support/application.js';
 import { SEEDED } from '../support/arbitraries.js';
-import { connect, insertTimes, makeMonths, rotatorAt } from '../support/database.js';
+import {
+  connect,
+  insertTimes,
+  makeMonths,
+  rotationsIn,
+  rotatorAt,
+  utc,
+} from '../support/database.js';
 import { compareQueries, scatter } from '../support/differential.js';
 import { generator } from '../support/generate.js';
 import { startServer } from '../support/processes.js';
@@ -88,4 +96,30 @@ test('a transaction whose shards see different moments of a refile starts over',
     await beginnings[1](session);
     expect(await events.countDocuments({}, { session })).toBe(41);
   });
+});
+
+test.each([
+  ['local', {}],
+  ['snapshot', {}],
+  ['local', STRICT],
+].slice(0, repetitions(1, 3)))('at %s, transactions on a client with %j stay right under rotations', async (level, client) => {
+  await admin({ shardCollection: 'logs.events', key: { _id: 'hashed' } });
+  await admin({ shardCollection: 'logs.other', key: { _id: 'hashed' } });
+  const rotator = rotatorAt(asDaemon(), '2026-10-20');
+  await rotator.runOnce();
+  const app = connect(server.uriOf('writer'), client);
+  const events = rotatingCollection(app, 'events');
+  const stop = loop(() => rotator.rotate({ force: true }));
+  await app.client.withSession(async (session) => {
+    for (let n = 1; (await rotationsIn(server.db)) < repetitions(2, 6); n++) {
+      await app.collection('events').insertOne({ time: utc('2026-09-10') }, { session });
+      async function work() {
+        await app.collection('other').findOne({}, { session });
+        expect(await events.countDocuments({}, { session })).toBe(n);
+        expect(await events.find({}, { session, sort: { _id: 1 } }).toArray()).toHaveLength(n);
+      }
+      await session.withTransaction(work, { readConcern: { level } });
+    }
+  });
+  expect((await stop()).errors).toEqual([]);
 });

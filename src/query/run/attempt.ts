@@ -4,7 +4,7 @@ import {
   type Document,
   type ReadPreference,
 } from 'mongodb';
-import { BatchCursor, isLater, sessionAt } from '../../mongo/batch-cursor.js';
+import { BatchCursor, sessionAt } from '../../mongo/batch-cursor.js';
 import { isEqual } from '../../mongo/bson.js';
 import type { Member } from '../../series/members.js';
 import { withOptions, type Command } from '../plan/commands.js';
@@ -23,6 +23,12 @@ export class StaleLayout extends Error {
 
 /** The data does not suit the plan, so its fallback must run. Callers never see it. */
 export class NeedsFallback extends Error {}
+
+type Time = { t: number; i: number };
+
+function isLater(a: Time | undefined, b: Time): boolean {
+  return a !== undefined && (a.t - b.t || a.i - b.i) > 0;
+}
 
 export interface Batch {
   documents: Document[];
