@@ -38,7 +38,10 @@ export type { ReadOptions, RotatingFindOptions } from './query/plan/options.js';
 export type { RotatingAggregateOptions } from './query/plan/output.js';
 export type { Explanation } from './query/run/explain.js';
 export type { SeriesOptions } from './query/run/layout.js';
-export type { RotatingDeleteOptions, RotatingUpdateOptions } from './write/edit.js';
+export type {
+  RotatingDeleteOptions,
+  RotatingUpdateOptions,
+} from './query/api/collection-writes.js';
 
 export {
   keepLastCollection,

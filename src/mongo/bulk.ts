@@ -1,6 +1,7 @@
-import { MongoServerError, type ClientSession, type Db, type Document } from 'mongodb';
+import { type ClientSession, type Db, type Document } from 'mongodb';
 import { BatchCursor } from './batch-cursor.js';
 import type { CollectionRef } from './database.js';
+import { driverOf } from './driver.js';
 import { canBypassReplacement, hasEmptyTimestamp, timestampRepair } from './empty-timestamps.js';
 import { MALFORMED } from './errors.js';
 import { RawValue } from './raw.js';
@@ -49,7 +50,7 @@ async function sendWrite(
   const reply = await db.command(command, { ...options, enableUtf8Validation: false });
   const { n, writeErrors = [] } = reply;
   const failure = (writeErrors as WriteError[]).find(({ code }) => !expected.includes(code));
-  if (failure) throw new MongoServerError(failure);
+  if (failure) throw new (driverOf(db).MongoServerError)(failure);
   return { n, writeErrors };
 }
 
@@ -123,12 +124,16 @@ export function readByIds(
   db: Db,
   { name, uuid }: CollectionRef,
   ids: RawValue[],
-  { projection, session }: { projection?: Document; session?: ClientSession } = {},
+  {
+    projection,
+    session,
+    filter,
+  }: { projection?: Document; session?: ClientSession; filter?: Document } = {},
 ): Promise<Buffer[]> {
   const find = {
     find: name,
     collectionUUID: uuid,
-    filter: { _id: { $in: ids } },
+    filter: { ...filter, _id: { $in: ids } },
     batchSize: ids.length + 1,
   };
   const command = { ...find, ...(projection && { projection }) };

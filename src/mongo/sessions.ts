@@ -20,3 +20,19 @@ export async function endAbandonedSession(db: Db, id?: UUID): Promise<void> {
     .command({ killSessions: [{ id }] })
     .catch(() => {});
 }
+
+const afterCommits = new WeakMap<ClientSession, Map<string, () => Promise<void>>>();
+
+/** Runs `work`, once for each `key`, when the session next commits. The driver has no event for that. */
+export function afterCommit(session: ClientSession, key: string, work: () => Promise<void>): void {
+  if (afterCommits.get(session)?.set(key, work)) return;
+  const due = new Map([[key, work]]);
+  afterCommits.set(session, due);
+  const commit = session.commitTransaction.bind(session);
+  session.commitTransaction = (options) =>
+    commit(options).finally(async () => {
+      // A commit that failed may yet have taken effect, and be sent again.
+      await Promise.allSettled([...due.values()].map((run) => run()));
+      due.clear();
+    });
+}

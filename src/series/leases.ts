@@ -19,8 +19,8 @@ import {
 
 /*
  * Leases form one first-come queue in a series' state, timed by the server's clock.
- * `live` and `archives` are held by the two jobs of maintenance. The others are short locks,
- * which keep a write across periods apart from whatever would move its documents.
+ * `live` and `archives` are held by the two jobs of maintenance, and `recorded` is only a notice. The
+ * others are short locks, which keep a write across periods apart from whatever would move its documents.
  */
 const WAITS_FOR: Record<LeaseKind, LeaseKind[]> = {
   live: ['live'],
@@ -29,6 +29,7 @@ const WAITS_FOR: Record<LeaseKind, LeaseKind[]> = {
   move: ['edit', 'move', 'publish'],
   publish: ['edit', 'move'],
   edit: ['swap', 'move', 'publish'],
+  recorded: [],
 };
 
 /** The locks under which documents or names move. Taking or releasing one makes the view fail. */
@@ -80,6 +81,7 @@ async function endBlockingMove({ db, name }: SeriesId): Promise<void> {
 export class Lease {
   readonly #token = randomUUID();
   #writing = 0;
+  #heartbeat?: NodeJS.Timeout;
   /** As of the last time that the lease was taken or renewed. */
   state!: SeriesState;
 
@@ -117,12 +119,15 @@ export class Lease {
   }
 
   /** A write to the state that hangs may be waiting for the transaction of a dead process. */
-  async keepAlive(): Promise<void> {
+  async #keepAlive(): Promise<void> {
     if (this.#writing > 0) await endBlockingMove(this.series);
     else await this.renew();
   }
 
+  /** It is then renewed until `release`. */
   async enqueue(): Promise<void> {
+    // A failed renewal shows at the next update.
+    this.#heartbeat = setInterval(() => void this.#keepAlive().catch(() => {}), RENEWAL_MS).unref();
     const entry = {
       token: this.#token,
       kind: this.kind,
@@ -157,8 +162,11 @@ export class Lease {
     }
   }
 
+  /** A release that fails is cured by the expiry. */
   async release(): Promise<void> {
-    await states(this.series.db).updateOne(
+    clearInterval(this.#heartbeat);
+    if (!this.state) return;
+    const releasing = states(this.series.db).updateOne(
       { _id: this.series.name },
       {
         $pull: { claims: { token: this.#token } },
@@ -171,6 +179,7 @@ export class Lease {
       // A release that is rolled back only makes the next process wait for the expiry.
       { writeConcern: { w: 1 } },
     );
+    await releasing.catch(() => {});
   }
 
   #set(filter: Document, fields: Document, upsert: boolean): Promise<SeriesState | null> {
@@ -224,15 +233,12 @@ export async function withLease<T>(
   options?: LeaseOptions,
 ): Promise<T> {
   const lease = new Lease(series, kind, options);
-  // A failed renewal shows at the next update, and a failed release is cured by the expiry.
-  const heartbeat = setInterval(() => void lease.keepAlive().catch(() => {}), RENEWAL_MS).unref();
   try {
     await lease.enqueue();
     await lease.waitInQueue(series.signal);
     return await work(lease);
   } finally {
-    clearInterval(heartbeat);
-    if (lease.state) await lease.release().catch(() => {});
+    await lease.release();
   }
 }
 

@@ -47,7 +47,7 @@ export interface Hold {
   until?: Date;
 }
 
-export type LeaseKind = 'live' | 'archives' | 'swap' | 'move' | 'publish' | 'edit';
+export type LeaseKind = 'live' | 'archives' | 'swap' | 'move' | 'publish' | 'edit' | 'recorded';
 
 export interface LeaseEntry {
   token: string;

@@ -1,4 +1,5 @@
 import { Binary, type Collection, type Db, type UUID } from 'mongodb';
+import { randomUUID } from 'node:crypto';
 import type { CollectionRef } from '../mongo/database.js';
 import { readStats } from './stats.js';
 
@@ -29,15 +30,43 @@ export async function readPartials(db: Db, ids: string[]): Promise<Map<string, P
   return new Map(found.map((stored) => [stored._id, { ...stored, rows: stored.rows.value() }]));
 }
 
-export async function storePartials(db: Db, fresh: Partial[]): Promise<void> {
+/**
+ * Puts empty entries in the place of results that are about to be worked out. A write to an archive
+ * meanwhile deletes its entries, and `storePartials` fills only those that are left. Returns their stamp.
+ */
+export async function reservePartials(
+  db: Db,
+  entries: Pick<Partial, '_id' | 'archives'>[],
+): Promise<string> {
+  const empty = {
+    stamp: randomUUID(),
+    rows: new Binary(),
+    format: PARTIALS_FORMAT,
+    at: new Date(),
+  };
+  await partials(db).bulkWrite(
+    entries.map(({ _id, archives }) => ({
+      replaceOne: { filter: { _id }, replacement: { archives, ...empty }, upsert: true },
+    })),
+    { ordered: false },
+  );
+  return empty.stamp;
+}
+
+export async function storePartials(
+  db: Db,
+  reserved: string,
+  fresh: Omit<Partial, 'archives'>[],
+): Promise<void> {
   const small = fresh.filter(({ rows }) => rows.length <= ENTRY_BYTES);
   if (small.length === 0) return;
-  const at = new Date();
   await partials(db).bulkWrite(
-    small.map(({ _id, rows, ...rest }) => {
-      const replacement = { ...rest, rows: new Binary(rows), format: PARTIALS_FORMAT, at };
-      return { replaceOne: { filter: { _id }, replacement, upsert: true } };
-    }),
+    small.map(({ _id, stamp, rows }) => ({
+      updateOne: {
+        filter: { _id, stamp: reserved },
+        update: { $set: { stamp, rows: new Binary(rows) } },
+      },
+    })),
     { ordered: false },
   );
   // Delete the older half until the rest fits.

@@ -1,50 +1,59 @@
-import type { Db, Document } from 'mongodb';
+import type { Document } from 'mongodb';
 import { RotateError } from '../errors.js';
-import { overlaps, type Period } from '../model/period.js';
+import type { Period } from '../model/period.js';
 import { serverTime } from '../mongo/server.js';
 import type { Layout } from '../query/plan/layout.js';
-import { both, targetsOf, type Target } from '../query/plan/targets.js';
+import { both } from '../query/plan/targets.js';
 import { appendHistory } from '../series/history.js';
 import { activeHolds, heldPeriods, holdName, RESTORED } from '../series/holds.js';
 import { readRepairedState, repairState } from '../series/state-backup.js';
+import type { Hold } from '../series/state.js';
 import { listNames } from '../text.js';
+import type { WriteCall } from './call.js';
+import type { Statement } from './options.js';
+
+export interface Holds {
+  holds: Hold[];
+  periods: Period[];
+  now: number;
+}
+
+/** The holds that stand in the way of a delete. Undefined if there are none. */
+export async function readHolds(
+  { source }: WriteCall,
+  { shape }: Layout,
+): Promise<Holds | undefined> {
+  const state = await readRepairedState(source.layouts);
+  if (!state.holds?.length) return undefined;
+  const now = await serverTime(source.layouts.db);
+  // A restored period is held only against retention: it may have been restored to be erased from.
+  const holds = activeHolds(state, now).filter((hold) => holdName(hold) !== RESTORED);
+  const periods = heldPeriods(shape.calendar, { holds }, now);
+  return periods.length > 0 ? { holds, periods, now } : undefined;
+}
 
 /**
  * Throws HELD if a delete would reach a held period, unless it may override the hold.
  * Returns the delete's filter, narrowed so that it spares what comes into a held period meanwhile.
  */
 export async function respectHolds(
-  db: Db,
-  layout: Layout,
-  filter: Document,
-  { overrideHolds }: { overrideHolds?: boolean },
-  hasMatch: (target: Target) => Promise<boolean>,
+  call: WriteCall,
+  { shape: { name, time } }: Layout,
+  { holds, periods, now }: Holds,
+  statement: Statement,
 ): Promise<Document> {
-  const { name, calendar, time } = layout.shape;
-  const state = await readRepairedState({ db, name });
-  if (!state.holds?.length) return filter;
-  const now = await serverTime(db);
-  // A restored period is held only against retention: it may have been restored to be erased from.
-  const holds = activeHolds(state, now).filter((hold) => holdName(hold) !== RESTORED);
-  const held = heldPeriods(calendar, { holds }, now);
-  if (held.length === 0) return filter;
-
-  const targets = targetsOf(layout, filter);
-  async function isReached(period: Period): Promise<boolean> {
-    for (const { member } of targets) {
-      if (member.fence && !overlaps(member.fence, period)) continue;
-      if (await hasMatch({ member, filter: both(filter, time.inside(period)) })) return true;
-    }
-    return false;
-  }
+  const { db } = call.source.layouts;
+  const { q } = statement;
   const reached = new Set<string>();
-  for (const period of held) if (await isReached(period)) reached.add(period.key);
+  for (const period of periods)
+    if (await call.findOne({ filter: both(q, time.inside(period)) }, statement))
+      reached.add(period.key);
   const list = listNames(
     holds
       .filter(({ period }) => reached.has(period))
       .map((hold) => `${hold.period} ("${holdName(hold)}")`),
   );
-  if (reached.size > 0 && !overrideHolds) {
+  if (reached.size > 0 && !call.options.overrideHolds) {
     throw new RotateError(
       'HELD',
       `This delete matches held documents of "${name}": ${list}. Nothing was deleted. Narrow the filter, release the hold, or pass overrideHolds: true.`,
@@ -55,6 +64,6 @@ export async function respectHolds(
     const detail = `override ${name}: a delete was let into ${list}`;
     await appendHistory({ db, name }, { at: new Date(now), action: 'override', detail });
   }
-  const spared = held.filter(({ key }) => !reached.has(key));
-  return spared.length > 0 ? both(filter, time.outside(...spared)) : filter;
+  const spared = periods.filter(({ key }) => !reached.has(key));
+  return spared.length > 0 ? both(q, time.outside(...spared)) : q;
 }

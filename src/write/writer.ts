@@ -1,5 +1,4 @@
 import {
-  BSON,
   type Collection,
   type Document,
   type MongoBulkWriteError,
@@ -9,6 +8,7 @@ import {
 } from 'mongodb';
 import { messageOf, RotateError } from '../errors.js';
 import { copyOfDocument } from '../mongo/copy.js';
+import { driverOf } from '../mongo/driver.js';
 import { plural } from '../text.js';
 
 export interface WriterOptions {
@@ -53,7 +53,8 @@ export class Writer<T extends Document = Document> implements AsyncDisposable {
 
   /** @internal */
   constructor(
-    private readonly collection: Collection<T>,
+    private readonly collection: Pick<Collection<T>, 'insertMany'>,
+    private readonly live: Pick<Collection, 'db' | 'bsonOptions'>,
     private readonly options: WriterOptions = {},
   ) {
     const { batchSize = 1, delayMs = 0, writeConcern, onError, ...others } = options;
@@ -74,7 +75,7 @@ export class Writer<T extends Document = Document> implements AsyncDisposable {
     this.#throwFailure();
     // Callers often reuse one object.
     const copy = copyOfDocument(document);
-    const bytes = BSON.calculateObjectSize(copy, this.collection.bsonOptions);
+    const bytes = driverOf(this.live.db).BSON.calculateObjectSize(copy, this.live.bsonOptions);
     if (bytes > LARGEST_DOCUMENT)
       throw new WriterError([copy], new Error('it is larger than 16 MB'));
 

@@ -1,13 +1,11 @@
 import type {
   BSONSerializeOptions,
-  BulkWriteOptions,
   ChangeStream,
   ChangeStreamDocument,
   ChangeStreamOptions,
   Collection,
   CreateIndexesOptions,
   Db,
-  DeleteResult,
   Document,
   DropIndexesOptions,
   Filter,
@@ -18,38 +16,24 @@ import type {
   IndexDescriptionInfo,
   IndexInformationOptions,
   IndexSpecification,
-  InsertManyResult,
-  InsertOneOptions,
-  InsertOneResult,
   ListIndexesOptions,
-  OptionalUnlessRequiredId,
   ReadConcern,
   ReadPreference,
-  UpdateFilter,
-  UpdateResult,
   WithId,
   WriteConcern,
 } from 'mongodb';
-import { copyOf, copyOfOptions } from '../../mongo/copy.js';
+import { copyOfOptions } from '../../mongo/copy.js';
 import type { AnyDb } from '../../mongo/driver.js';
 import { tolerate } from '../../mongo/errors.js';
 import { adaptDb } from '../../mongo/translate.js';
-import {
-  DELETE_OPTIONS,
-  editAll,
-  UPDATE_OPTIONS,
-  type RotatingDeleteOptions,
-  type RotatingUpdateOptions,
-} from '../../write/edit.js';
 import { IndexCall, type IndexCommandOptions } from '../../write/indexes/call.js';
 import { createIndexes } from '../../write/indexes/create.js';
 import { describeIndex } from '../../write/indexes/descriptions.js';
 import { dropAllIndexes, dropIndex } from '../../write/indexes/drop.js';
-import { Writer, type WriterOptions } from '../../write/writer.js';
+import { WriteSource } from '../../write/source.js';
 import {
   defined,
   readOptions,
-  refuseOthers,
   unsupported,
   wholeNumber,
   type ReadOptions,
@@ -67,6 +51,7 @@ import {
   withCollectionOptions,
   type RotatingCollectionOptions,
 } from './collection-options.js';
+import { CollectionWrites } from './collection-writes.js';
 import { RotatingFindCursor } from './find-cursor.js';
 import { RotatingIndexesCursor } from './indexes-cursor.js';
 import { page, type Page } from './page.js';
@@ -79,9 +64,9 @@ type IndexListing = IndexDescriptionInfo[] | IndexDescriptionCompact;
 const DOCUMENT_EVENTS = ['insert', 'update', 'replace', 'delete'];
 
 /** A series, used as one collection. */
-export class RotatingCollection<T extends Document = Document> {
+export class RotatingCollection<T extends Document = Document> extends CollectionWrites<T> {
   readonly #db: Db;
-  readonly #live: Collection<T>;
+  readonly #live: Collection;
   readonly #source: LayoutSource;
   readonly db: Db;
   readonly timeoutMS?: number;
@@ -93,11 +78,13 @@ export class RotatingCollection<T extends Document = Document> {
   ) {
     const db = adaptDb(given);
     checkCollectionOptions(options);
+    const configured = withCollectionOptions(db, options);
+    const live = configured.collection(collectionName, { checkKeys: options.checkKeys });
+    const source = new LayoutSource(db, collectionName, { ...options });
+    super(new WriteSource(configured, live, source));
     this.db = given as Db;
     this.timeoutMS = (options as Document).timeoutMS ?? (db as Document).timeoutMS;
-    this.#db = withCollectionOptions(db, options);
-    this.#live = this.#db.collection<T>(collectionName, { checkKeys: options.checkKeys });
-    this.#source = new LayoutSource(db, collectionName, { ...options });
+    [this.#db, this.#live, this.#source] = [configured, live, source];
   }
 
   get dbName(): string {
@@ -233,59 +220,6 @@ export class RotatingCollection<T extends Document = Document> {
       limit: wholeNumber('limit', limit ?? 50, 1),
     });
     return this.#run(options, (query) => page(query, spec, after)) as Promise<Page<R>>;
-  }
-
-  insertOne(
-    document: OptionalUnlessRequiredId<T>,
-    options?: InsertOneOptions,
-  ): Promise<InsertOneResult<T>> {
-    return this.#live.insertOne(document, options);
-  }
-
-  insertMany(
-    documents: readonly OptionalUnlessRequiredId<T>[],
-    options?: BulkWriteOptions,
-  ): Promise<InsertManyResult<T>> {
-    return this.#live.insertMany(documents, options);
-  }
-
-  /** Batches inserts into the live collection. */
-  writer(options?: WriterOptions): Writer<T> {
-    return new Writer(this.#live, options);
-  }
-
-  async updateMany(
-    filter: Filter<T>,
-    update: UpdateFilter<T> | Document[],
-    options: RotatingUpdateOptions = {},
-  ): Promise<UpdateResult<T>> {
-    refuseOthers(options, UPDATE_OPTIONS);
-    const { matched, modified } = await editAll(
-      this.#db,
-      this.#source,
-      copyOf(filter),
-      copyOf(update ?? {}),
-      copyOfOptions(options),
-    );
-    return {
-      acknowledged: true,
-      matchedCount: matched,
-      modifiedCount: modified,
-      upsertedCount: 0,
-      upsertedId: null,
-    };
-  }
-
-  async deleteMany(filter: Filter<T>, options: RotatingDeleteOptions = {}): Promise<DeleteResult> {
-    refuseOthers(options, DELETE_OPTIONS);
-    const { matched } = await editAll(
-      this.#db,
-      this.#source,
-      copyOf(filter),
-      undefined,
-      copyOfOptions(options),
-    );
-    return { acknowledged: true, deletedCount: matched };
   }
 
   /** With `commandOptions`, as in the driver, every one of `options` is sent as part of the index. */

@@ -64,16 +64,20 @@ export function findCommand(
 }
 
 /** Runs stages on documents that the client holds, so that the server still does all comparing. */
+export function aggregateOn(documents: unknown[], stages: Document[]): Document {
+  const pipeline = [{ $documents: { $literal: documents } }, ...stages];
+  return { aggregate: 1, pipeline, cursor: { batchSize: ROW_BATCH } };
+}
+
+/** The same, for stages that may read other collections. */
 export function combineCommand(
   { layout }: PlanContext,
   documents: unknown[],
   stages: Document[],
 ): Command {
   const cursor = { batchSize: ROW_BATCH };
-  if (!layout.isSharded || !hasOperator(stages, '$lookup', '$graphLookup', '$unionWith')) {
-    const pipeline = [{ $documents: { $literal: documents } }, ...stages];
-    return { members: [], fields: { aggregate: 1, pipeline, cursor } };
-  }
+  if (!layout.isSharded || !hasOperator(stages, '$lookup', '$graphLookup', '$unionWith'))
+    return { members: [], fields: aggregateOn(documents, stages) };
   // On 6.0, mongos cannot join `$documents` with a collection. A `$facet` makes a document on a shard.
   const pipeline = [
     { $match: { _id: { $in: [] } } },

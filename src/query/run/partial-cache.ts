@@ -2,7 +2,12 @@ import { tolerate } from '../../mongo/errors.js';
 import { splitDocuments } from '../../mongo/raw.js';
 import { editStamp, STATE } from '../../series/state.js';
 import { readSizes } from '../../series/stats.js';
-import { readPartials, storePartials, type Partial } from '../../series/stored-results.js';
+import {
+  readPartials,
+  reservePartials,
+  storePartials,
+  type Partial,
+} from '../../series/stored-results.js';
 import type { Command } from '../plan/commands.js';
 import type { ReadAttempt } from './attempt.js';
 import { mapConcurrently } from './concurrently.js';
@@ -14,7 +19,8 @@ const CATCH_UP_MS = 50;
 /** The stored results for one attempt's commands, on a series that is `appendOnly`. */
 export class PartialCache {
   readonly #stamps = new Map<Command, string>();
-  readonly #fresh: Partial[] = [];
+  readonly #fresh: Omit<Partial, 'archives'>[] = [];
+  #reserved?: string;
   #stored?: Promise<Map<string, Partial>>;
 
   constructor(
@@ -32,13 +38,15 @@ export class PartialCache {
   set(command: Command, rows: Buffer[]): void {
     const stamp = this.#stamps.get(command);
     if (stamp === undefined) return;
-    const archives = command.members.map(({ uuid }) => uuid);
-    this.#fresh.push({ _id: command.storedAs!, archives, stamp, rows: Buffer.concat(rows) });
+    this.#fresh.push({ _id: command.storedAs!, stamp, rows: Buffer.concat(rows) });
   }
 
   /** A reader who may not write, or cannot just now, still has the right answer. */
   async store(): Promise<void> {
-    await storePartials(this.attempt.query.source.db, this.#fresh).catch(() => {});
+    if (this.#reserved)
+      await storePartials(this.attempt.query.source.db, this.#reserved, this.#fresh).catch(
+        () => {},
+      );
   }
 
   async #load(): Promise<Map<string, Partial>> {
@@ -58,14 +66,18 @@ export class PartialCache {
       ),
     ]);
     const edits = editStamp(state);
-    if (
-      edits !== undefined &&
-      version === this.attempt.layout.version &&
-      (await this.#isCaughtUp())
-    ) {
-      for (const [position, command] of commands.entries())
-        this.#stamps.set(command, JSON.stringify([version, edits, sizes[position]]));
-    }
+    if (edits === undefined || version !== this.attempt.layout.version) return stored;
+    for (const [position, command] of commands.entries())
+      this.#stamps.set(command, JSON.stringify([version, edits, sizes[position]]));
+    const missing = commands
+      .filter((command) => stored.get(command.storedAs!)?.stamp !== this.#stamps.get(command))
+      .map(({ storedAs, members }) => ({
+        _id: storedAs!,
+        archives: members.map(({ uuid }) => uuid),
+      }));
+    if (missing.length > 0)
+      this.#reserved = await reservePartials(source.db, missing).catch(() => undefined);
+    if (!(await this.#isCaughtUp())) this.#stamps.clear();
     return stored;
   }
 

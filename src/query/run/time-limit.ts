@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { OWN_DRIVER, type Driver } from '../../mongo/driver.js';
+import type { Driver } from '../../mongo/driver.js';
 import { hasCode, SERVER_CODES } from '../../mongo/errors.js';
 import { wholeNumber } from '../plan/options.js';
 
@@ -22,7 +22,7 @@ export class TimeLimit {
 
   constructor(
     { maxTimeMS, timeoutMS, signal }: Limits,
-    private readonly driver: Driver = OWN_DRIVER,
+    private readonly driver: Driver,
   ) {
     const onServer = wholeNumber('maxTimeMS', maxTimeMS || 0, 0) || Infinity;
     const onClient = wholeNumber('timeoutMS', timeoutMS || 0, 0) || Infinity;

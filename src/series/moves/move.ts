@@ -1,13 +1,24 @@
-import type { ClientSession } from 'mongodb';
+import type { ClientSession, MongoServerError } from 'mongodb';
 import { commandSized, insertCommand, readByIds, runWrite } from '../../mongo/bulk.js';
+import { requireCollection } from '../../mongo/collections.js';
 import { MAJORITY, type CollectionRef } from '../../mongo/database.js';
-import { hasCode, isRejection } from '../../mongo/errors.js';
-import { RawValue } from '../../mongo/raw.js';
+import { BROKEN_RULES, hasCode, isRejection } from '../../mongo/errors.js';
+import { rawId, type RawValue } from '../../mongo/raw.js';
 import type { Server } from '../../mongo/server.js';
 import { startRecordedSession } from '../../mongo/sessions.js';
 import { changeLayout } from '../change-layout.js';
+import { enforcesValidator } from '../fence.js';
 import type { AnySeries } from '../series.js';
+import type { MoveNotice } from './notice.js';
 import { moveRecorded, type MoveBatch, type Moved } from './recorded-move.js';
+
+const NO_TRANSACTION = [
+  'OperationNotSupportedInTransaction',
+  'IllegalOperation',
+  'TransactionTooLargeForCache',
+  // A shard with an arbiter cannot take part in a transaction across shards.
+  'ReadConcernMajorityNotEnabled',
+] as const;
 
 /** Thrown to undo a transaction whose delete matched other documents than it had copied. */
 class AmbiguousIds extends Error {}
@@ -34,45 +45,94 @@ async function moveInTransaction(batch: MoveBatch, session: ClientSession): Prom
   return { count, rejected: [] };
 }
 
-async function moveBatch(server: Server, batch: MoveBatch, session: ClientSession): Promise<Moved> {
-  if (server.topology !== 'standalone') {
+/** The ids that the target is sure to refuse: it has them already, or its validator fails them. */
+async function refusedIds({ db, from, to, ids }: MoveBatch): Promise<RawValue[]> {
+  const projection = { _id: 1 };
+  const { options } = await requireCollection(db, to.name);
+  const filter = options.validator && enforcesValidator(options) && { $nor: [options.validator] };
+  const found = await Promise.all([
+    readByIds(db, to, ids, { projection }),
+    filter ? readByIds(db, from, ids, { projection, filter }) : [],
+  ]);
+  const keys = new Set(found.flat().map((document) => rawId(document).key));
+  return ids.filter(({ key }) => keys.has(key));
+}
+
+function total(parts: Moved[]): Moved {
+  return {
+    count: parts.reduce((sum, { count }) => sum + count, 0),
+    rejected: parts.flatMap(({ rejected }) => rejected),
+    unindexable: parts.some(({ unindexable }) => unindexable),
+  };
+}
+
+/** Moves batches by transaction wherever one can do it, as no write then need mind the move. */
+class Mover {
+  constructor(
+    private readonly server: Server,
+    private readonly session: ClientSession,
+    private readonly notice: MoveNotice,
+  ) {}
+
+  async move(batch: MoveBatch, isSifted = false): Promise<Moved> {
+    const { ids } = batch;
+    if (ids.length === 0) return total([]);
+    if (this.server.topology === 'standalone') return this.#recorded(batch);
     try {
-      return await moveInTransaction(batch, session);
+      return await moveInTransaction(batch, this.session);
     } catch (error) {
-      // One rejected document undoes a whole transaction; the recorded move sorts them out at once.
-      const needsSorting = isRejection(error);
-      const unfit = hasCode(
-        error,
-        'OperationNotSupportedInTransaction',
-        'IllegalOperation',
-        'TransactionTooLargeForCache',
-        // A shard with an arbiter cannot take part in a transaction across shards.
-        'ReadConcernMajorityNotEnabled',
-      );
-      if (!(needsSorting || unfit || error instanceof AmbiguousIds)) throw error;
+      if (isRejection(error)) return this.#sortOut(batch, error as MongoServerError, isSifted);
+      if (hasCode(error, 'TransactionTooLargeForCache') && ids.length > 1)
+        return this.#inHalves(batch, ids);
+      if (!hasCode(error, ...NO_TRANSACTION) && !(error instanceof AmbiguousIds)) throw error;
+      return this.#recorded(batch);
     }
   }
-  return moveRecorded(batch);
+
+  /** One rejected document undoes a whole transaction, so smaller ones must find them. */
+  async #sortOut(batch: MoveBatch, error: MongoServerError, isSifted: boolean): Promise<Moved> {
+    const { ids } = batch;
+    if (ids.length === 1)
+      return { count: 0, rejected: ids, unindexable: !BROKEN_RULES.includes(Number(error.code)) };
+    const rejected = new Set(isSifted ? [] : await refusedIds(batch));
+    const others = ids.filter((id) => !rejected.has(id));
+    const moved = await (rejected.size > 0
+      ? this.move({ ...batch, ids: others }, true)
+      : this.#inHalves(batch, others));
+    return total([{ count: 0, rejected: [...rejected] }, moved]);
+  }
+
+  async #inHalves(batch: MoveBatch, ids: RawValue[]): Promise<Moved> {
+    const half = ids.length >> 1;
+    const first = await this.move({ ...batch, ids: ids.slice(0, half) }, true);
+    return total([first, await this.move({ ...batch, ids: ids.slice(half) }, true)]);
+  }
+
+  async #recorded(batch: MoveBatch): Promise<Moved> {
+    await this.notice.give();
+    return moveRecorded(batch);
+  }
 }
 
 /** Moves documents by id, byte for byte. Nothing in the target is ever overwritten. */
 export type Move = (from: CollectionRef, to: CollectionRef, ids: RawValue[]) => Promise<Moved>;
 
-export function withMover(series: AnySeries, work: (move: Move) => Promise<void>): Promise<void> {
+export function withMover(
+  series: AnySeries,
+  notice: MoveNotice,
+  work: (move: Move) => Promise<void>,
+): Promise<void> {
   const { db, server } = series;
   return changeLayout(series, 'move', async (lock) => {
     const { session, id } = startRecordedSession(db);
+    const mover = new Mover(server, session, notice);
     try {
       await lock.update({ $set: { mover: id } });
       await work(async (from, to, ids) => {
-        const all: Moved = { count: 0, rejected: [] };
-        for (const group of commandSized(ids, ({ bytes }) => bytes.length)) {
-          const moved = await moveBatch(server, { db, lock, from, to, ids: group }, session);
-          all.count += moved.count;
-          all.rejected.push(...moved.rejected);
-          all.unindexable ||= moved.unindexable;
-        }
-        return all;
+        const parts: Moved[] = [];
+        for (const group of commandSized(ids, ({ bytes }) => bytes.length))
+          parts.push(await mover.move({ db, lock, from, to, ids: group }));
+        return total(parts);
       });
       await lock.update({ $unset: { mover: true } });
     } finally {

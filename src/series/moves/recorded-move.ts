@@ -1,4 +1,5 @@
-import { Binary, BSON, type Db } from 'mongodb';
+import { Binary, type Db } from 'mongodb';
+import { serialize } from '../../mongo/bson.js';
 import { commandSized, insertCommand, readByIds, runWrite } from '../../mongo/bulk.js';
 import { findCollection } from '../../mongo/collections.js';
 import { MAJORITY, type CollectionRef } from '../../mongo/database.js';
@@ -52,7 +53,7 @@ export async function moveRecorded({ db, lock, from, to, ids }: MoveBatch): Prom
   const moved: Moved = { count: 0, rejected: ids.filter(({ key }) => taken.has(key)) };
   if (free.length === 0) return moved;
 
-  const batch = { from: from.name, to: to.name, ids: new Binary(BSON.serialize({ ...free })) };
+  const batch = { from: from.name, to: to.name, ids: new Binary(serialize({ ...free })) };
   await lock.raiseVersion({ $set: { batch } });
   for (const group of commandSized(await readByIds(db, from, free), ({ length }) => length)) {
     const insert = { ...insertCommand(to, group), ordered: false, writeConcern: MAJORITY };

@@ -1,13 +1,15 @@
-import { BSON, type Document } from 'mongodb';
+import { type Document } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NAMEABLE, type Period } from '../../model/period.js';
 import { rawBatches } from '../../mongo/batch-cursor.js';
+import { deserialize } from '../../mongo/bson.js';
 import { BATCH_BYTES } from '../../mongo/bulk.js';
 import type { CollectionRef } from '../../mongo/database.js';
 import { rawId, RawValue } from '../../mongo/raw.js';
 import { Filing } from '../filing.js';
 import type { AnySeries } from '../series.js';
 import { withMover, type Move } from './move.js';
+import { MoveNotice } from './notice.js';
 import type { Moved } from './recorded-move.js';
 
 const DECODING = { bsonRegExp: true, validation: { utf8: false } } as const;
@@ -61,7 +63,7 @@ async function* batchesByPeriod(
 
   for await (const rows of rawBatches(db, server, find, limit * 4)) {
     for (const row of rows) {
-      const { time: value, bytes } = BSON.deserialize(row, DECODING);
+      const { time: value, bytes } = deserialize(row, DECODING);
       const instant = time.instantOf(value) ?? NaN;
       const own =
         instant >= NAMEABLE.start && instant < closedUntil ? calendar.at(instant) : undefined;
@@ -134,10 +136,11 @@ export async function refile(
   const aheadOfRate = (): number =>
     began + (done * 1000) / (rules.rate ?? Infinity) - performance.now();
   const batches = batchesByPeriod(series, source, filter, rules, redirected);
+  const notice = new MoveNotice(series);
   try {
     let next = await batches.next();
     while (!next.done) {
-      await withMover(series, async (move) => {
+      await withMover(series, notice, async (move) => {
         const unlockAt = performance.now() + LOCK_MS;
         while (!next.done) {
           series.signal?.throwIfAborted();
@@ -152,6 +155,7 @@ export async function refile(
       await sleep(Math.max(pause, aheadOfRate()), undefined, { signal: series.signal });
     }
   } finally {
+    await notice.withdraw();
     await batches.return(undefined);
   }
   return filed;

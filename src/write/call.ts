@@ -1,0 +1,284 @@
+import type {
+  BSONSerializeOptions,
+  ClientSession,
+  Db,
+  Document,
+  MongoServerError,
+  MongoWriteConcernError,
+} from 'mongodb';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { RotateError } from '../errors.js';
+import { copyOfOptions } from '../mongo/copy.js';
+import { driverOf } from '../mongo/driver.js';
+import { hasCode } from '../mongo/errors.js';
+import { sendRetryable } from '../mongo/retryable.js';
+import { isStrict } from '../mongo/server.js';
+import { checkSession, snapshotOf, transientError, withoutTimeout } from '../mongo/transactions.js';
+import { writeConcernOf } from '../mongo/write-concern.js';
+import {
+  BSON_OPTIONS,
+  defined,
+  readOptions,
+  unsupported,
+  type FindSpec,
+  type ReadOptions,
+} from '../query/plan/options.js';
+import { StaleLayout, type Batches } from '../query/run/attempt.js';
+import { execute } from '../query/run/execute.js';
+import type { LoadedLayout } from '../query/run/layout.js';
+import { Query } from '../query/run/query.js';
+import { TimeLimit } from '../query/run/time-limit.js';
+import type { Lease } from '../series/leases.js';
+import type { Member } from '../series/members.js';
+import { deadlineVariables, isLate } from '../series/moves/notice.js';
+import { rootsOf } from './index-keys.js';
+import type { Statement, WriteOptions } from './options.js';
+import { withSharedEditLock } from './shared-lock.js';
+import type { WriteSource } from './source.js';
+
+/** Nothing has been written, and the write can be safe only under the edit lock. Callers never see it. */
+export class NeedsLock extends Error {}
+
+/** In a read for a write, the field that comes as raw BSON. */
+export const ROW = '__mongoRotateRow';
+const PATIENCE_MS = 30_000;
+const MOST_LATE = 3;
+/** Whatever the caller's own options are. A value that is read may be sent again. */
+const PLAIN_OPTIONS = {
+  promoteValues: true,
+  promoteLongs: true,
+  promoteBuffers: false,
+  useBigInt64: false,
+  bsonRegExp: true,
+  enableUtf8Validation: false,
+};
+
+export interface Reply {
+  reply: Document;
+  /** It is thrown only once the write is complete, as the driver's would be. */
+  writeConcernError?: MongoWriteConcernError;
+}
+
+/** A projection of whole top-level fields, which come as raw BSON in `ROW`. */
+export function rowProjection(paths: string[]): Document {
+  const fields = Object.fromEntries(rootsOf(['_id', ...paths]).map((root) => [root, `$${root}`]));
+  return { [ROW]: { $concatArrays: [[fields]] } };
+}
+
+/** One write by the user: its options, its session and time limit, and the lock if it has taken one. */
+export class WriteCall {
+  readonly options: WriteOptions;
+  readonly db: Db;
+  readonly bson: BSONSerializeOptions;
+  /** As it is sent. Absent in a transaction, which has its own. */
+  readonly writeConcern?: Document;
+  readonly timeLimit: TimeLimit;
+  /** The caller's session, or for a while one with a transaction of the helper's own. */
+  session?: ClientSession;
+  lock?: Lease;
+
+  constructor(
+    readonly source: WriteSource,
+    given?: WriteOptions,
+  ) {
+    const { db, live } = source;
+    const options = (this.options = copyOfOptions(readOptions({ ...given })));
+    if (options.explain)
+      throw unsupported('The option "explain" on a write', 'Explain a find with the same filter.');
+    if (options.session) checkSession(db, (this.session = options.session));
+    const { timeoutMS = this.transaction ? undefined : live.timeoutMS } = options;
+    this.db = this.transaction ? withoutTimeout(db) : db;
+    this.timeLimit = new TimeLimit({ ...options, timeoutMS }, driverOf(db));
+    this.bson = {
+      ...live.bsonOptions,
+      checkKeys: options.checkKeys,
+      raw: false,
+      fieldsAsRaw: undefined,
+    };
+    for (const name of BSON_OPTIONS)
+      if (options[name] !== undefined) this.bson[name] = options[name];
+    if (!this.transaction) this.writeConcern = writeConcernOf(db, options);
+  }
+
+  /** The session, if it is in a transaction. */
+  get transaction(): ClientSession | undefined {
+    return this.session?.inTransaction() ? this.session : undefined;
+  }
+
+  get isAcknowledged(): boolean {
+    return this.writeConcern?.w !== 0;
+  }
+
+  layout(): Promise<LoadedLayout> {
+    const { source, transaction, lock } = this;
+    if (transaction) return source.layouts.inTransaction(transaction);
+    return lock ? source.layoutUnder(lock) : source.layout();
+  }
+
+  /** Undefined where the server would refuse it. */
+  uuidOf(member?: Member): Member['uuid'] | undefined {
+    return isStrict(this.db) ? undefined : member?.uuid;
+  }
+
+  /** For a write that no UUID protects from a rotation. A transaction's snapshot does. */
+  requireLock(): void {
+    if (!this.lock && !this.transaction) throw new NeedsLock();
+  }
+
+  async locked<T>(work: (lock: Lease) => Promise<T>): Promise<T> {
+    if (this.lock) return work(this.lock);
+    const { db, name } = this.source.layouts;
+    const { w, wtimeout } = this.writeConcern ?? {};
+    return withSharedEditLock({ db, name }, (w !== 1 && wtimeout) || undefined, async (lock) => {
+      this.lock = lock;
+      return work(lock).finally(() => (this.lock = undefined));
+    });
+  }
+
+  /** Runs `attempt` again for as long as it fails with nothing written, because the layout has changed. */
+  async retrying<T>(attempt: (layout: LoadedLayout) => Promise<T>): Promise<T> {
+    const { source } = this;
+    const began = performance.now();
+    for (let tries = 0, late = 0; ; tries++) {
+      const layout = await (this.lock && tries > 0 ? source.layouts.load() : this.layout());
+      try {
+        return await attempt(layout);
+      } catch (error) {
+        if (error instanceof NeedsLock || (isLate(error) && ++late === MOST_LATE))
+          return this.locked(() => this.retrying(attempt));
+        if (isLate(error)) continue;
+        if (!(error instanceof StaleLayout) && !isRenamed(error)) throw error;
+        if (this.transaction) throw transientError(this.db, error);
+        if (performance.now() - began > PATIENCE_MS) {
+          const message = `The collections of "${layout.shape.name}" kept changing during this write. Try again.`;
+          throw new RotateError('LAYOUT_CHANGED', message, { cause: error });
+        }
+        if (source.layouts.latest === layout) source.layouts.forget();
+        if (tries > 2) await sleep(Math.min(tries * 2, 25));
+      }
+    }
+  }
+
+  /** Reads the whole series, on the primary or in the transaction. What it gives, or lacks, is confirmed. */
+  async *find(spec: Partial<FindSpec>, options: ReadOptions = {}): Batches {
+    const { ignoreUndefined, serializeFunctions } = this.bson;
+    const { signal, left: maxTimeMS } = this.timeLimit;
+    const query = new Query(this.db, this.source.layouts, {
+      ...PLAIN_OPTIONS,
+      ...(this.transaction ? { session: this.transaction } : { readConcern: 'local' }),
+      ...{ readPreference: 'primary', ignoreUndefined, serializeFunctions, signal, maxTimeMS },
+      comment: this.options.comment,
+      ...options,
+    });
+    query.driverOptions.fieldsAsRaw = { [ROW]: true };
+    const whole = { filter: {}, sort: new Map(), skip: 0, limit: Infinity };
+    const batches = execute(query, { kind: 'find', ...whole, buffered: true, ...spec });
+    try {
+      for (let next; !(next = await query.timeLimit.count(() => batches.next())).done;)
+        yield next.value;
+    } finally {
+      await batches.return();
+    }
+  }
+
+  /** The first match, with the top-level fields of `paths`. `from` is its collection, where that is known. */
+  async findOne(
+    spec: Partial<FindSpec>,
+    { hint, collation }: Partial<Statement>,
+    paths: string[] = [],
+  ): Promise<{ row: Buffer; from?: Member } | undefined> {
+    const first = { ...spec, limit: 1, projection: rowProjection(paths) };
+    for await (const { documents, from } of this.find(first, {
+      hint,
+      collation,
+      let: this.options.let,
+    }))
+      return { row: documents[0]![ROW][0], from };
+    return undefined;
+  }
+
+  /** A transaction takes one command at a time. */
+  inTurn<T>(send: () => Promise<T>): Promise<T> {
+    return snapshotOf(this.transaction)?.inTurn(send) ?? send();
+  }
+
+  /** The variables for an update or a delete. Where a recorded move could begin, they hold its deadline. */
+  async variables(layout: LoadedLayout): Promise<Document | undefined> {
+    const usesTransactions =
+      (await this.source.layouts.isReplicaSet()) &&
+      !layout.members.some(({ options }) => options.capped);
+    if (this.lock || this.transaction || (usesTransactions && !layout.unsettled))
+      return this.options.let;
+    const deadline = await this.source.deadline();
+    if (!deadline) throw new NeedsLock();
+    return { ...this.options.let, ...deadlineVariables(deadline) };
+  }
+
+  /** Sends one write command. Its `writeErrors` are left in the reply. */
+  async send(layout: LoadedLayout, fields: Document, isMulti = false): Promise<Reply> {
+    const { session, transaction, timeLimit } = this;
+    const { isSharded } = layout;
+    const { comment, bypassDocumentValidation } = this.options;
+    const isStandalone = !isSharded && !(await this.source.layouts.isReplicaSet());
+    timeLimit.signal?.throwIfAborted();
+    const concern: Document | undefined = fields.writeConcern ?? this.writeConcern;
+    const command = defined({
+      ...fields,
+      comment,
+      maxTimeMS: timeLimit.left,
+      bypassDocumentValidation: (!fields.deletes && bypassDocumentValidation) || undefined,
+      writeConcern: transaction ? undefined : concern,
+    });
+    const db = withoutTimeout(this.db);
+    const options = { ...this.bson, session };
+    // A missed deadline would hide that the first try has been applied.
+    const again = command.let ? defined({ ...command, let: this.options.let }) : command;
+    try {
+      const isRetryable =
+        !(isMulti || isStandalone || transaction) &&
+        this.isAcknowledged &&
+        db.client.options.retryWrites;
+      const reply = await (isRetryable
+        ? sendRetryable(db, command, options, { again, isSharded })
+        : this.inTurn(() => db.command(command, options)));
+      return { reply };
+    } catch (error) {
+      const writeConcernError = error as MongoWriteConcernError;
+      if (writeConcernError.name === 'MongoWriteConcernError')
+        return { reply: writeConcernError.result, writeConcernError };
+      // In mid-swap there is no live collection, and a transaction across shards cannot make one.
+      const isMidSwap =
+        transaction &&
+        isSharded &&
+        layout.state.live &&
+        hasCode(error, 'OperationNotSupportedInTransaction');
+      throw isMidSwap ? new StaleLayout() : error;
+    }
+  }
+
+  serverError(description: Document): MongoServerError {
+    return new (driverOf(this.db).MongoServerError)(description);
+  }
+
+  /** The error for a duplicate that the helper has found, as the server would have given it. */
+  async refusal(duplicate: Document, { returning }: Statement): Promise<MongoServerError> {
+    await this.abortTransaction();
+    return this.serverError(
+      returning ? { ...duplicate, ok: 0, codeName: 'DuplicateKey' } : { ...duplicate, index: 0 },
+    );
+  }
+
+  /** A failed write ends its transaction on the server, while the session stays in it. So does a failed find. */
+  async abortTransaction(): Promise<void> {
+    const { db, transaction: session } = this;
+    const failing = {
+      find: this.source.layouts.name,
+      filter: { $expr: { $toInt: 'duplicate key' } },
+    };
+    if (session) await this.inTurn(() => db.command(failing, { session })).catch(() => {});
+  }
+}
+
+export function isRenamed(error: unknown): boolean {
+  return hasCode(error, 'CollectionUUIDMismatch', 'QueryPlanKilled');
+}

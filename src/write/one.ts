@@ -1,0 +1,186 @@
+import type { Document } from 'mongodb';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { RotateError } from '../errors.js';
+import { contains, type Range } from '../model/period.js';
+import { timeCodec } from '../model/time-codec.js';
+import { rawFields, RawValue } from '../mongo/raw.js';
+import { sortOrder } from '../query/plan/options.js';
+import { both, targetsOf } from '../query/plan/targets.js';
+import type { LoadedLayout } from '../query/run/layout.js';
+import type { Member } from '../series/members.js';
+import { apply, liveIn, NOTHING, type Outcome } from './apply.js';
+import type { WriteCall } from './call.js';
+import { GRACE_MS } from './duplicates.js';
+import { readHolds, respectHolds } from './held.js';
+import { decodeTyped, rootsOf } from './index-keys.js';
+import type { Statement } from './options.js';
+import {
+  firstDuplicate,
+  previewChanges,
+  refuseMoves,
+  rekeyed,
+  risksOf,
+  type Change,
+} from './preview.js';
+import { equalities, writtenRoots } from './update-stages.js';
+import { insertByUpsert } from './upsert.js';
+
+/*
+ * A write to one document tries the likeliest collection first. A hit is final, as the server has
+ * applied it atomically. A miss has changed nothing, so a read of the whole series then either finds
+ * the document or confirms that there is none.
+ */
+
+const PATIENCE_MS = 30_000;
+const ID_TIME = timeCodec('_id');
+
+function covers(range: Range, instant = NaN): boolean {
+  return contains(range, { start: instant, end: instant + 1 });
+}
+
+/** The collections that may hold a match whose time is near `instant`, likeliest first. */
+function candidates(layout: LoadedLayout, filter: Document, instant?: number): Member[] {
+  const livePeriod = layout.state.live && layout.shape.calendar.parse(layout.state.live.period);
+  function rank(member: Member): number {
+    if (member.role === 'live') return livePeriod && covers(livePeriod, instant) ? 0 : 2;
+    return member.role === 'archive' && !member.expiring && covers(member.period, instant) ? 1 : 3;
+  }
+  return targetsOf(layout, filter)
+    .map(({ member }) => member)
+    .reverse()
+    .sort((a, b) => rank(a) - rank(b));
+}
+
+/** Matches this document, for as long as the top-level fields of `paths` are as they were read. */
+function unchanged(stored: Buffer, paths: string[]): Document {
+  const fields = rawFields(stored);
+  const condition = (root: string): Document =>
+    fields.has(root) ? { $eq: fields.get(root) } : { $exists: false };
+  return Object.fromEntries(rootsOf(['_id', ...paths]).map((root) => [root, condition(root)]));
+}
+
+/** Puts back the fields that an update has written. */
+async function undo(call: WriteCall, { stored, id }: Change, { u }: Statement): Promise<void> {
+  const fields = rawFields(stored);
+  const restore = writtenRoots(u!)?.map((root) => ({
+    $set: { [root]: fields.has(root) ? { $literal: fields.get(root) } : '$$REMOVE' },
+  }));
+  const statement = { q: { _id: { $eq: id } }, u: restore ?? new RawValue(stored), isUndo: true };
+  await writeOne(call, statement).catch((cause: unknown) => {
+    const message =
+      'This update raced another for a unique key, and could not be undone. Two documents may now have that key.';
+    throw new RotateError('PARTIAL_WRITE', message, { cause });
+  });
+}
+
+/** Undefined if nothing was sent, or what was written has been undone. */
+async function writeIn(
+  call: WriteCall,
+  layout: LoadedLayout,
+  member: Member,
+  given: Statement,
+): Promise<Outcome | undefined> {
+  const statement = { ...given, upsert: false };
+  const risks = given.isUndo ? undefined : await risksOf(call, layout, member, statement);
+  if (!risks) return apply(call, layout, member, statement);
+
+  let changes: Change[] = [];
+  for await (changes of previewChanges(call, layout, member, statement, risks));
+  const [change] = changes;
+  if (!change) return undefined;
+  if (risks.time) refuseMoves(layout, member, changes);
+  const began = performance.now();
+  const duplicate = await firstDuplicate(call, risks.indexes, changes);
+  if (duplicate) throw await call.refusal(duplicate, statement);
+  const outcome = await apply(call, layout, member, {
+    ...statement,
+    q: both(statement.q, unchanged(change.stored, risks.paths)),
+  });
+
+  const hasNewKey =
+    outcome.n > 0 && risks.indexes.some((index) => rekeyed(index, changes).length > 0);
+  if (!hasNewKey || call.transaction) return outcome;
+  if (member.role !== 'live') await sleep(GRACE_MS);
+  if (performance.now() - began < GRACE_MS || !(await firstDuplicate(call, risks.indexes, changes)))
+    return outcome;
+  await undo(call, change, statement);
+  // Both sides may have given way.
+  await sleep(Math.random() * GRACE_MS * 2);
+  return undefined;
+}
+
+/** Undefined if another write, or a move, got to the document first. */
+async function attempt(
+  call: WriteCall,
+  layout: LoadedLayout,
+  statement: Statement,
+): Promise<Outcome | undefined> {
+  const { time } = layout.shape;
+  const fixed = new Map(equalities(statement.q));
+  const order = sortOrder(statement.sort);
+  const isSorted = order.size > 0 && !fixed.has('_id');
+  const holds = statement.u || statement.isUndo ? undefined : await readHolds(call, layout);
+
+  let miss: Outcome | undefined;
+  const [likeliest] = candidates(
+    layout,
+    statement.q,
+    time.instantOf(fixed.get(time.path)) ?? ID_TIME.instantOf(fixed.get('_id')),
+  );
+  if (likeliest && !isSorted && !holds) {
+    miss = await writeIn(call, layout, likeliest, statement);
+    if (miss?.n) return miss;
+  }
+
+  const sortPaths = isSorted
+    ? [...order].flatMap(([path, way]) => (typeof way === 'number' && path[0] !== '$' ? path : []))
+    : [];
+  const found = await call.findOne({ filter: statement.q, sort: order }, statement, [
+    time.path,
+    ...sortPaths,
+  ]);
+  if (!found && statement.upsert)
+    return insertByUpsert(call, layout, statement, () =>
+      call.findOne({ filter: statement.q }, statement),
+    );
+  // Even with no match, it is for the server to check the update and to wait for the write concern.
+  if (!found)
+    return (
+      miss ?? apply(call, layout, liveIn(layout), { ...statement, q: both(statement.q, NOTHING) })
+    );
+
+  const current = call.transaction ? layout : await call.source.layout();
+  let { q } = statement;
+  if (isSorted || holds) q = both(q, unchanged(found.row, [time.path, ...sortPaths]));
+  if (holds) await respectHolds(call, current, holds, { ...statement, q });
+  const instant = time.instantOf(time.valueIn(decodeTyped(found.row)));
+  const others = candidates(current, q, instant).filter(
+    ({ id, fence }) => id !== found.from?.id && (!fence || covers(fence, instant)),
+  );
+  for (const member of found.from ? [found.from, ...others] : others) {
+    const outcome = await writeIn(call, current, member, { ...statement, q });
+    if (outcome?.n) return outcome;
+  }
+  return undefined;
+}
+
+/** Applies a statement to one document of the series, exactly once. */
+export async function writeOne(call: WriteCall, statement: Statement): Promise<Outcome> {
+  const { turns } = call.source;
+  const tryOnce = (): Promise<Outcome | undefined> =>
+    call.retrying((layout) => attempt(call, layout, statement));
+  async function persist(): Promise<Outcome> {
+    for (const began = performance.now(); performance.now() - began < PATIENCE_MS;) {
+      const outcome = await tryOnce();
+      if (outcome) return outcome;
+    }
+    throw new RotateError(
+      'BUSY',
+      `Other writes kept getting to the document in "${call.source.layouts.name}" first. Nothing was written. Try again.`,
+    );
+  }
+  // One that holds a lock or a transaction must not wait for others, which may be waiting for it.
+  if (call.lock || call.transaction || statement.isUndo) return persist();
+  const isContended = statement.sort !== undefined && turns.activeCount > 0;
+  return (!isContended && (await tryOnce())) || turns(persist);
+}

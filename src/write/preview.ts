@@ -1,0 +1,180 @@
+import type { ClientSession, Document } from 'mongodb';
+import { RotateError } from '../errors.js';
+import { contains } from '../model/period.js';
+import { BatchCursor } from '../mongo/batch-cursor.js';
+import { isEqual } from '../mongo/bson.js';
+import type { Index } from '../mongo/indexes.js';
+import { rawId, type RawValue } from '../mongo/raw.js';
+import { snapshotOf } from '../mongo/transactions.js';
+import { aggregateOn } from '../query/plan/commands.js';
+import { defined, sortOrder, unsupported } from '../query/plan/options.js';
+import type { LoadedLayout } from '../query/run/layout.js';
+import type { Member } from '../series/members.js';
+import { matchOptions } from './apply.js';
+import type { WriteCall } from './call.js';
+import { findDuplicates } from './duplicates.js';
+import { decodeTyped, indexedPaths, keysOf, rootsOf } from './index-keys.js';
+import type { Statement } from './options.js';
+import { mayChange, updateStages, upsertStages } from './update-stages.js';
+
+const BATCH = 1000;
+
+/** What an update could break in one collection. */
+export interface Risks {
+  indexes: Index[];
+  /** It could take a document's time out of its archive's period. */
+  time: boolean;
+  paths: string[];
+}
+
+/** One document as it is stored, and the fields at risk as the update would leave them. */
+export interface Change {
+  stored: Buffer;
+  id: RawValue;
+  before: Document;
+  after: Document;
+}
+
+/** Undefined for the usual update, which needs no preview. */
+export async function risksOf(
+  call: WriteCall,
+  layout: LoadedLayout,
+  member: Member,
+  { u }: Statement,
+): Promise<Risks | undefined> {
+  if (!u) return undefined;
+  const { path } = layout.shape.time;
+  const { unique } = await call.source.keyRules(layout);
+  const indexes = unique.filter((index) => mayChange(u, indexedPaths(index)));
+  const time = member.role === 'archive' && mayChange(u, [path]);
+  if (indexes.length === 0 && !time) return undefined;
+  return { indexes, time, paths: [...indexes.flatMap(indexedPaths), ...(time ? [path] : [])] };
+}
+
+function projectionOf(paths: string[]): Document {
+  return Object.fromEntries(rootsOf(['_id', ...paths]).map((root) => [root, 1]));
+}
+
+function openRaw(call: WriteCall, command: Document, session?: ClientSession): BatchCursor<Buffer> {
+  const { let: variables, comment } = call.options;
+  const fields = defined({ ...command, let: variables, comment, maxTimeMS: call.timeLimit.left });
+  const options = {
+    ...call.bson,
+    ...snapshotOf(session)?.cursorOptions,
+    raw: true,
+    batchSize: BATCH,
+    session,
+  };
+  return new BatchCursor<Buffer>(call.db, fields, options);
+}
+
+/** What the statement would do to the documents that it matches in `member`. Nothing is written. */
+export async function* previewChanges(
+  call: WriteCall,
+  layout: LoadedLayout,
+  member: Member,
+  statement: Statement,
+  { paths }: Risks,
+): AsyncGenerator<Change[], void> {
+  const { q, u, multi } = statement;
+  const { hint, collation } = matchOptions(layout, member, statement);
+  const shared = { collectionUUID: call.uuidOf(member), collation };
+  const projection = projectionOf(paths);
+  const stages = [...updateStages(u!, paths), { $project: projection }];
+  // A single document is read whole, so that its update can be undone.
+  const extent = multi
+    ? { projection, batchSize: BATCH }
+    : { sort: sortOrder(statement.sort), limit: 1, singleBatch: true };
+  const cursor = openRaw(
+    call,
+    { find: member.name, ...shared, filter: q, hint, ...extent },
+    call.transaction,
+  );
+  try {
+    for (let batch; (batch = await call.inTurn(() => cursor.next())).length > 0;) {
+      const pipeline = [{ $match: { _id: { $in: batch.map(rawId) } } }, ...stages];
+      const aggregate = {
+        aggregate: member.name,
+        ...shared,
+        pipeline,
+        cursor: { batchSize: BATCH + 1 },
+      };
+      const results = await call.inTurn(() => openRaw(call, aggregate, call.transaction).toArray());
+      if (!results.every(rawId))
+        throw unsupported(
+          'An update pipeline that removes _id',
+          'Let it keep _id, as the server does anyway.',
+        );
+      const byId = new Map(results.map((result) => [rawId(result).key, result]));
+      yield batch.flatMap((stored) => {
+        const id = rawId(stored);
+        // A replacement with another _id is for the server to refuse.
+        const result = byId.get(id.key) ?? stored;
+        return { stored, id, before: decodeTyped(stored), after: decodeTyped(result) };
+      });
+    }
+  } finally {
+    await cursor.close();
+  }
+}
+
+/** The fields at `paths` of the document that an upsert would insert. */
+export async function previewUpsert(
+  call: WriteCall,
+  layout: LoadedLayout,
+  { q, u, collation = layout.collation as Statement['collation'] }: Statement,
+  paths: string[],
+): Promise<Document> {
+  const stages = [...upsertStages(q, u!, paths), { $project: projectionOf(paths) }];
+  const [result] = await openRaw(call, {
+    ...aggregateOn([{}], stages),
+    collation,
+  }).toArray();
+  return decodeTyped(result!);
+}
+
+/** A document may have any time in the live collection, but in an archive only one of its period. */
+export function refuseMoves(
+  { shape: { time } }: LoadedLayout,
+  member: Member,
+  changes: Change[],
+): void {
+  if (member.role !== 'archive') return;
+  const belongs = (document: Document): boolean => {
+    const start = time.instantOf(time.valueIn(document)) ?? NaN;
+    return contains(member.fence ?? member.period, { start, end: start + 1 });
+  };
+  if (!changes.some(({ before, after }) => belongs(before) && !belongs(after))) return;
+  throw new RotateError(
+    'UNSUPPORTED',
+    `This update would take "${time.path}" out of the period of "${member.name}", and the time decides a document's collection. Nothing was written. Delete the document and insert it again instead.`,
+  );
+}
+
+/** The changes that give a document another key in the index, or may bring it into the index. */
+export function rekeyed(index: Index, changes: Change[]): Change[] {
+  const key = Object.fromEntries(indexedPaths(index).map((path) => [path, 1]));
+  const keys = (document: Document): unknown => keysOf(document, { name: '', key });
+  return changes.filter(({ before, after }) => !isEqual(keys(before), keys(after)));
+}
+
+/** The error for the first change that would make a duplicate, if any would. */
+export async function firstDuplicate(
+  call: WriteCall,
+  indexes: Index[],
+  changes: Change[],
+): Promise<Document | undefined> {
+  for (const index of indexes) {
+    const changed = rekeyed(index, changes);
+    const [error] = (
+      await findDuplicates(
+        call,
+        index,
+        changed.map(({ after }) => after),
+        changed.map(({ id }) => id),
+      )
+    ).values();
+    if (error) return error;
+  }
+  return undefined;
+}

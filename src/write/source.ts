@@ -1,0 +1,109 @@
+import type { Collection, Db, Document } from 'mongodb';
+import pLimit from 'p-limit';
+import { isEqual } from '../mongo/bson.js';
+import { tolerate } from '../mongo/errors.js';
+import type { Index } from '../mongo/indexes.js';
+import { serverTime } from '../mongo/server.js';
+import type { LayoutSource, LoadedLayout } from '../query/run/layout.js';
+import { collationOf, listIndexes } from '../series/definition.js';
+import type { Lease } from '../series/leases.js';
+import { WRITE_WINDOW_MS } from '../series/moves/notice.js';
+
+/** How long it may take to notice a unique index that was made by other means. */
+const INDEXES_MS = 10_000;
+
+/** What is known about a layout's keys. */
+export interface KeyRules {
+  /** The unique indexes, besides that of `_id`. */
+  unique: Index[];
+  idIndex: Index;
+  /** No closed collection has an ObjectId above this one. It is looked up when first needed. */
+  highestId?: Promise<string>;
+}
+
+/** Keeps a promise while it is pending or young, but never one that has failed. */
+class Recent<T> {
+  #value?: Promise<T>;
+  #askedAt = 0;
+
+  constructor(private readonly lifetimeMs: number) {}
+
+  get(load: () => Promise<T>): Promise<T> {
+    if (this.#value && performance.now() - this.#askedAt < this.lifetimeMs) return this.#value;
+    const value = (this.#value = load());
+    this.#askedAt = performance.now();
+    value.catch(() => this.#value === value && (this.#value = undefined));
+    return value;
+  }
+}
+
+/** What one helper's writes share, so that most of them send nothing but the write itself. */
+export class WriteSource {
+  /** Writes that have lost a race take turns here, or they would all lose again. */
+  readonly turns = pLimit(1);
+  readonly #rules = new WeakMap<LoadedLayout, Recent<KeyRules>>();
+  readonly #underLock = new WeakMap<Lease, Promise<LoadedLayout>>();
+  readonly #deadline = new Recent<Date | undefined>(WRITE_WINDOW_MS / 3);
+  #loading?: Promise<LoadedLayout>;
+
+  /** `live` has the caller's defaults: the write concern, and how values are serialized. */
+  constructor(
+    readonly db: Db,
+    readonly live: Collection<Document>,
+    readonly layouts: LayoutSource,
+  ) {}
+
+  /** It may be out of date. A write then fails by its UUID or misses, and a miss is confirmed. */
+  async layout(): Promise<LoadedLayout> {
+    const { latest } = this.layouts;
+    if (latest?.members.at(-1)?.role === 'live') return latest;
+    return (this.#loading ??= this.layouts.load().finally(() => (this.#loading = undefined)));
+  }
+
+  layoutUnder(lock: Lease): Promise<LoadedLayout> {
+    if (!this.#underLock.has(lock)) this.#underLock.set(lock, this.layouts.load());
+    return this.#underLock.get(lock)!;
+  }
+
+  keyRules(layout: LoadedLayout): Promise<KeyRules> {
+    if (!this.#rules.has(layout)) this.#rules.set(layout, new Recent(INDEXES_MS));
+    return this.#rules.get(layout)!.get(() => this.#readRules(layout));
+  }
+
+  /** Until when a write may begin without the lock. Undefined during a recorded move. */
+  deadline(): Promise<Date | undefined> {
+    return this.#deadline.get(async () => {
+      // The clock is read first, so that the state is at least as late.
+      const now = await serverTime(this.layouts.db);
+      const { state, unsettled } = await this.layouts.readState();
+      const hasNotice = state.claims?.some(
+        ({ kind, until }) => kind === 'recorded' && +until > now,
+      );
+      return hasNotice || unsettled ? undefined : new Date(now + WRITE_WINDOW_MS);
+    });
+  }
+
+  async #readRules({ members, state, collation }: LoadedLayout): Promise<KeyRules> {
+    // A live collection that a writer made in mid-swap has yet to get its indexes.
+    const newest = members.findLast(({ role }) => role !== 'unfiled');
+    const models = members.filter((one) => one === newest || one.name === state.inherits);
+    const listed = await Promise.all(
+      models.map(({ name }) =>
+        listIndexes(this.layouts.db, name).catch(tolerate('NamespaceNotFound')),
+      ),
+    );
+    const unique = listed
+      .flatMap((indexes) => indexes ?? [])
+      .filter(
+        ({ key, unique, prepareUnique, clustered }) =>
+          (unique || prepareUnique) &&
+          !clustered &&
+          Object.values(key).every((kind) => typeof kind === 'number'),
+      )
+      .filter(
+        (index, position, all) => all.findIndex((other) => isEqual(other, index)) === position,
+      )
+      .map((index) => ({ ...index, collation: collationOf(index) }));
+    return { unique, idIndex: { name: '_id_', key: { _id: 1 }, collation } };
+  }
+}

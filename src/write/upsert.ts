@@ -1,0 +1,110 @@
+import type { Document } from 'mongodb';
+import { withoutTimeout } from '../mongo/transactions.js';
+import { defined } from '../query/plan/options.js';
+import type { LoadedLayout } from '../query/run/layout.js';
+import type { Member } from '../series/members.js';
+import { apply, liveIn, type Outcome } from './apply.js';
+import { NeedsLock, type WriteCall } from './call.js';
+import { GRACE_MS } from './duplicates.js';
+import { indexedPaths } from './index-keys.js';
+import { duplicatesAmong, removeInserted } from './insert.js';
+import type { Statement } from './options.js';
+import { previewUpsert } from './preview.js';
+import { equalities, updateStages } from './update-stages.js';
+
+class Conflict extends Error {}
+
+/**
+ * `findAndModify` takes no UUID. In a transaction, a find that does keeps the live collection from
+ * being renamed until the write is done. Undefined if the transaction met another write.
+ */
+async function applyInTransaction(
+  call: WriteCall,
+  layout: LoadedLayout,
+  live: Member,
+  statement: Statement,
+): Promise<Outcome | undefined> {
+  const { session: callers, writeConcern } = call;
+  const db = withoutTimeout(call.db);
+  const session = db.client.startSession({ causalConsistency: false });
+  const find = { find: live.name, collectionUUID: live.uuid, batchSize: 0, singleBatch: true };
+  let tries = 0;
+  try {
+    return await session.withTransaction(
+      async () => {
+        if (tries++ > 0) throw new Conflict();
+        call.session = session;
+        await db.command(find, { session });
+        return apply(call, layout, live, statement);
+      },
+      { readConcern: { level: 'local' }, readPreference: 'primary', ...defined({ writeConcern }) },
+    );
+  } catch (error) {
+    if (error instanceof Conflict) return undefined;
+    throw error;
+  } finally {
+    call.session = callers;
+    if (session.clusterTime) callers?.advanceClusterTime(session.clusterTime);
+    if (session.operationTime) callers?.advanceOperationTime(session.operationTime);
+    await session.endSession();
+  }
+}
+
+/** Writes to the live collection, unless another has taken its name since `layout` was loaded. */
+async function applyToLive(
+  call: WriteCall,
+  layout: LoadedLayout,
+  statement: Statement,
+): Promise<Outcome | undefined> {
+  const live = liveIn(layout);
+  const isProtected =
+    !live || call.lock || call.transaction || (call.uuidOf(live) && !statement.returning);
+  if (isProtected) return apply(call, layout, live, statement);
+  if (!call.uuidOf(live) || live.options.capped || !(await call.source.layouts.isReplicaSet()))
+    throw new NeedsLock();
+  return applyInTransaction(call, layout, live, statement);
+}
+
+/**
+ * The last step of an upsert, when a read that began after `layout` was loaded has found no match.
+ * Undefined if there is one by now, as `findMatch` tells.
+ */
+export async function insertByUpsert(
+  call: WriteCall,
+  layout: LoadedLayout,
+  statement: Statement,
+  findMatch: () => Promise<unknown>,
+): Promise<Outcome | undefined> {
+  const { q, u } = statement;
+  const { unique, idIndex } = await call.source.keyRules(layout);
+  const namesId =
+    equalities(q).some(([path]) => path.split('.')[0] === '_id') ||
+    updateStages(u!, ['_id'], true).length > 0;
+  // A filter on nothing but `_id` has been that check already.
+  const isIdFree =
+    !namesId ||
+    (Object.keys(q).join() === '_id' && equalities(q).length === 1 && !statement.collation);
+  const indexes = isIdFree ? unique : [idIndex, ...unique];
+  const document: Document =
+    indexes.length > 0
+      ? await previewUpsert(call, layout, statement, indexes.flatMap(indexedPaths))
+      : {};
+  const began = performance.now();
+  const [duplicate] = (
+    await duplicatesAmong(
+      call,
+      indexes.filter((index) => index !== idIndex || '_id' in document),
+      [document],
+    )
+  ).values();
+  if (duplicate && (await findMatch())) return undefined;
+  if (duplicate) throw await call.refusal(duplicate, statement);
+
+  const outcome = await applyToLive(call, layout, statement);
+  if (!outcome?.upserted || call.transaction || performance.now() - began < GRACE_MS)
+    return outcome;
+  const ids = [outcome.upserted._id];
+  if ((await duplicatesAmong(call, unique, [document], ids)).size === 0) return outcome;
+  await removeInserted(call, ids);
+  return undefined;
+}
