@@ -5,7 +5,8 @@ import { randomBytes } from 'node:crypto';
 import { mkdtempSync } from 'node:fs';
 
 async function use(name) {
-  const { Long, MongoClient, MongoCursorExhaustedError, ObjectId, UUID } = await import(name);
+  const driver = await import(name);
+  const { Long, MongoClient, MongoCursorExhaustedError, ObjectId, UUID } = driver;
   const client = new MongoClient(process.env.MONGODB_URI);
   const db = client.db(`drivers_${randomBytes(6).toString('hex')}`);
   const events = rotatingCollection(db, 'events');
@@ -44,6 +45,33 @@ async function use(name) {
   assert.deepEqual(await events.page({ user }, { after: next }), { documents: [documents[0]] });
   const { modifiedCount } = await events.updateMany({ user }, { $set: { by: new ObjectId() } });
   assert.equal(modifiedCount, 3);
+
+  const { _id, time } = documents[1];
+  await assert.rejects(events.insertOne({ _id, time }), (error) => {
+    assert.deepEqual([error.code, error.keyValue], [11000, { _id }]);
+    return error instanceof driver.MongoServerError;
+  });
+  const twice = events.bulkWrite([{ insertOne: { document: { _id, time } } }]);
+  await assert.rejects(twice, driver.MongoBulkWriteError);
+  await client.withSession((session) =>
+    session.withTransaction(async () => {
+      const found = await events.findOneAndUpdate(
+        { _id },
+        { $unset: { by: 1 } },
+        { session, returnDocument: 'after' },
+      );
+      assert.deepEqual(found, documents[1]);
+    }),
+  );
+  const { upsertedId } = await events.updateOne(
+    { user: new UUID() },
+    { $set: { time: clock() } },
+    { upsert: true },
+  );
+  assert.ok(upsertedId instanceof ObjectId);
+  assert.equal((await events.deleteOne({ _id: upsertedId })).deletedCount, 1);
+  const index = (await events.indexes()).find(({ key }) => key.big);
+  assert.deepEqual(index.partialFilterExpression, { user });
   await client.close();
 }
 
