@@ -5,7 +5,8 @@ import { hasCode, isOutage } from '../mongo/errors.js';
 import { defined } from '../query/plan/options.js';
 import { BulkWriteResult, Tally, WriteError } from './bulk-result.js';
 import type { WriteCall } from './call.js';
-import { insertAll, toNewDocument, type NewDocument } from './insert.js';
+import { insertAll } from './insert.js';
+import { NewDocument } from './new-document.js';
 import type { Statement } from './options.js';
 import { runStatement, toStatement, type Method } from './statement.js';
 
@@ -20,7 +21,7 @@ function toOperation(call: WriteCall, given: Document, index: number): Operation
   if ('insertOne' in given)
     return {
       index,
-      insert: toNewDocument(call, given.insertOne?.document ?? given.insertOne, true),
+      insert: new NewDocument(call, given.insertOne?.document ?? given.insertOne, true),
     };
   const method = METHODS.find((name) => name in given);
   if (method) return { index, statement: toStatement(call, method, given[method]) };

@@ -86,7 +86,8 @@ export class WriteCall {
     if (options.explain)
       throw unsupported('The option "explain" on a write', 'Explain a find with the same filter.');
     if (options.session) checkSession(db, (this.session = options.session));
-    const { timeoutMS = this.transaction ? undefined : live.timeoutMS } = options;
+    const { timeoutMS = this.transaction ? undefined : (live as Document).timeoutMS } =
+      options as Document;
     this.db = this.transaction ? withoutTimeout(db) : db;
     this.timeLimit = new TimeLimit({ ...options, timeoutMS }, driverOf(db));
     this.bson = {

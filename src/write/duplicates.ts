@@ -96,7 +96,7 @@ export async function findDuplicates(
     const filter = both(
       filterForKeys(
         index,
-        group.map((row): Key => row[KEY].key),
+        group.map((row) => row[KEY].key as Key),
       ),
       others,
     );

@@ -1,77 +1,17 @@
 import type { Document } from 'mongodb';
 import { RotateError } from '../errors.js';
-import { contains } from '../model/period.js';
-import { isObjectId } from '../model/time-codec.js';
 import { commandSized } from '../mongo/bulk.js';
-import { driverOf } from '../mongo/driver.js';
-import type { Index } from '../mongo/indexes.js';
 import { RawValue } from '../mongo/raw.js';
-import { targetsOf } from '../query/plan/targets.js';
 import { StaleLayout } from '../query/run/attempt.js';
 import type { LoadedLayout } from '../query/run/layout.js';
 import { apply, liveIn } from './apply.js';
 import { isRenamed, type Reply, type WriteCall } from './call.js';
-import { findDuplicates, GRACE_MS, type Duplicates } from './duplicates.js';
-import { decodeTyped, isLeftOut, keysOf } from './index-keys.js';
-import type { KeyRules } from './source.js';
-
-const LARGEST_DOCUMENT = 16 * 2 ** 20;
-
-export interface NewDocument {
-  /** The caller's own object. */
-  document: Document;
-  /** What it held at the call. */
-  bytes: Uint8Array;
-  id: unknown;
-  /** Its `_id` is an ObjectId that has just been made, or will be made by the server. */
-  hasNewId: boolean;
-}
+import { findDuplicates, GRACE_MS } from './duplicates.js';
+import { lookUpsFor, type LookUp } from './look-ups.js';
+import type { NewDocument } from './new-document.js';
 
 /** Takes each document as soon as its fate is known. `error` is the server's description. */
 export type Settle = (document: NewDocument, error?: Document) => void;
-
-/** Gives the document an `_id`, as the driver does. */
-export function toNewDocument(
-  { db, options, bson }: WriteCall,
-  document: Document,
-  isInBulk = false,
-): NewDocument {
-  const { BSON, ObjectId, MongoInvalidArgumentError } = driverOf(db);
-  if (typeof document !== 'object' || document === null || Array.isArray(document))
-    throw new MongoInvalidArgumentError('A document to insert must be an object');
-  const isUnset = (document._id ?? null) === null;
-  const isLeftToServer = options.forceServerObjectId ?? db.options?.forceServerObjectId;
-  if (isUnset && !isLeftToServer)
-    document._id = db.options?.pkFactory?.createPk() ?? new ObjectId();
-  const bytes = BSON.serialize(document, bson);
-  if (isInBulk && bytes.length > LARGEST_DOCUMENT)
-    throw new MongoInvalidArgumentError(
-      `Document is larger than the maximum size ${LARGEST_DOCUMENT}`,
-    );
-  const id: unknown = document._id;
-  // A Map, or what toBSON gives, has an `_id` of its own.
-  const isItself = !(document instanceof Map) && !('toBSON' in document);
-  return {
-    document,
-    bytes,
-    id,
-    hasNewId: isUnset && isItself && (id === undefined || isObjectId(id)),
-  };
-}
-
-/** For each document that would be a duplicate, the error of the first index that says so. */
-export async function duplicatesAmong(
-  call: WriteCall,
-  indexes: Index[],
-  documents: Document[],
-  exceptIds?: unknown[],
-): Promise<Duplicates<Document>> {
-  const duplicates: Duplicates<Document> = new Map();
-  for (const index of indexes)
-    for (const [document, error] of await findDuplicates(call, index, documents, exceptIds))
-      if (!duplicates.has(document)) duplicates.set(document, error);
-  return duplicates;
-}
 
 /** Undoes inserts that have lost a race for a unique key. A rotation may have come in between. */
 export async function removeInserted(call: WriteCall, ids: unknown[]): Promise<void> {
@@ -88,159 +28,105 @@ export async function removeInserted(call: WriteCall, ids: unknown[]): Promise<v
     });
 }
 
-async function readHighestId(call: WriteCall): Promise<string> {
-  const spec = {
-    filter: { _id: { $type: 'objectId' } },
-    sort: new Map([['_id', -1 as const]]),
-    limit: 1,
-    projection: { _id: 1 },
-  };
-  for await (const { documents } of call.find(spec)) return String(documents[0]!._id);
-  return '';
-}
+/** One try at inserting some documents, on one layout. */
+class InsertAttempt {
+  readonly #errors = new Map<NewDocument, Document>();
+  #stored = new Set<NewDocument>();
 
-/** Whether a time is one that no refile takes out of the live collection, and that no other may hold. */
-function belongsOnlyInLive(
-  layout: LoadedLayout,
-  value: unknown,
-): { stays: boolean; isAlone: boolean } {
-  const { time, calendar } = layout.shape;
-  const start = time.instantOf(value) ?? NaN;
-  const period =
-    (layout.state.live && calendar.parse(layout.state.live.period)) ?? calendar.at(Date.now());
-  const stays = contains(period, { start, end: start + 1 });
-  return { stays, isAlone: stays && targetsOf(layout, { [time.path]: value }).length === 1 };
-}
+  constructor(
+    private readonly call: WriteCall,
+    private readonly layout: LoadedLayout,
+    private readonly ordered: boolean,
+  ) {}
 
-/** For each index, the documents whose keys the live collection cannot judge alone. */
-async function toLookUp(
-  call: WriteCall,
-  layout: LoadedLayout,
-  rules: KeyRules,
-  batch: NewDocument[],
-  decode: (one: NewDocument) => Document,
-): Promise<[Index, NewDocument[]][]> {
-  const { time } = layout.shape;
-  // Only a UUID shows that the layout, and what follows from it, still holds.
-  const isGuarded = Boolean(call.uuidOf(liveIn(layout))) && call.isAcknowledged;
-  const given = batch.filter(({ hasNewId }) => !hasNewId);
-  const doubtful: NewDocument[] = [];
-  for (const one of given) {
-    const id: unknown = decode(one)._id;
-    // The server refuses an array as an `_id`.
-    if (Array.isArray(id)) continue;
-    const mayPass = isGuarded && isObjectId(id) && !call.transaction;
-    const highest = mayPass && (await (rules.highestId ??= readHighestId(call).catch(() => '~')));
-    if (highest === false || String(id) <= highest) doubtful.push(one);
+  /** Returns the documents that met a rotation, and so have yet to be inserted. */
+  async run(batch: NewDocument[], settle: Settle): Promise<NewDocument[]> {
+    const { call, layout, ordered } = this;
+    const live = liveIn(layout);
+    const rules = await call.source.keyRules(layout);
+    const lookUps = await lookUpsFor(call, layout, rules, batch);
+    if (live && lookUps.length > 0 && !call.uuidOf(live)) call.requireLock();
+
+    const began = performance.now();
+    await this.#look(lookUps);
+    const writeConcernError = await this.#send(this.#allowed(batch), batch.length === 1);
+    // No update changes an `_id`.
+    if (!call.transaction && performance.now() - began >= GRACE_MS)
+      await this.#lookAgain(lookUps.filter(([index]) => index !== rules.idIndex));
+
+    const left: NewDocument[] = [];
+    for (const one of batch) {
+      const error = this.#errors.get(one);
+      if (this.#stored.has(one)) settle(one);
+      else if (!error || (ordered && left.length > 0)) left.push(one);
+      else settle(one, error);
+      if (error && left.length === 0 && (ordered || call.transaction)) break;
+    }
+    if (writeConcernError) throw writeConcernError;
+    return left;
   }
-  // A refile may take these to an archive, with no rotation to make us look again.
-  const leaving = rules.highestId
-    ? batch.filter((one) => !belongsOnlyInLive(layout, time.valueIn(one.document)).stays)
-    : [];
-  for (const { id } of leaving)
-    if (isObjectId(id))
-      rules.highestId = rules.highestId!.then((highest) =>
-        String(id) > highest ? String(id) : highest,
-      );
 
-  function needsLook(index: Index, one: NewDocument): boolean {
-    const document = decode(one);
-    if (isLeftOut(document, index) || keysOf(document, index).length === 0) return false;
-    return !(
-      isGuarded &&
-      time.path in index.key &&
-      belongsOnlyInLive(layout, time.valueIn(document)).isAlone
-    );
+  /** Those with no error, and in an ordered insert none before them. */
+  #allowed(some: NewDocument[]): NewDocument[] {
+    const end = this.ordered ? some.findIndex((one) => this.#errors.has(one)) : -1;
+    return end < 0 ? some.filter((one) => !this.#errors.has(one)) : some.slice(0, end);
   }
-  const lookUps = rules.unique.map((index): [Index, NewDocument[]] => [
-    index,
-    batch.filter((one) => needsLook(index, one)),
-  ]);
-  return [[rules.idIndex, doubtful] as [Index, NewDocument[]], ...lookUps].filter(
-    ([, some]) => some.length > 0,
-  );
-}
 
-/** Returns those that met a rotation, and so have yet to be inserted. */
-async function insertBatch(
-  call: WriteCall,
-  layout: LoadedLayout,
-  batch: NewDocument[],
-  ordered: boolean,
-  settle: Settle,
-): Promise<NewDocument[]> {
-  const live = liveIn(layout);
-  const rules = await call.source.keyRules(layout);
-  const decoded = new Map<NewDocument, Document>();
-  const decode = (one: NewDocument): Document =>
-    decoded.get(one) ?? decoded.set(one, decodeTyped(one.bytes)).get(one)!;
-  const lookUps = await toLookUp(call, layout, rules, batch, decode);
-  if (live && lookUps.length > 0 && !call.uuidOf(live)) call.requireLock();
-
-  const errors = new Map<NewDocument, Document>();
-  async function look(exceptIds?: unknown[]): Promise<void> {
+  async #look(lookUps: LookUp[], exceptIds?: unknown[]): Promise<void> {
     for (const [index, some] of lookUps) {
-      if (exceptIds && index === rules.idIndex) continue;
-      const open = some.filter((one) => !errors.has(one) && (!exceptIds || stored.has(one)));
-      const found = await findDuplicates(call, index, open.map(decode), exceptIds);
-      for (const one of open) if (found.has(decode(one))) errors.set(one, found.get(decode(one))!);
+      const open = some.filter((one) => !this.#errors.has(one));
+      const found = await findDuplicates(
+        this.call,
+        index,
+        open.map(({ fields }) => fields),
+        exceptIds,
+      );
+      for (const one of open)
+        if (found.has(one.fields)) this.#errors.set(one, found.get(one.fields)!);
     }
   }
-  const untilError = (some: NewDocument[]): NewDocument[] => {
-    const end = ordered ? some.findIndex((one) => errors.has(one)) : -1;
-    return end < 0 ? some.filter((one) => !errors.has(one)) : some.slice(0, end);
-  };
 
-  const began = performance.now();
-  const stored = new Set<NewDocument>();
-  await look();
-  const sent = untilError(batch);
-  const documents =
-    batch.length === 1 && sent.length === 1
-      ? [sent[0]!.document]
-      : sent.map(({ bytes }) => new RawValue(bytes));
-  const insert = {
-    insert: layout.shape.name,
-    collectionUUID: call.isAcknowledged ? call.uuidOf(live) : undefined,
-    documents,
-    ordered,
-  };
-  const { reply, writeConcernError }: Reply =
-    sent.length > 0 ? await call.send(layout, insert) : { reply: { n: 0 } };
-  if (call.transaction && errors.size > 0 && !reply.writeErrors) await call.abortTransaction();
-  const failures = new Map<NewDocument, Document>(
-    (reply.writeErrors ?? []).map((error: Document) => [sent[Number(error.index)], error]),
-  );
-  for (const one of sent
-    .filter((each) => !failures.has(each))
-    .slice(0, call.isAcknowledged ? Number(reply.n) : Infinity))
-    stored.add(one);
-  for (const [one, error] of failures) if (!isRenamed(error)) errors.set(one, error);
-
-  if (
-    stored.size > 0 &&
-    lookUps.some(([index]) => index !== rules.idIndex) &&
-    !call.transaction &&
-    performance.now() - began >= GRACE_MS
-  ) {
-    const idOf = (one: NewDocument): unknown => decode(one)._id;
-    await look([...stored].map(idOf));
-    const kept = new Set(untilError([...stored]));
-    const lost = [...stored].filter((one) => !kept.has(one));
-    if (lost.length > 0) await removeInserted(call, lost.map(idOf));
-    for (const one of lost) stored.delete(one);
+  async #send(sent: NewDocument[], isSingle: boolean): Promise<Error | undefined> {
+    const { call, layout, ordered } = this;
+    const insert = {
+      insert: layout.shape.name,
+      collectionUUID: call.isAcknowledged ? call.uuidOf(liveIn(layout)) : undefined,
+      // Command monitoring shows a single document as it would the driver's.
+      documents: sent.map(({ document, bytes }) => (isSingle ? document : new RawValue(bytes))),
+      ordered,
+    };
+    const { reply, writeConcernError }: Reply =
+      sent.length > 0 ? await call.send(layout, insert) : { reply: { n: 0 } };
+    if (this.#errors.size > 0 && !reply.writeErrors) await call.abortTransaction();
+    const failures = new Map(
+      ((reply.writeErrors ?? []) as Document[]).map((error) => [sent[Number(error.index)]!, error]),
+    );
+    const count = call.isAcknowledged ? Number(reply.n) : Infinity;
+    this.#stored = new Set(sent.filter((one) => !failures.has(one)).slice(0, count));
+    for (const [one, error] of failures) if (!isRenamed(error)) this.#errors.set(one, error);
+    return writeConcernError;
   }
 
-  const left: NewDocument[] = [];
-  for (const one of batch) {
-    const error = errors.get(one);
-    if (stored.has(one)) settle(one);
-    else if (!error || (ordered && left.length > 0)) left.push(one);
-    else settle(one, error);
-    if (error && left.length === 0 && (ordered || call.transaction)) break;
+  /** Takes back what has lost a race with an update. Without its `_id`, a document cannot be. */
+  async #lookAgain(lookUps: LookUp[]): Promise<void> {
+    const stored = [...this.#stored];
+    if (lookUps.length === 0 || stored.some(({ storedId }) => storedId === undefined)) return;
+    const own = lookUps.map(([index, some]): LookUp => [
+      index,
+      some.filter((one) => this.#stored.has(one)),
+    ]);
+    await this.#look(
+      own,
+      stored.map(({ storedId }) => storedId),
+    );
+    this.#stored = new Set(this.#allowed(stored));
+    const lost = stored.filter((one) => !this.#stored.has(one));
+    if (lost.length > 0)
+      await removeInserted(
+        this.call,
+        lost.map(({ storedId }) => storedId),
+      );
   }
-  if (writeConcernError) throw writeConcernError;
-  return left;
 }
 
 /** Inserts into the live collection, unless a document's key is taken in any period. */
@@ -253,7 +139,7 @@ export async function insertAll(
   let hasStopped = false;
   for (let batch of commandSized(documents, ({ bytes }) => bytes.length)) {
     await call.retrying(async (layout) => {
-      batch = await insertBatch(call, layout, batch, ordered, (one, error) => {
+      batch = await new InsertAttempt(call, layout, ordered).run(batch, (one, error) => {
         hasStopped ||= Boolean(error) && (ordered || Boolean(call.transaction));
         settle(one, error);
       });

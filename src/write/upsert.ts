@@ -1,18 +1,32 @@
 import type { Document } from 'mongodb';
+import type { Index } from '../mongo/indexes.js';
 import { withoutTimeout } from '../mongo/transactions.js';
 import { defined } from '../query/plan/options.js';
 import type { LoadedLayout } from '../query/run/layout.js';
 import type { Member } from '../series/members.js';
 import { apply, liveIn, type Outcome } from './apply.js';
 import { NeedsLock, type WriteCall } from './call.js';
-import { GRACE_MS } from './duplicates.js';
+import { findDuplicates, GRACE_MS } from './duplicates.js';
 import { indexedPaths } from './index-keys.js';
-import { duplicatesAmong, removeInserted } from './insert.js';
+import { removeInserted } from './insert.js';
 import type { Statement } from './options.js';
 import { previewUpsert } from './preview.js';
 import { equalities, updateStages } from './update-stages.js';
 
 class Conflict extends Error {}
+
+async function firstClash(
+  call: WriteCall,
+  indexes: Index[],
+  document: Document,
+  exceptIds?: unknown[],
+): Promise<Document | undefined> {
+  for (const index of indexes) {
+    const [error] = (await findDuplicates(call, index, [document], exceptIds)).values();
+    if (error) return error;
+  }
+  return undefined;
+}
 
 /**
  * `findAndModify` takes no UUID. In a transaction, a find that does keeps the live collection from
@@ -45,6 +59,7 @@ async function applyInTransaction(
   } finally {
     call.session = callers;
     if (session.clusterTime) callers?.advanceClusterTime(session.clusterTime);
+    // eslint-disable-next-line @typescript-eslint/no-base-to-string -- It misreads the driver's Timestamp type.
     if (session.operationTime) callers?.advanceOperationTime(session.operationTime);
     await session.endSession();
   }
@@ -90,13 +105,7 @@ export async function insertByUpsert(
       ? await previewUpsert(call, layout, statement, indexes.flatMap(indexedPaths))
       : {};
   const began = performance.now();
-  const [duplicate] = (
-    await duplicatesAmong(
-      call,
-      indexes.filter((index) => index !== idIndex || '_id' in document),
-      [document],
-    )
-  ).values();
+  const duplicate = await firstClash(call, '_id' in document ? indexes : unique, document);
   if (duplicate && (await findMatch())) return undefined;
   if (duplicate) throw await call.refusal(duplicate, statement);
 
@@ -104,7 +113,7 @@ export async function insertByUpsert(
   if (!outcome?.upserted || call.transaction || performance.now() - began < GRACE_MS)
     return outcome;
   const ids = [outcome.upserted._id];
-  if ((await duplicatesAmong(call, unique, [document], ids)).size === 0) return outcome;
+  if (!(await firstClash(call, unique, document, ids))) return outcome;
   await removeInserted(call, ids);
   return undefined;
 }

@@ -212,7 +212,7 @@ test('a signal and maxTimeMS end the whole query', async () => {
   ).rejects.toMatchObject({ code: 50 });
 });
 
-test('updates and deletes reach every month, but never change the time', async () => {
+test('updates and deletes reach every month, but never take a document out of its period', async () => {
   const { events } = await fiveMonths();
   expect(await events.updateMany({ user: 1 }, [{ $set: { text: null } }])).toMatchObject({
     matchedCount: 50,
@@ -220,17 +220,17 @@ test('updates and deletes reach every month, but never change the time', async (
   });
   const changingTime = [
     { $set: { time: 1 } },
-    { $unset: { 'time.a': 1 } },
+    { $unset: { time: 1 } },
+    { $max: { time: utc('2026-10-01') } },
     { $rename: { n: 'time' } },
     { $currentDate: { time: true } },
     [{ $unset: ['time'] }],
-    [{ $replaceWith: {} }],
+    [{ $replaceWith: { _id: '$_id' } }],
   ];
   for (const update of changingTime)
-    await expect(events.updateMany({}, update)).rejects.toThrow('could change "time"');
-  await expect(events.updateMany({}, { $set: { a: 1 } }, { upsert: true })).rejects.toThrow(
-    '"upsert"',
-  );
+    await expect(events.updateMany({}, update)).rejects.toThrow('out of the period');
+  const later = [{ $set: { time: { $add: ['$time', 1] } } }];
+  expect(await events.updateMany({}, later)).toMatchObject({ modifiedCount: 250 });
   await expect(events.deleteMany(undefined)).rejects.toThrow('Give a filter');
   expect(await events.deleteMany({ text: null })).toEqual({ acknowledged: true, deletedCount: 50 });
   expect(await events.countDocuments({ time: { $type: 'date' } })).toBe(200);
@@ -250,6 +250,19 @@ test('stored results are shared, and never outlive a change or their archive', a
   expect(await total()).toBe(504);
   await db.collection('events-202606').insertOne({ user: 1, time: utc('2026-06-10') });
   expect(await total()).toBe(505);
+
+  // A write to one document spoils only the result of its own archive, in a transaction too.
+  const inJune = { n: 0, time: { $lt: utc('2026-07-01') } };
+  await events.updateOne(inJune, { $inc: { user: 1 } });
+  asked();
+  expect([await total(), asked().sort()]).toEqual([506, ['events', 'events-202606']]);
+  await db.client.withSession((session) =>
+    session.withTransaction(async () => {
+      await events.updateOne(inJune, { $inc: { user: 1 } }, { session });
+      expect(await total()).toBe(506);
+    }),
+  );
+  expect(await total()).toBe(507);
 
   const stored = () => db.collection('mongo_rotate.partials').countDocuments();
   await total({

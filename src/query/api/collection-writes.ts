@@ -28,7 +28,8 @@ import { driverOf } from '../../mongo/driver.js';
 import type { Outcome } from '../../write/apply.js';
 import { bulkWrite } from '../../write/bulk.js';
 import { WriteCall } from '../../write/call.js';
-import { insertAll, toNewDocument } from '../../write/insert.js';
+import { insertAll } from '../../write/insert.js';
+import { NewDocument } from '../../write/new-document.js';
 import type { HoldOptions, Statement, WriteOptions } from '../../write/options.js';
 import type { WriteSource } from '../../write/source.js';
 import { runStatement, toStatement, type Method } from '../../write/statement.js';
@@ -55,7 +56,7 @@ export abstract class CollectionWrites<T extends Document> {
     options?: InsertOneOptions,
   ): Promise<InsertOneResult<T>> {
     const call = new WriteCall(this.#source, options);
-    const one = toNewDocument(call, document);
+    const one = new NewDocument(call, document);
     const acknowledged = call.isAcknowledged;
     await call.timeLimit.count(() =>
       insertAll(call, [one], true, (_, error) => {
