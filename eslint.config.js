@@ -16,12 +16,13 @@ const LAYERS = [
   'query/run/',
   'write/',
   'query/api/',
+  'mongoose/',
   'maintain/',
   'policies/',
   'rotator.ts',
   'ingest/',
   'daemon/',
-  ['cli/', 'index.ts'],
+  ['cli/', 'index.ts', 'mongoose.ts'],
 ];
 
 const forbid = (message, ...selectors) => selectors.map((selector) => ({ selector, message }));

@@ -7,6 +7,7 @@ import { pathToFileURL } from 'node:url';
 import { startMongo, withDatabase } from '../../scripts/mongodb.js';
 import { checkDockerfile } from './dockerfile.js';
 import { checkDrivers } from './drivers.js';
+import { checkMongoose } from './mongoose.js';
 import { checkNest } from './nest.js';
 import { checkPackage } from './package.js';
 import { checkReadme } from './readme.js';
@@ -38,6 +39,11 @@ try {
   );
   await check('drivers', (folder, _db, uri) => checkDrivers(folder, join(scratch, tarball), uri));
   await check('nest', (folder, _db, uri) => checkNest(folder, join(scratch, tarball), uri));
+  for (const major of [8, 9]) {
+    await check(`mongoose${major}`, (folder, ...target) =>
+      checkMongoose(folder, join(scratch, tarball), major, ...target),
+    );
+  }
   await check('dockerfile', checkDockerfile);
   await check('readme', (_folder, _db, uri) => checkReadme(join(scratch, 'packed'), uri));
 } finally {

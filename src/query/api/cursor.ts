@@ -286,7 +286,9 @@ export abstract class RotatingCursor<
   protected abstract request(buffered: boolean): ReadRequest;
 
   /** Which collections are read or skipped, and by which commands. A verbosity adds the server's plans. */
-  async explain(verbosity?: Verbosity): Promise<Explanation> {
+  async explain(
+    verbosity: Verbosity | undefined = (this.options as Document).explain,
+  ): Promise<Explanation> {
     return explain(this.newQuery(), this.request(false), verbosity);
   }
 
