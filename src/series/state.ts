@@ -63,6 +63,8 @@ export interface SeriesState {
   live?: { uuid: UUID; period: string };
   /** Configured unique indexes that the live collection's documents do not allow. */
   refusedIndexes?: string[];
+  /** Present until the first rotation, with the unique indexes that it may weaken. */
+  adoption?: { confirmed: string[] };
   /** The archive that the live collection has yet to be checked against and mended to match. */
   inherits?: string;
   /** `digest` is that of its definition, set once it is complete. */

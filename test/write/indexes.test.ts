@@ -415,7 +415,12 @@ describe('a unique index', () => {
         expect(await create(events)).toBe(expected);
       },
     );
-    await fc.assert(property, { ...SEEDED, numRuns: repetitions(20, 200) });
+    const pairs = (...values) => ({ a: values.map(([p, q]) => ({ p, q })) });
+    const examples = [
+      [pairs([1, 1], [2, 2]), pairs([2, 2]), { 'a.p': 1, 'a.q': 1 }, {}],
+      [pairs([1, 1], [2, 2]), pairs([1, 2]), { 'a.p': 1, 'a.q': 1 }, {}],
+    ];
+    await fc.assert(property, { ...SEEDED, examples, numRuns: repetitions(20, 200) });
     expect(verdicts.size).toBe(2);
   });
 });

@@ -9,13 +9,6 @@ import type { Rules } from '../retention.js';
  * So a series' first rotation needs a person's word for each such index.
  */
 
-declare module '../../../series/state.js' {
-  interface SeriesState {
-    /** Present until the first rotation, with the unique indexes that it may weaken. */
-    adoption?: { confirmed: string[] };
-  }
-}
-
 /** As it is, or will be once the series has been recorded as rotating. */
 export function adoptionOf({ settings, adoption }: SeriesState): SeriesState['adoption'] {
   return adoption ?? (settings?.period ? undefined : { confirmed: [] });
