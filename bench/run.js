@@ -11,12 +11,14 @@ import { disk, reads } from './reads.js';
 import { chart, TABLE_HEAD, tableRow } from './report.js';
 import { stall } from './stall.js';
 import { exporting, importing, refiling } from './transfer.js';
+import { writes } from './writes.js';
 
 // The idle daemon comes last, as it rotates the data set by the real clock.
 const PARTS = {
   expiry,
   stall,
   reads,
+  writes,
   disk,
   export: exporting,
   import: importing,
