@@ -27,9 +27,14 @@ const LAYERS = [
 
 const forbid = (message, ...selectors) => selectors.map((selector) => ({ selector, message }));
 
+const RAW_OPTION = forbid(
+  "The driver's raw option leaves error replies undecoded too. Use rawCursor or a BatchCursor.",
+  'ObjectExpression > Property[key.name="raw"]:not([value.value=false], NewExpression[callee.name="BatchCursor"] *)',
+);
+
 const restrict = (files, ...lists) => ({
   files: [files],
-  rules: { 'no-restricted-syntax': ['error', ...lists.flat()] },
+  rules: { 'no-restricted-syntax': ['error', ...RAW_OPTION, ...lists.flat()] },
 });
 
 const DRIVER_INTERNALS = forbid(
@@ -100,11 +105,8 @@ export default defineConfig(
   restrict('src/mongo/**', ANY_COPY),
   // These make the copies work together, or handle only what our own copy has made.
   restrict('src/{cli/connect,ingest/entries}.ts', DRIVER_INTERNALS),
-  {
-    files: [
-      'src/mongo/{bson,database,driver,exact,extended-json,raw,to-json,translate,verbatim}.ts',
-    ],
-    rules: { 'no-restricted-syntax': 'off' },
-  },
+  restrict(
+    'src/mongo/{bson,database,driver,exact,extended-json,raw,to-json,translate,verbatim}.ts',
+  ),
   { rules: { '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }] } },
 );
