@@ -61,11 +61,10 @@ function openRaw(call: WriteCall, command: Document, session?: ClientSession): B
   const options = {
     ...call.bson,
     ...snapshotOf(session)?.cursorOptions,
-    raw: true,
     batchSize: BATCH,
     session,
   };
-  return new BatchCursor<Buffer>(call.db, fields, options);
+  return new BatchCursor<Buffer>(call.db, fields, { ...options, raw: true });
 }
 
 /** What the statement would do to the documents that it matches in `member`. Nothing is written. */
