@@ -255,7 +255,9 @@ test('stored results are shared, and never outlive a change or their archive', a
   const inJune = { n: 0, time: { $lt: utc('2026-07-01') } };
   await events.updateOne(inJune, { $inc: { user: 1 } });
   asked();
-  expect([await total(), asked().sort()]).toEqual([506, ['events', 'events-202606']]);
+  // September is only sampled.
+  const reread = ['events', 'events-202606', 'events-202609'];
+  expect([await total(), asked().sort()]).toEqual([506, reread]);
   await db.client.withSession((session) =>
     session.withTransaction(async () => {
       await events.updateOne(inJune, { $inc: { user: 1 } }, { session });
