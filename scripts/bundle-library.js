@@ -7,7 +7,7 @@ import ts from 'typescript';
 import { externalExcept, writeLicenses } from './bundled-packages.js';
 
 const OUT = 'dist/lib';
-const ENTRIES = ['index', 'mongoose'].filter((entry) => existsSync(`src/${entry}.ts`));
+const ENTRIES = ['index', 'mongoose'];
 /** Packages that have no CommonJS build. */
 const BUNDLED = ['p-limit'];
 

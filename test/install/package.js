@@ -35,6 +35,7 @@ import * as imported from 'mongo-rotate';
 const required = createRequire(import.meta.url)('mongo-rotate');
 assert.deepEqual({ ...imported }, { ...required });
 assert.throws(() => required.rotatingCollection(), imported.RotateError);
+assert.equal((await import('mongo-rotate/mongoose')).rotatingPlugin, createRequire(import.meta.url)('mongo-rotate/mongoose').rotatingPlugin);
 `;
 
 /** Installs `source` in an empty folder beside the user's own driver, and uses it in every way. */

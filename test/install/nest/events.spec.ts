@@ -2,6 +2,7 @@ import { Injectable } from '@nestjs/common';
 import { InjectConnection, MongooseModule } from '@nestjs/mongoose';
 import { Test, type TestingModule } from '@nestjs/testing';
 import { createRotator, RotateError, rotatingCollection } from 'mongo-rotate';
+import { rotatingPlugin } from 'mongo-rotate/mongoose';
 import { Db } from 'mongodb';
 import mongoose, { type Connection, Schema, Types } from 'mongoose';
 
@@ -48,6 +49,14 @@ test("rotates and reads through Mongoose's own driver", async () => {
   expect(found.map(({ time }) => time)).toEqual(times);
   expect(found[0].user).toBeInstanceOf(Types.ObjectId);
   expect(await events.countDocuments({ _id: insertedIds[0] })).toBe(1);
+});
+
+test('a model with the plugin reads every period', async () => {
+  const schema = new Schema({ time: Date }).plugin(rotatingPlugin);
+  const model = service.connection.model('Visit', schema, 'visits');
+  await service.connection.collection('visits-202001').insertOne({ time: new Date('2020-01-15') });
+  await model.create({ time: new Date() });
+  expect(await model.find().sort('time')).toHaveLength(2);
 });
 
 test('says what to pass in place of what Mongoose gives', () => {
