@@ -40,7 +40,8 @@ class Recent<T> {
 /** What one helper's writes share, so that most of them send nothing but the write itself. */
 export class WriteSource {
   /** Writes that have lost a race take turns here, or they would all lose again. */
-  readonly turns = pLimit(1);
+  readonly turns: { <T>(work: () => Promise<T>): Promise<T>; readonly activeCount: number } =
+    pLimit(1);
   readonly #rules = new WeakMap<LoadedLayout, Recent<KeyRules>>();
   readonly #underLock = new WeakMap<Lease, Promise<LoadedLayout>>();
   readonly #deadline = new Recent<Date | undefined>(WRITE_WINDOW_MS / 3);
