@@ -113,15 +113,30 @@ const retention = z
   })
   .refine(({ periods, maxSize }) => periods ?? maxSize, 'set periods, maxSize or both');
 
+/** The settings that every kind of store takes. */
+const anyStore = {
+  keepPeriods: z
+    .int('write a whole number of periods')
+    .min(1, 'keep at least 1; to keep every export, leave keepPeriods out')
+    .max(100_000)
+    .optional(),
+  sourceDatabase: z
+    .string()
+    .regex(/^[^/\\. "$\0]{1,63}$/, 'write the name of the database that made the exports')
+    .optional(),
+};
+
 const exportTo = z.union(
   [
     z.strictObject({
+      ...anyStore,
       directory: z
         .string()
         .min(1)
         .transform((path) => resolve(path)),
     }),
     z.strictObject({
+      ...anyStore,
       database: z.string().regex(/^([\w-]|\{period\}){1,55}$/, 'write a name like logs-{period}'),
     }),
   ],
@@ -244,8 +259,19 @@ function parseWith<T extends z.ZodType>(type: T, input: unknown): z.output<T> {
   throw new RotateError('CONFIG', `Bad configuration: ${error.issues.map(describe).join('; ')}.`);
 }
 
+/** An export must not be due for deletion while its archive is still kept. */
+function refuseShortKeep({ retention, exportTo }: z.output<typeof rotate>, name: string): void {
+  const [kept, retained] = [exportTo?.keepPeriods ?? Infinity, retention?.periods ?? 0];
+  if (kept >= retained) return;
+  throw new RotateError(
+    'CONFIG',
+    `Bad configuration: exportTo.keepPeriods of "${name}" is ${kept}, which is below its retention of ${retained}. Both count back from the current period, so make keepPeriods at least ${retained}.`,
+  );
+}
+
 export function parseSeries(name: string, stated: Stated, settings: Document): SeriesConfig {
   const config = parseWith(series, settings);
+  if (config.policy === 'rotate') refuseShortKeep(config, name);
   const own = config.policy === 'rotate' ? config.timezone : undefined;
   return { ...config, name, stated, timezone: own ?? stated.timezone ?? 'UTC' };
 }

@@ -10,8 +10,8 @@ export interface ExportRecord {
   _id: string;
   period: string;
   location: string;
-  /** The archive that it is a copy of. */
-  source: UUID;
+  /** The archive that it is a copy of. Absent if it was found in the store without one. */
+  source?: UUID;
   /** Made for a drop, or unfinished. While its source exists, it may be made again. */
   provisional: boolean;
   /** Set once it has been verified. */
@@ -20,6 +20,8 @@ export interface ExportRecord {
   restored?: boolean;
   /** A person has confirmed that it is gone. */
   writtenOff?: boolean;
+  /** It is past `keepPeriods`, and its deletion has begun. */
+  deleting?: boolean;
 }
 
 function records(db: Db): Collection<ExportRecord & { series: string; format: number }> {

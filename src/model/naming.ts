@@ -38,6 +38,17 @@ export class Naming {
     return period && { role: 'archive', period, part: Number(part), expiring: Boolean(expiring) };
   }
 
+  /** The period of a name that an archive or its export may have for good. */
+  periodOf(name: string): Period | undefined {
+    const parsed = this.parse(name);
+    return parsed?.role === 'archive' && !parsed.expiring ? parsed.period : undefined;
+  }
+
+  /** The same names, but for periods of every unit. */
+  withAllUnits(): Naming {
+    return new Naming(this.live, this.calendar.withAllUnits());
+  }
+
   part(destination: Destination, part = 1): string {
     const key = destination === 'unfiled' ? destination : destination.key;
     return `${this.live}-${key}${part > 1 ? `-p${part}` : ''}`;

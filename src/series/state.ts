@@ -1,4 +1,5 @@
 import type { Binary, Collection, Db, UUID } from 'mongodb';
+import type { RotateConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
 import { Calendar, type Range, type Unit } from '../model/period.js';
 import type { SeriesId } from './series.js';
@@ -15,6 +16,15 @@ export interface ConfirmedRetention {
   timeField: string;
 }
 
+export interface ConfirmedKeep {
+  /** Absent if exports were to be kept for good. */
+  periods?: number;
+  period: Unit;
+  timezone: string;
+  timeField: string;
+  store: string;
+}
+
 /** What readers take as their defaults, and what a changed configuration is compared with. */
 export interface Settings {
   policy: string;
@@ -25,7 +35,9 @@ export interface Settings {
   earlierPeriods?: Unit[];
   timezone?: string;
   appendOnly?: boolean;
-  exportTo?: { directory: string } | { database: string };
+  exportTo?: RotateConfig['exportTo'];
+  /** The `keepPeriods` that was last confirmed, and what it was confirmed for. */
+  keptExports?: ConfirmedKeep;
   retention?: ConfirmedRetention;
   /** The last configuration to be applied had no retention, so `retention` is only compared with. */
   retentionOff?: boolean;

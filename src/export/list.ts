@@ -1,0 +1,92 @@
+import pLimit from 'p-limit';
+import type { Period } from '../model/period.js';
+import { deserialize } from '../mongo/bson.js';
+import { isSameUuid, PLAIN_BSON } from '../mongo/database.js';
+import type { Archive } from '../series/members.js';
+import type { Series } from '../series/series.js';
+import { readExportRecords, type ExportRecord } from './records.js';
+import { inspectExport, isOwnExport, listStore, openStore, storeOf } from './stores/open.js';
+import type { ExportLocation } from './stores/store.js';
+
+export interface ListedExport {
+  name: string;
+  period: Period;
+  /** Reading it throws if the export is missing or damaged. */
+  place: ExportLocation;
+  /** Absent if only the store knows of it, as it is for a new database. */
+  record?: ExportRecord;
+}
+
+/**
+ * The series' finished exports, oldest first: those that are recorded, and those that only the store
+ * has. It writes nothing, lists the store once, and reads no manifest of a recorded export.
+ */
+export async function listExports(series: Series): Promise<ListedExport[]> {
+  const calendar = series.calendar.withAllUnits();
+  const naming = series.naming.withAllUnits();
+  const store = series.config.exportTo && (await openStore(series));
+  let records = await readExportRecords(series);
+  const known = new Set(records.map(({ _id }) => _id));
+  const stored = new Set(store && (await listStore(series, store, [...known])));
+  // An export is recorded before it is written, so one that began meanwhile is recorded by now.
+  if ([...stored].some((name) => !known.has(name))) records = await readExportRecords(series);
+  const byName = new Map(records.map((record) => [record._id, record]));
+
+  async function recorded(record: ExportRecord): Promise<ListedExport | undefined> {
+    const { _id: name, location, documents, writtenOff, deleting } = record;
+    if (documents === undefined) return undefined;
+    const period = calendar.parse(record.period)!;
+    const place = (stored.has(name) ? store! : await storeOf(series, location)).at(name, period);
+    if ((writtenOff || deleting) && (await inspectExport(series, place.location)).missing) return;
+    return { name, period, place, record };
+  }
+
+  async function unrecorded(name: string): Promise<ListedExport | undefined> {
+    const period = naming.periodOf(name)!;
+    const place = store!.at(name, period);
+    const manifest = await place.manifest().catch(() => undefined);
+    // A damaged export is listed, so that reading it fails rather than passing over it.
+    const isListed = manifest ? isOwnExport(series, manifest) : await place.isTaken();
+    return isListed ? { name, period, place } : undefined;
+  }
+
+  const found = await pLimit(8).map(new Set([...byName.keys(), ...stored]), (name) =>
+    byName.has(name) ? recorded(byName.get(name)!) : unrecorded(name),
+  );
+  return found
+    .flatMap((one) => one ?? [])
+    .sort(
+      (a, b) =>
+        a.period.start - b.period.start ||
+        a.name.length - b.name.length ||
+        (a.name < b.name ? -1 : 1),
+    );
+}
+
+const SAMPLE = 100;
+
+/** The archive that an export is a copy of, if that is in the database. */
+export async function sourceArchive(
+  { db, time }: Series,
+  { period, place, record }: ListedExport,
+  archives: Archive[],
+): Promise<Archive | undefined> {
+  const source = archives.find(({ uuid }) => isSameUuid(uuid, record?.source));
+  const candidates = archives.filter((archive) => archive.period.key === period.key);
+  if (source || candidates.length === 0) return source;
+  // mongorestore gives an archive a new UUID, and late documents make a new archive of the same
+  // name. Only the documents tell the two apart.
+  for await (const documents of place.read(await place.manifest())) {
+    if (documents.length === 0) continue;
+    const $or = documents.slice(0, SAMPLE).map((bytes) => {
+      const document = deserialize(bytes, PLAIN_BSON);
+      return { _id: { $eq: document._id }, [time.path]: { $eq: time.valueIn(document) ?? null } };
+    });
+    for (const archive of candidates) {
+      const shared = await db.collection(archive.name).countDocuments({ $or });
+      if (shared > $or.length / 2) return archive;
+    }
+    break;
+  }
+  return undefined;
+}
