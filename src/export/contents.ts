@@ -40,6 +40,27 @@ export function readCollection(db: Db, server: Server, { name, uuid }: Collectio
   return rawBatches(db, server, { find: name, collectionUUID: uuid }, 4000);
 }
 
+/** A query fetches and sends whole blocks, so they are small. Smaller ones would compress worse. */
+const BLOCK = { documents: 2000, bytes: 2 ** 20 };
+
+/** The same documents, a block at a time. One that is larger than a block is a block by itself. */
+export async function* inBlocks(batches: Batches): Batches {
+  let block: Buffer[] = [];
+  let bytes = 0;
+  for await (const documents of batches) {
+    for (const document of documents) {
+      const isFull = block.length === BLOCK.documents || bytes + document.length > BLOCK.bytes;
+      if (isFull && block.length > 0) {
+        yield block;
+        [block, bytes] = [[], 0];
+      }
+      block.push(document);
+      bytes += document.length;
+    }
+  }
+  if (block.length > 0) yield block;
+}
+
 /** Passes batches on, reporting progress and stopping when the caller is told to. */
 export async function* tracked(
   series: Pick<Series, 'signal' | 'onProgress'>,

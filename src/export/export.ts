@@ -63,7 +63,7 @@ async function write(
     newest: newest?.toISOString(),
     exportedAt: new Date(now).toISOString(),
   };
-  await place.write(definition, counted(), () => ({ ...about, ...contents }), lease);
+  await place.write(definition, counted(), () => ({ ...about, ...contents }), lease, time);
 }
 
 /** The archive's own earlier export, or else the first part that no other archive's export has. */

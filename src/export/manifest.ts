@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import { checkFormat } from '../series/state.js';
+import type { IndexSummary } from './blocks/format.js';
 import type { Contents } from './contents.js';
 
 const MANIFEST_FORMAT = 1;
@@ -14,6 +15,10 @@ export interface Manifest extends Contents {
   exportedAt: string;
   /** By file name, for an export in the dump format. */
   sha256?: Record<string, string>;
+  /** Absent for a copy in a database, and for an export made by 0.1.0. */
+  index?: IndexSummary;
+  /** Raised by each erasure. */
+  generation?: number;
 }
 
 export function writeManifest(manifest: Manifest): string {

@@ -63,7 +63,7 @@ export async function restore(
   const ttlIndexes = new Set<string>();
   try {
     const manifests = [];
-    for (const place of places) manifests.push(await verify(series, place));
+    for (const place of places) manifests.push(await verify(series, place, { withIndex: false }));
     for (const [position, manifest] of manifests.entries()) {
       const place = places[position]!;
       const batches = tracked(

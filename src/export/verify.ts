@@ -14,11 +14,16 @@ export function explainFailure(what: string, fix: string): (cause: unknown) => n
   };
 }
 
-/** Reads an export from end to end and checks it against its manifest. */
-export async function verify(series: Series, place: ExportLocation): Promise<Manifest> {
+/** Reads an export from end to end and checks it against its manifest. A restore needs no index. */
+export async function verify(
+  series: Series,
+  place: ExportLocation,
+  { withIndex = true } = {},
+): Promise<Manifest> {
   async function check(): Promise<Manifest> {
     const manifest = await place.manifest();
     await place.definition(manifest);
+    if (withIndex) await place.checkIndex(manifest);
     const found = await contentsOf(
       tracked(series, `verify ${place.name}`, manifest.count, place.read(manifest)),
     );

@@ -65,6 +65,10 @@ export function elementsOf(bytes: Buffer, at: number): Element[] {
   return BSON.onDemand.parseToElements(bytes, at) as Element[];
 }
 
+export function isNested([type]: Element): boolean {
+  return type === TYPE.object || type === TYPE.array;
+}
+
 /** For any element but a document or an array. The commonest types are read here, for speed. */
 export function decodeScalar(bytes: Buffer, [type, , , at, length]: Element): unknown {
   switch (type) {
@@ -132,8 +136,9 @@ export function decodeExact(document: Uint8Array, { numberTypes = false } = {}):
   function decode(start: number, isArray: boolean): Document {
     const entries = elementsOf(bytes, start).map((element): Entry => {
       const [type, nameAt, nameLength, at] = element;
-      const isNested = type === TYPE.object || type === TYPE.array;
-      const value = isNested ? decode(at, type === TYPE.array) : decodeScalar(bytes, element);
+      const value = isNested(element)
+        ? decode(at, type === TYPE.array)
+        : decodeScalar(bytes, element);
       return [bytes.toString('utf8', nameAt, nameAt + nameLength), value];
     });
     return (numberTypes ? assemble : withPlainNumbers)(entries, isArray);

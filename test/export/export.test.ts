@@ -272,7 +272,7 @@ test('what is written during an export is kept, and what is erased does not come
   }
   await rotator({ onProgress }).prune();
   expect((await meanwhile)[0].deletedCount).toBe(1);
-  expect([await names(db), readdirSync(join(path(), '..')).length]).toEqual([[], 6]);
+  expect([await names(db), readdirSync(join(path(), '..')).length]).toEqual([[], 8]);
   await rotator().restore('202601');
   const ids = await rotatingCollection(db, 'events').distinct('_id');
   expect(ids).toEqual(
@@ -322,7 +322,7 @@ test('an empty archive and an odd name export and restore', async () => {
     collections: { [name]: { retention: { periods: 1 }, exportTo: { directory } } },
   });
   await rotator.prune();
-  expect(readdirSync(directory, { recursive: true })).toHaveLength(4);
+  expect(readdirSync(directory, { recursive: true })).toHaveLength(5);
   await rotator.restore('202601');
   expect(await names(db)).toEqual([`${name}-202601`]);
 });

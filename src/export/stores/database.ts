@@ -48,6 +48,8 @@ function copyLocation(series: Series, db: Db, name: string): ExportLocation {
     async *read() {
       yield* readCollection(db, series.server, await copy());
     },
+    index: () => Promise.resolve(undefined),
+    checkIndex: () => Promise.resolve(),
     async write(definition, batches, describe, lease) {
       try {
         const collection = await load(series, lease, db, definition, batches);
@@ -59,8 +61,9 @@ function copyLocation(series: Series, db: Db, name: string): ExportLocation {
         await discardLoading(series, lease);
       }
     },
-    async remove() {
+    async remove(writer) {
       const collection = await findCollection(db, name);
+      await writer?.renew();
       await manifests.deleteOne({ _id: name });
       if (collection) await dropCollection(db, collection);
     },

@@ -1,25 +1,26 @@
 import { createHash, hash } from 'node:crypto';
 import { unescape } from 'node:querystring';
-import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
-import { promisify } from 'node:util';
-import { createGunzip, gunzipSync, gzip, gzipSync } from 'node:zlib';
+import { createGunzip, gunzipSync, gzipSync } from 'node:zlib';
 import { parseExact } from '../../mongo/extended-json.js';
 import { splitDocuments } from '../../mongo/raw.js';
 import { stringifyExact } from '../../mongo/to-json.js';
-import type { Batches } from '../contents.js';
+import { BlockIndex } from '../blocks/read.js';
+import { BlockWriter } from '../blocks/write.js';
 import { readManifest, writeManifest, type Manifest } from '../manifest.js';
 import type { BlobStore, Chunks, Writer } from './blob-store.js';
 import type { ExportLocation, Inspection, Store } from './store.js';
 
-/* An export as mongodump --gzip lays out a collection, with a manifest beside it. */
+/* An export as mongodump --gzip lays out a collection, with a manifest and an index beside it. */
 
 const DATA = '.bson.gz';
 const METADATA = '.metadata.json.gz';
+/** Not ".bin", which mongorestore would take for documents. */
+const INDEX = '.blocks';
 const MANIFEST = '.manifest.json';
 /** In the order in which they are stored. */
-const FILES = [DATA, METADATA, MANIFEST];
+const FILES = [DATA, METADATA, INDEX, MANIFEST];
 /** mongorestore passes over a file with this ending. */
 const DRAFT = '.partial';
 
@@ -32,23 +33,6 @@ function stemOf(name: string): string {
   const stem = encodeURIComponent(name);
   if (stem.length <= LONGEST_STEM) return stem;
   return `${stem.slice(0, 208)}%24${hash('sha1', name, 'base64url')}`;
-}
-
-const compress = promisify(gzip);
-const chunkSize = 2 ** 20;
-
-/** A gzip file may be many members in a row, so batches are compressed side by side. */
-async function* compressed(batches: Batches): AsyncGenerator<Buffer> {
-  let isEmpty = true;
-  for await (const member of Readable.from(batches, { highWaterMark: 1 }).map(
-    (documents: Buffer[]) => compress(Buffer.concat(documents), { level: 5, chunkSize }),
-    { concurrency: 3, highWaterMark: 1 } as { concurrency: number },
-  )) {
-    isEmpty = false;
-    yield member;
-  }
-  // No bytes at all are not a gzip file.
-  if (isEmpty) yield gzipSync('');
 }
 
 /** Passes a file's chunks on, and then notes its SHA-256 in `sums`. */
@@ -76,6 +60,7 @@ async function manifestOf(blobs: BlobStore, stem: string): Promise<Manifest> {
 
 function dumpLocation(blobs: BlobStore, name: string): ExportLocation {
   const stem = stemOf(name);
+  const draft = stem.length + DRAFT.length <= LONGEST_STEM ? stem : hash('sha256', name);
   return {
     name,
     location: blobs.locate(stem + DATA),
@@ -91,7 +76,7 @@ function dumpLocation(blobs: BlobStore, name: string): ExportLocation {
     async *read(manifest) {
       const key = stem + DATA;
       const sums: Record<string, string> = {};
-      const gunzip = createGunzip({ chunkSize });
+      const gunzip = createGunzip({ chunkSize: 2 ** 20 });
       const piped = pipeline(summed(key, blobs.get(key), sums), gunzip);
       // A failure also ends the loop below, which reports it.
       piped.catch(() => {});
@@ -104,22 +89,35 @@ function dumpLocation(blobs: BlobStore, name: string): ExportLocation {
       await piped;
       checkSum(manifest, key, sums[key]);
     },
-    async write({ options, indexes, sharding }, batches, describe, writer: Writer) {
+    index: async ({ index }) =>
+      index && BlockIndex.open({ blobs, data: stem + DATA, index: stem + INDEX }, index),
+    async checkIndex(manifest) {
+      if (!manifest.index) return;
+      const sum = createHash('sha256');
+      for await (const chunk of blobs.get(stem + INDEX)) sum.update(chunk);
+      checkSum(manifest, stem + INDEX, sum.digest('hex'));
+    },
+    async write({ options, indexes, sharding }, batches, describe, writer: Writer, time) {
       const metadata = { collectionName: name, type: 'collection', options, indexes, sharding };
-      const draft = stem.length + DRAFT.length <= LONGEST_STEM ? stem : hash('sha256', name);
+      const blocks = new BlockWriter(indexes, time);
       const sha256 = {};
       function* manifest(): Generator<Buffer> {
-        yield Buffer.from(writeManifest({ ...describe(), sha256 }));
+        yield Buffer.from(writeManifest({ ...describe(), sha256, index: blocks.summary }));
       }
       const files = Object.entries({
-        [DATA]: summed(stem + DATA, compressed(batches), sha256),
+        [DATA]: summed(stem + DATA, blocks.data(batches), sha256),
         [METADATA]: summed(stem + METADATA, [gzipSync(stringifyExact(metadata))], sha256),
+        [INDEX]: summed(stem + INDEX, blocks.index(), sha256),
         [MANIFEST]: manifest(),
       }).map(([file, chunks]) => ({ key: stem + file, draftKey: draft + file + DRAFT, chunks }));
       return blobs.putIfAbsent(files, writer);
     },
-    async remove() {
-      for (const file of FILES.toReversed()) await blobs.delete(stem + file);
+    async remove(writer) {
+      const drafts = FILES.map((file) => draft + file + DRAFT);
+      for (const key of [...FILES.toReversed().map((file) => stem + file), ...drafts]) {
+        await writer?.renew();
+        await blobs.delete(key);
+      }
     },
   };
 }

@@ -1,10 +1,13 @@
 import type { Db } from 'mongodb';
 import type { Period } from '../../model/period.js';
+import type { TimeCodec } from '../../model/time-codec.js';
 import type { ListedCollection } from '../../mongo/collections.js';
 import type { Definition } from '../../series/definition.js';
 import type { Lease } from '../../series/leases.js';
+import type { BlockIndex } from '../blocks/read.js';
 import type { Batches } from '../contents.js';
 import type { Manifest } from '../manifest.js';
+import type { Writer } from './blob-store.js';
 
 /** The place for the export of one archive. */
 export interface ExportLocation {
@@ -16,14 +19,20 @@ export interface ExportLocation {
   definition(manifest: Manifest): Promise<Definition>;
   /** Throws, at the latest at the end, if what is stored is damaged. */
   read(manifest: Manifest): Batches;
+  /** Undefined if it has none, and must be read whole. */
+  index(manifest: Manifest): Promise<BlockIndex | undefined>;
+  /** Reads the whole index, if there is one, and throws if it is damaged. */
+  checkIndex(manifest: Manifest): Promise<void>;
   /** `describe` is called once the batches have been read. The manifest is stored last. */
   write(
     definition: Definition,
     batches: Batches,
     describe: () => Manifest,
     lease: Lease,
+    time: TimeCodec,
   ): Promise<void>;
-  remove(): Promise<void>;
+  /** The manifest goes first. With a `writer`, it stops once another has taken over. */
+  remove(writer?: Writer): Promise<void>;
 }
 
 export interface Store {

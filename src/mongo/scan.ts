@@ -1,0 +1,113 @@
+import { BSON } from 'mongodb';
+import type { Element } from './exact.js';
+
+/* Walks raw BSON without decoding it, for work that is done on every document of an export. */
+
+const { BSONType: TYPE } = BSON;
+const MIN_KEY = 0xff;
+
+/** The length of the value at `at`. */
+export function lengthOf(bytes: Buffer, type: number, at: number): number {
+  switch (type) {
+    case TYPE.string:
+    case TYPE.symbol:
+    case TYPE.javascript:
+      return bytes.readInt32LE(at) + 4;
+    case TYPE.int:
+      return 4;
+    case TYPE.double:
+    case TYPE.date:
+    case TYPE.long:
+    case TYPE.timestamp:
+      return 8;
+    case TYPE.objectId:
+      return 12;
+    case TYPE.object:
+    case TYPE.array:
+    case TYPE.javascriptWithScope:
+      return bytes.readInt32LE(at);
+    case TYPE.bool:
+      return 1;
+    case TYPE.binData:
+      return bytes.readInt32LE(at) + 5;
+    case TYPE.decimal:
+      return 16;
+    case TYPE.regex:
+      return bytes.indexOf(0, bytes.indexOf(0, at) + 1) + 1 - at;
+    case TYPE.dbPointer:
+      return bytes.readInt32LE(at) + 16;
+    case TYPE.null:
+    case TYPE.undefined:
+    case TYPE.maxKey:
+    case MIN_KEY:
+      return 0;
+    default:
+      throw new Error('it is not BSON');
+  }
+}
+
+/** Where the value begins, for the element that begins at `at`. */
+export function valueAt(bytes: Buffer, at: number): number {
+  while (bytes[++at]);
+  return at + 1;
+}
+
+/** Whether the element that begins at `at`, with its value at `value`, has this name. */
+export function isNamed(bytes: Buffer, at: number, value: number, name: Buffer): boolean {
+  if (value - at - 2 !== name.length) return false;
+  for (let position = 0; position < name.length; position++)
+    if (bytes[at + 1 + position] !== name[position]) return false;
+  return true;
+}
+
+/** `inArray` if the path has led through an array, or to one. */
+export type Visitor = (bytes: Buffer, element: Element, inArray: boolean) => void;
+
+interface Step {
+  name: Buffer;
+  visitors: Visitor[];
+  next: Step[];
+}
+
+/** Finds all that a query could compare at some paths, in one pass. No step may be a number. */
+export class PathScanner {
+  readonly #first: Step[] = [];
+
+  on(path: string, visitor: Visitor): this {
+    let step = { next: this.#first } as Step;
+    for (const name of path.split('.').map((text) => Buffer.from(text))) {
+      const { next } = step;
+      if (!next.some((known) => known.name.equals(name)))
+        next.push({ name, visitors: [], next: [] });
+      step = next.find((known) => known.name.equals(name))!;
+    }
+    step.visitors.push(visitor);
+    return this;
+  }
+
+  scan(bytes: Buffer, start = 0, steps = this.#first, inArray = false): void {
+    for (let at = start + 4; bytes[at];) {
+      const type = bytes[at]!;
+      const value = valueAt(bytes, at);
+      const length = lengthOf(bytes, type, value);
+      for (const step of steps)
+        if (isNamed(bytes, at, value, step.name))
+          this.#visit(bytes, [type, 0, 0, value, length], step, inArray);
+      at = value + length;
+    }
+  }
+
+  #visit(bytes: Buffer, element: Element, step: Step, inArray: boolean): void {
+    const type = element[0];
+    for (const visitor of step.visitors) visitor(bytes, element, inArray);
+    if (type === TYPE.object && step.next.length > 0)
+      this.scan(bytes, element[3], step.next, inArray);
+    if (type !== TYPE.array) return;
+    for (const item of BSON.onDemand.parseToElements(bytes, element[3]))
+      this.#visit(bytes, item as Element, step, true);
+  }
+}
+
+export function hasNumericStep(path: string): boolean {
+  return /(^|\.)\d+(\.|$)/.test(path);
+}
