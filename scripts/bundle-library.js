@@ -4,7 +4,7 @@ import { build } from 'esbuild';
 import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import ts from 'typescript';
-import { externalExcept, writeLicenses } from './bundled-packages.js';
+import { awsSdkAt, externalExcept, writeLicenses } from './bundled-packages.js';
 
 const OUT = 'dist/lib';
 const ENTRIES = ['index', 'mongoose'];
@@ -35,13 +35,32 @@ const { metafile } = await build({
   },
   outfile: join(OUT, 'library.js'),
   external: externalExcept(BUNDLED),
+  plugins: [awsSdkAt('./aws-sdk.js')],
+  // Jest runs import() in CommonJS only with a flag.
+  supported: { 'dynamic-import': false },
   bundle: true,
   metafile: true,
   platform: 'node',
   format: 'cjs',
   logOverride: { 'empty-import-meta': 'error' },
 });
-writeLicenses(OUT, metafile);
+// The SDK's later versions need Node 22, and no range can hold back the packages that it is made of.
+// So the package carries the parts that it uses, at the versions in the lock file.
+const sdk = await build({
+  entryPoints: ['dist/export/stores/s3/aws-sdk.js'],
+  outdir: OUT,
+  define: { 'process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED': '"true"' },
+  mainFields: ['module', 'main'],
+  conditions: ['module'],
+  supported: { 'dynamic-import': false },
+  bundle: true,
+  minifyWhitespace: true,
+  minifySyntax: true,
+  metafile: true,
+  platform: 'node',
+  format: 'cjs',
+});
+writeLicenses(OUT, metafile, sdk.metafile);
 write('package.json', '{ "type": "commonjs" }');
 
 for (const entry of ENTRIES) {

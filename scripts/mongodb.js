@@ -49,10 +49,24 @@ function promtoolFromDebian() {
   return existsSync(path) ? path : undefined;
 }
 
-/** promtool, or a MongoDB tool such as mongodump, or undefined if it cannot be had. CI skips no test, so there it throws. */
+const PACKAGES = { minio: 'minio-server', mc: 'minio-client' };
+const unavailable = new Set();
+
+/** conda-forge lacks some packages on some platforms. */
+function toolFromConda(name) {
+  try {
+    return unavailable.has(name) ? undefined : fromConda(PACKAGES[name] ?? 'mongo-tools', name);
+  } catch {
+    unavailable.add(name);
+    return undefined;
+  }
+}
+
+/** promtool, minio, mc or a MongoDB tool such as mongodump, or undefined if it cannot be had. CI skips no test, so there it throws. */
 export function findTool(name) {
-  const path =
-    onPath(name) ?? (name === 'promtool' ? promtoolFromDebian() : fromConda('mongo-tools', name));
+  // The mc on PATH is more likely to be Midnight Commander.
+  const installed = name === 'mc' ? onPath('mcli') : onPath(name);
+  const path = installed ?? (name === 'promtool' ? promtoolFromDebian() : toolFromConda(name));
   if (!path && process.env.CI) throw new Error(`CI needs ${name}; see CONTRIBUTING.md.`);
   return path;
 }

@@ -7,6 +7,7 @@ import { RotateError } from '../errors.js';
 import { Naming } from '../model/naming.js';
 import { Calendar, isZone, UNITS } from '../model/period.js';
 import { mapsToDocuments } from '../mongo/exact.js';
+import { s3Target } from './s3.js';
 
 const SIZE_HELP = 'write a size like 500MB or 50GB (B, KB, MB, GB, TB)';
 const DURATION_HELP = 'write a duration like 90s, 30m, 12h, 30d, 2w or 1y';
@@ -139,8 +140,9 @@ const exportTo = z.union(
       ...anyStore,
       database: z.string().regex(/^([\w-]|\{period\}){1,55}$/, 'write a name like logs-{period}'),
     }),
+    z.strictObject({ ...anyStore, s3: s3Target }),
   ],
-  'set either directory or database',
+  'set one of directory, database and s3',
 );
 
 const common = { timeField: field.default('time'), indexes: z.array(index).default([]) };
@@ -225,6 +227,14 @@ export interface Config {
   series: SeriesConfig[];
 }
 
+/** Where only one choice of a union knows all the keys, its issues say more than the union's. */
+function closest(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
+  if (issue.code !== 'invalid_union') return [issue];
+  const choices = issue.errors.filter((issues) => issues.every(({ path }) => path.length > 0));
+  if (choices.length !== 1) return [issue];
+  return choices[0]!.map((inner) => ({ ...inner, path: [...issue.path, ...inner.path] }));
+}
+
 function describe(issue: z.core.$ZodIssue): string {
   const message =
     issue.code === 'unrecognized_keys'
@@ -256,7 +266,10 @@ function refuseSharedNames(all: SeriesConfig[]): void {
 function parseWith<T extends z.ZodType>(type: T, input: unknown): z.output<T> {
   const { data, error } = type.safeParse(input);
   if (!error) return data;
-  throw new RotateError('CONFIG', `Bad configuration: ${error.issues.map(describe).join('; ')}.`);
+  throw new RotateError(
+    'CONFIG',
+    `Bad configuration: ${error.issues.flatMap(closest).map(describe).join('; ')}.`,
+  );
 }
 
 /** An export must not be due for deletion while its archive is still kept. */

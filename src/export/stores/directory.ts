@@ -3,7 +3,7 @@ import { access, constants, mkdir, open, readdir, rename, rm, stat } from 'node:
 import { dirname, join, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { messageOf, RotateError } from '../../errors.js';
-import type { BlobStore } from './blob-store.js';
+import { MissingBlobError, type BlobStore, type ByteRange } from './blob-store.js';
 
 const NEW_FILE = { flags: 'wx', mode: 0o600, flush: true };
 
@@ -33,6 +33,16 @@ export async function checkDirectory(directory: string, mode = constants.R_OK): 
   }
 }
 
+async function* read(path: string, range?: ByteRange): AsyncGenerator<Buffer> {
+  if (range && range.start >= range.end) return;
+  const bytes = range && { start: range.start, end: range.end - 1 };
+  try {
+    yield* createReadStream(path, { highWaterMark: 2 ** 20, ...bytes });
+  } catch (error) {
+    throw (error as NodeJS.ErrnoException).code === 'ENOENT' ? new MissingBlobError(path) : error;
+  }
+}
+
 /** `folder` is made when it is first written to. Its parent never is: it may be a mount point. */
 export function directoryBlobs(folder: string): BlobStore {
   const locate = (key: string): string => join(folder, key);
@@ -43,11 +53,7 @@ export function directoryBlobs(folder: string): BlobStore {
     locate,
     has,
     delete: remove,
-    get: (key, range) =>
-      createReadStream(locate(key), {
-        highWaterMark: 2 ** 20,
-        ...(range && { start: range.start, end: range.end - 1 }),
-      }),
+    get: (key, range) => read(locate(key), range),
     list: async () => (await readdir(folder).catch(ignore('ENOENT'))) ?? [],
     checkWritable: () => checkDirectory(dirname(folder), constants.W_OK),
     async putIfAbsent(blobs, writer) {

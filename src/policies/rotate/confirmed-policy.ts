@@ -65,7 +65,10 @@ export function describeRetention({ periods, period, maxSize }: ConfirmedRetenti
 }
 
 export function describeStore(exportTo: NonNullable<Settings['exportTo']>): string {
-  return Object.values(exportTo).join();
+  if ('directory' in exportTo) return exportTo.directory;
+  if ('database' in exportTo) return exportTo.database;
+  const { bucket, prefix = '', endpoint } = exportTo.s3;
+  return `s3://${bucket}/${prefix}${endpoint ? ` at ${endpoint}` : ''}`;
 }
 
 export interface UnconfirmedChange {

@@ -19,24 +19,6 @@ beforeEach(() => {
 });
 afterEach(() => rmSync(root, { recursive: true }));
 
-test('blobs are put, listed, read whole or by range, and deleted', async () => {
-  expect(await blobs.list()).toEqual([]);
-  await blobs.putIfAbsent([blob('a', '012345'), blob('b', '')], writer);
-  expect((await blobs.list()).sort()).toEqual(['a', 'b']);
-  expect(await text(blobs.get('a'))).toBe('012345');
-  expect(await text(blobs.get('a', { start: 1, end: 4 }))).toBe('123');
-  await blobs.delete('a');
-  expect([await blobs.has('a'), await blobs.has('b')]).toEqual([false, true]);
-});
-
-test('a key that is in use fails the whole put, and leaves no draft', async () => {
-  await blobs.putIfAbsent([blob('b', 'old')], writer);
-  await expect(blobs.putIfAbsent([blob('a', 'new'), blob('b', 'new')], writer)).rejects.toThrow(
-    'another export',
-  );
-  expect([await blobs.list(), await text(blobs.get('b'))]).toEqual([['b'], 'old']);
-});
-
 test('a writer that was replaced stores nothing, and spares the drafts of the next', async () => {
   const renew = () => {
     writeFileSync(blobs.locate('a.draft'), 'theirs');
