@@ -93,12 +93,18 @@ export async function apply(
   if (member?.role === 'archive' && member.expiring) guardExpiring(call, member);
   const command = {
     ...commandFor(call, layout, member, statement),
-    let: await call.variables(layout),
+    let: call.options.let,
     ...overrides,
   };
+  const deadline = await call.deadline(layout);
   let outcome: Outcome | undefined;
   try {
-    const { reply, writeConcernError } = await call.send(layout, command, statement.multi);
+    const { reply, writeConcernError } = await call.send(
+      layout,
+      command,
+      statement.multi,
+      deadline,
+    );
     if (reply.writeErrors?.length) throw call.serverError(reply.writeErrors[0]);
     return (outcome = { ...outcomeOf(reply), writeConcernError });
   } finally {

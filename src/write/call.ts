@@ -30,7 +30,7 @@ import { Query } from '../query/run/query.js';
 import { TimeLimit } from '../query/run/time-limit.js';
 import type { Lease } from '../series/leases.js';
 import type { Member } from '../series/members.js';
-import { deadlineVariables, isLate } from '../series/moves/notice.js';
+import { isLate, withDeadline } from '../series/moves/notice.js';
 import { rootsOf } from './index-keys.js';
 import type { Statement, WriteOptions } from './options.js';
 import { withSharedEditLock } from './shared-lock.js';
@@ -203,20 +203,24 @@ export class WriteCall {
     return snapshotOf(this.transaction)?.inTurn(send) ?? send();
   }
 
-  /** The variables for an update or a delete. Where a recorded move could begin, they hold its deadline. */
-  async variables(layout: LoadedLayout): Promise<Document | undefined> {
+  /** Where a recorded move could begin, until when an update or a delete may start. */
+  async deadline(layout: LoadedLayout): Promise<Date | undefined> {
     const usesTransactions =
       (await this.source.layouts.isReplicaSet()) &&
       !layout.members.some(({ options }) => options.capped);
-    if (this.lock || this.transaction || (usesTransactions && !layout.unsettled))
-      return this.options.let;
+    if (this.lock || this.transaction || (usesTransactions && !layout.unsettled)) return undefined;
     const deadline = await this.source.deadline();
     if (!deadline) throw new NeedsLock();
-    return { ...this.options.let, ...deadlineVariables(deadline) };
+    return deadline;
   }
 
   /** Sends one write command. Its `writeErrors` are left in the reply. */
-  async send(layout: LoadedLayout, fields: Document, isMulti = false): Promise<Reply> {
+  async send(
+    layout: LoadedLayout,
+    fields: Document,
+    isMulti = false,
+    deadline?: Date,
+  ): Promise<Reply> {
     const { session, transaction, timeLimit } = this;
     const { isSharded } = layout;
     const { comment, bypassDocumentValidation } = this.options;
@@ -232,16 +236,16 @@ export class WriteCall {
     });
     const db = withoutTimeout(this.db);
     const options = { ...this.bson, session };
-    // A missed deadline would hide that the first try has been applied.
-    const again = command.let ? defined({ ...command, let: this.options.let }) : command;
+    // Only the first try has the deadline. Missed by the second, it would hide that the first was applied.
+    const first = deadline ? withDeadline(command, deadline, isSharded) : command;
     try {
       const isRetryable =
         !(isMulti || isStandalone || transaction) &&
         this.isAcknowledged &&
         db.client.options.retryWrites;
       const reply = await (isRetryable
-        ? sendRetryable(db, command, options, { again, isSharded })
-        : this.inTurn(() => db.command(command, options)));
+        ? sendRetryable(db, first, options, { again: command, isSharded })
+        : this.inTurn(() => db.command(first, options)));
       return { reply };
     } catch (error) {
       const writeConcernError = error as MongoWriteConcernError;

@@ -16,10 +16,18 @@ export const WRITE_WINDOW_MS = 300;
 const NOTICE_MS = WRITE_WINDOW_MS + 50;
 const LATE = 'mongo-rotate: this write came too late, and is sent again';
 
-/** Variables that fail a command at its start, with nothing written, if that is after `deadline`. */
-export function deadlineVariables(deadline: Date): Document {
+/** Makes a write command fail, with nothing written, if it starts after `deadline`. */
+export function withDeadline(command: Document, deadline: Date, isSharded: boolean): Document {
   // No operator raises an error, but a failed conversion quotes its input.
-  return { mongoRotateDeadline: { $toInt: { $cond: [{ $gt: ['$$NOW', deadline] }, LATE, 0] } } };
+  const isInTime = { $toInt: { $cond: [{ $gt: ['$$NOW', deadline] }, LATE, 1] } };
+  if (!isSharded || !command.deletes)
+    return { ...command, let: { ...command.let, mongoRotateDeadline: isInTime } };
+  // From 8.0, mongos has no $$NOW for the variables of a delete.
+  const deletes = (command.deletes as Document[]).map((statement) => ({
+    ...statement,
+    q: { $and: [statement.q, { $expr: isInTime }] },
+  }));
+  return { ...command, deletes };
 }
 
 export function isLate(error: unknown): boolean {
