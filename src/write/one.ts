@@ -22,7 +22,7 @@ import {
   risksOf,
   type Change,
 } from './preview.js';
-import { equalities, writtenRoots } from './update-stages.js';
+import { equalities, undoStages } from './update-stages.js';
 import { insertByUpsert } from './upsert.js';
 
 /*
@@ -61,10 +61,7 @@ function unchanged(stored: Buffer, paths: string[]): Document {
 
 /** Puts back the fields that an update has written. */
 async function undo(call: WriteCall, { stored, id }: Change, { u }: Statement): Promise<void> {
-  const fields = rawFields(stored);
-  const restore = writtenRoots(u!)?.map((root) => ({
-    $set: { [root]: fields.has(root) ? { $literal: fields.get(root) } : '$$REMOVE' },
-  }));
+  const restore = undoStages(u!, rawFields(stored));
   const statement = { q: { _id: { $eq: id } }, u: restore ?? new RawValue(stored), isUndo: true };
   await writeOne(call, statement).catch((cause: unknown) => {
     const message =
