@@ -35,8 +35,12 @@ const KEY = '__mongoRotateKey';
 export type Duplicates<D> = Map<D, Document>;
 
 function describe(call: WriteCall, index: Index, key: Key): Document {
+  // An index holds an empty array as undefined.
+  const values = key.map((value) =>
+    Array.isArray(value) && value.length === 0 ? undefined : value,
+  );
   const keyValue = orderedDocument(
-    Object.keys(index.key).map((path, position) => [path, key[position]]),
+    Object.keys(index.key).map((path, position) => [path, values[position]]),
   );
   const { db, source } = call;
   const { code, errmsg } = duplicateKeyError(db, source.layouts.name, index, keyValue);
