@@ -24,6 +24,7 @@ import { cli, startScript, startServer, writeScratchFile } from '../support/proc
 import { repetitions } from '../support/repetitions.js';
 import { startSecured } from '../support/users.js';
 import { AGAIN, readViewDuringChanges, suspendedRead } from '../support/view.js';
+import { compareWrites } from '../support/write-model.js';
 
 let server;
 let shards;
@@ -226,6 +227,27 @@ test('reads through mongos answer as one collection', async () => {
     await compareQueries(rotatingCollection(asDaemon(), 'events'), plain, make, queries),
   ).toBeGreaterThan(queries / 2);
 });
+
+test.each([
+  ['unique indexes', { seed: 6 }],
+  ['a shard key', { seed: 7, unique: false, shardKey: { _id: 'hashed' } }],
+])(
+  'with %s, writes through mongos agree with one collection',
+  async (_name, { seed, ...shape }) => {
+    const steps = repetitions(30, 200);
+    const tally = await compareWrites(server.db, {
+      application: connect(server.uriOf('writer')),
+      daemon: asDaemon(),
+      seed: SEEDED.seed * 1000 + seed,
+      steps,
+      rotations: repetitions(2, 4),
+      ...shape,
+    });
+    expect(tally.results).toBeGreaterThan(steps / 2);
+    expect(tally.rotations).toBeGreaterThan(1);
+  },
+  300_000,
+);
 
 test('neither a rename nor a mend is begun while it would wait for a transaction', async () => {
   const { db } = server;
