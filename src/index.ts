@@ -9,7 +9,9 @@ export type {
   SeriesCheck,
   SeriesReport,
   SeriesStatus,
+  SeriesVerification,
   StepReport,
+  VerifiedExport,
 } from './maintain/report.js';
 export type { Logger } from './maintain/runner.js';
 export {

@@ -1,13 +1,23 @@
 import type { Db } from 'mongodb';
 import pLimit from 'p-limit';
 import { chooseOne, chooseSeries } from './config/choose.js';
-import { parseConfig, type RotatorConfig, type SeriesConfig } from './config/schema.js';
+import {
+  parseConfig,
+  type RotateConfig,
+  type RotatorConfig,
+  type SeriesConfig,
+} from './config/schema.js';
 import { RotateError } from './errors.js';
 import { checkSeries } from './maintain/check.js';
 import { FULL_PASS, type Job, type Request } from './maintain/job.js';
-import { SeriesMaintainer, type Opened, type RotatorOptions } from './maintain/maintainer.js';
+import { SeriesMaintainer, type RotatorOptions } from './maintain/maintainer.js';
 import type { Policies } from './maintain/policy.js';
-import type { SeriesCheck, SeriesReport, SeriesStatus } from './maintain/report.js';
+import type {
+  SeriesCheck,
+  SeriesReport,
+  SeriesStatus,
+  SeriesVerification,
+} from './maintain/report.js';
 import { readStatus } from './maintain/status.js';
 import { ownDatabase } from './mongo/database.js';
 import type { AnyDb } from './mongo/driver.js';
@@ -18,10 +28,11 @@ import { keepLastPolicy } from './policies/keep-last/policy.js';
 import { exportJob, restoreJob } from './policies/rotate/export-jobs.js';
 import { holdJob, releaseJob } from './policies/rotate/hold-jobs.js';
 import { rotatePolicy } from './policies/rotate/policy.js';
+import { verifySeries } from './policies/rotate/verify-exports.js';
 import { ttlPolicy } from './policies/ttl.js';
 import { HISTORY_LIMIT, readHistory, type HistoryEntry } from './series/history.js';
 import { RESTORED } from './series/holds.js';
-import { isRotating, type Series } from './series/series.js';
+import { asRotating, type Series } from './series/series.js';
 
 export interface Selection {
   /** Only this series. */
@@ -140,6 +151,7 @@ export class Rotator {
     return this.#pass(options, { refile: true, unlimited: true, rate });
   }
 
+  /** Here and below, `period` may be a range, like `2024-01..2024-06`. */
   async hold(
     period: string,
     { name, reason, until, ...options }: HoldOptions = {},
@@ -155,7 +167,7 @@ export class Rotator {
     // Without a name, this reason is the mark of the hold that a restore places.
     const own = name ?? (reason === RESTORED ? 'hold-restored' : undefined);
     return this.#manual(options, (series) =>
-      holdJob(series, { period: series.calendar.read(period).key, name: own, reason, until: end }),
+      holdJob(series, series.calendar.readRange(period), { name: own, reason, until: end }),
     );
   }
 
@@ -165,16 +177,39 @@ export class Rotator {
     { name, ...options }: ChangeOptions & { name?: string } = {},
   ): Promise<Report> {
     return this.#manual(options, (series) =>
-      releaseJob(series, series.calendar.withAllUnits().read(period), name),
+      releaseJob(series, series.calendar.withAllUnits().readRange(period), name),
     );
   }
 
   export(period: string, options: ChangeOptions = {}): Promise<Report> {
-    return this.#manual(options, (series) => exportJob(series, series.calendar.read(period)));
+    return this.#manual(options, (series) => exportJob(series, series.calendar.readRange(period)));
   }
 
   restore(period: string, options: ChangeOptions = {}): Promise<Report> {
-    return this.#manual(options, (series) => restoreJob(series, series.calendar.read(period)));
+    return this.#manual(options, (series) => restoreJob(series, series.calendar.readRange(period)));
+  }
+
+  /** Reads back all exports, or those of `period`. Throws a PassError if one is missing or damaged. */
+  verify(selection?: Selection): Promise<Report<SeriesVerification>>;
+  verify(period: string | undefined, selection?: Selection): Promise<Report<SeriesVerification>>;
+  async verify(
+    first?: string | Selection,
+    second: Selection = {},
+  ): Promise<Report<SeriesVerification>> {
+    const [period, selection] = typeof first === 'object' ? [undefined, first] : [first, second];
+    const collection =
+      period === undefined
+        ? selection.collection
+        : chooseOne(this.configs, selection.collection).name;
+    const report = settled(await this.#each({ collection }, (one) => verifySeries(one, period)));
+    const hasStore = [...this.#maintainers.values()].some(
+      ({ config }) => (config as RotateConfig).exportTo,
+    );
+    if (hasStore || report.series.some(({ exports }) => exports.length > 0)) return report;
+    throw new RotateError(
+      'CONFIG',
+      'No series has exportTo, so there is nothing to verify. Set it in the configuration file.',
+    );
   }
 
   /** A series that cannot be read has an `error`. */
@@ -226,17 +261,9 @@ export class Rotator {
   ): Promise<Report> {
     const maintainer = this.#maintainers.get(chooseOne(this.configs, collection))!;
     return settled({
-      series: [await maintainer.pass({ dryRun }, (opened) => [job(asRotating(opened))])],
+      series: [await maintainer.pass({ dryRun }, (opened) => [job(asRotating(opened.series))])],
     });
   }
-}
-
-function asRotating({ series }: Opened): Series {
-  if (isRotating(series)) return series;
-  throw new RotateError(
-    'USAGE',
-    `"${series.name}" has policy ${series.config.policy}, and so has no periods. Choose a rotating collection.`,
-  );
 }
 
 function checkedDate(name: string, date: Date): Date {
@@ -245,7 +272,7 @@ function checkedDate(name: string, date: Date): Date {
   throw new RotateError('USAGE', `"${name}" must be a Date between the years 1001 and 9998.`);
 }
 
-function settled(report: Report): Report {
+function settled<R extends Report>(report: R): R {
   if (report.series.some(({ error }) => error)) throw new PassError(report);
   return report;
 }

@@ -55,6 +55,7 @@ function parseArguments(): Arguments {
 /** Only the module of the command that runs is loaded, so that it starts sooner. */
 async function load(name: string): Promise<Command> {
   if (name === 'run') return (await import('./commands/run.js')).run;
+  if (name === 'verify') return (await import('./commands/verify.js')).verify;
   if (name === 'import') return (await import('./commands/import.js')).run;
   if (name === 'find' || name === 'count' || name === 'aggregate' || name === 'tail')
     return (await import('./commands/queries.js'))[name];

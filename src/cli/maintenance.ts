@@ -1,6 +1,7 @@
 import { chooseSeries } from '../config/choose.js';
 import { parseConfig, type SeriesConfig } from '../config/schema.js';
 import { isSetupError, RotateError } from '../errors.js';
+import type { RotatorOptions } from '../maintain/maintainer.js';
 import type { SeriesReport } from '../maintain/report.js';
 import { parseInstant } from '../model/instant.js';
 import { listCollections } from '../mongo/collections.js';
@@ -26,13 +27,16 @@ export function configuredSeries({ input, hasFile, collection }: Invocation): Se
 }
 
 /** For the commands that only look. With nothing said about any series, that is at all that are recorded. */
-export async function openRotator(invocation: Invocation): Promise<Rotator> {
+export async function openRotator(
+  invocation: Invocation,
+  options: RotatorOptions = {},
+): Promise<Rotator> {
   const { db, hasFile, collection } = invocation;
   const configured = configuredSeries(invocation);
   const { name, stated } = configured[0]!;
   await db.client.connect();
   if (hasFile || collection !== undefined || Object.keys(stated.settings).length > 0)
-    return new Rotator(db, configured, {});
+    return new Rotator(db, configured, options);
 
   const own = ownDatabase(db);
   const recorded = await recordedSeries(own);
@@ -42,7 +46,7 @@ export async function openRotator(invocation: Invocation): Promise<Rotator> {
     (await listCollections(own, { name })).length > 0;
   const names = new Set([...(hasDefault ? [name] : []), ...recorded]);
   const all = [...names].map((one) => ({ ...configured[0]!, name: one }));
-  return new Rotator(db, all, {});
+  return new Rotator(db, all, options);
 }
 
 /** A date that names no zone is read in the series' own. */

@@ -99,6 +99,7 @@ export async function exportArchive(
   { provisional }: { provisional: boolean },
 ): Promise<Export> {
   const { db, server } = series;
+  if ('database' in series.config.exportTo!) await store.checkWritable(archive.period);
   const records = await readExportRecords(series, archive.period.key);
   const place = await chooseLocation(series, store, archive, records);
   const { name: _id, location } = place;

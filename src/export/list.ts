@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import type { Period } from '../model/period.js';
+import { contains, rangeKey, type Period } from '../model/period.js';
 import { deserialize } from '../mongo/bson.js';
 import { isSameUuid, PLAIN_BSON } from '../mongo/database.js';
 import type { Archive } from '../series/members.js';
@@ -61,6 +61,20 @@ export async function listExports(series: Series): Promise<ListedExport[]> {
         a.name.length - b.name.length ||
         (a.name < b.name ? -1 : 1),
     );
+}
+
+/** The exports that lie within consecutive periods, of their unit or a shorter one. */
+export function exportsWithin(exports: ListedExport[], periods: Period[]): ListedExport[] {
+  const range = { start: periods[0]!.start, end: periods.at(-1)!.end };
+  return exports.filter(({ period }) => contains(range, period));
+}
+
+export function noExportOf({ name }: Series, periods: Period[], all: ListedExport[]): string {
+  const hint =
+    all.length > 0
+      ? '"mongo-rotate status" lists the exported periods.'
+      : 'If a database of another name made the exports, give that name as exportTo.sourceDatabase.';
+  return `There is no export of ${rangeKey(periods)} for "${name}". ${hint}`;
 }
 
 const SAMPLE = 100;

@@ -22,6 +22,8 @@ export interface ExportRecord {
   writtenOff?: boolean;
   /** It is past `keepPeriods`, and its deletion has begun. */
   deleting?: boolean;
+  /** It was found in the store, and no person has yet confirmed that this database may delete it. */
+  found?: boolean;
 }
 
 function records(db: Db): Collection<ExportRecord & { series: string; format: number }> {
@@ -37,13 +39,15 @@ export async function readExportRecords(
   return entries;
 }
 
+/** Replaces the record, but leaves `found` as it is unless that is given. */
 export async function writeExportRecord(
   { db, name }: SeriesId,
-  { _id, ...entry }: ExportRecord,
+  entry: ExportRecord,
 ): Promise<void> {
-  await records(db).replaceOne(
-    { _id },
-    { series: name, ...entry, format: FORMAT },
+  const stored = { series: name, ...entry, format: FORMAT };
+  await records(db).updateOne(
+    { _id: entry._id },
+    [{ $replaceWith: { $mergeObjects: [{ found: '$found' }, { $literal: stored }] } }],
     { upsert: true },
   );
 }

@@ -8,57 +8,47 @@ import type { Series } from '../series/series.js';
 import { ttlIndexesOf } from '../series/ttl.js';
 import { plural } from '../text.js';
 import { tracked } from './contents.js';
+import { listExports, noExportOf, type ListedExport } from './list.js';
 import { discardLoading, load } from './load.js';
-import { readExportRecords, writeExportRecord } from './records.js';
+import { writeExportRecord } from './records.js';
 import { openStore } from './stores/open.js';
 import type { ExportLocation } from './stores/store.js';
 import { explainFailure, verify } from './verify.js';
 
-/** The period's exports that have yet to be restored. Throws if one would overwrite a collection. */
-export async function exportsToRestore(series: Series, period: Period): Promise<ExportLocation[]> {
-  const { name, naming } = series;
-  const store = await openStore(series);
-  const records = await readExportRecords(series, period.key);
-  const recorded = records.map(({ _id }) => _id);
-  const [names, members] = await Promise.all([store.names(period, recorded), listMembers(series)]);
-  const exported = names.sort().filter((candidate) => {
-    const parsed = naming.parse(candidate);
-    return parsed?.role === 'archive' && parsed.period.key === period.key;
-  });
-  if (exported.length === 0) {
-    throw new RotateError(
-      'USAGE',
-      `There is no export of ${period.key} for "${name}". "mongo-rotate status" lists the exported periods.`,
-    );
-  }
-  const isPresent = (part: string): boolean =>
-    records.some(
-      ({ _id, source }) =>
-        _id === part && members.archives.some(({ uuid }) => isSameUuid(uuid, source)),
-    );
-  const absent = exported.filter((part) => !isPresent(part));
+/** The periods' exports that have yet to be restored. Throws if one would overwrite a collection. */
+export async function exportsToRestore(series: Series, periods: Period[]): Promise<ListedExport[]> {
+  const { naming } = series;
+  await openStore(series);
+  const [all, { archives, taken }] = await Promise.all([listExports(series), listMembers(series)]);
+  const keys = new Set(periods.map(({ key }) => key));
+  const exported = all.filter(({ period }) => keys.has(period.key));
+  if (exported.length === 0) throw new RotateError('USAGE', noExportOf(series, periods, all));
+  const absent = exported.filter(
+    ({ record }) => !archives.some(({ uuid }) => isSameUuid(uuid, record?.source)),
+  );
   const blocked =
     absent.length === 0
       ? exported[0]
-      : absent.find((part) => members.taken.has(part) || members.taken.has(naming.expiring(part)));
+      : absent.find(({ name }) => taken.has(name) || taken.has(naming.expiring(name)));
   if (blocked) {
     throw new RotateError(
       'FAILED',
-      `${blocked} is in the database already, and a restore never overwrites. Rename or drop it first.`,
+      `${blocked.name} is in the database already, and a restore never overwrites. Rename or drop it first.`,
     );
   }
-  return absent.map((part) => store.at(part, period));
+  return absent;
 }
 
 /** `hold` runs once everything is loaded, so that retention never sees the period unheld. */
 export async function restore(
   series: Series,
   period: Period,
-  places: ExportLocation[],
+  exports: ListedExport[],
   lease: Lease,
   hold: () => Promise<void>,
 ): Promise<string> {
   const { db } = series;
+  const places = exports.map(({ place }) => place);
   const parts: { collection: CollectionRef; place: ExportLocation; documents: number }[] = [];
   const ttlIndexes = new Set<string>();
   try {
@@ -95,6 +85,7 @@ export async function restore(
           provisional: false,
           documents,
           restored: true,
+          ...(exports.some(({ name, record }) => name === _id && !record) && { found: true }),
         });
         await renameCollection(db, collection, place.name);
       }

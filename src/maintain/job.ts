@@ -97,6 +97,10 @@ export function planOf<S extends Step>(now: number, ...parts: Partial<Plan<S>>[]
   };
 }
 
+export function identityOf({ action, collection, subject }: Step): string {
+  return `${action} ${collection} ${subject}`;
+}
+
 export function withStages(step: Step): Step[] {
   return [...(step.stages ?? []), step];
 }
@@ -129,7 +133,7 @@ export async function record({ set, unset = [] }: RecordStep, lease: Lease): Pro
   });
 }
 
-/** A job for work that a person asks for: once a step has been done, nothing more is planned. */
+/** A job for work that a person asks for: each step is done once, and then the job ends. */
 export function oneOff<S extends Step>(
   series: AnySeries,
   name: LeaseKind,
@@ -137,18 +141,20 @@ export function oneOff<S extends Step>(
   apply: Job<S>['apply'],
 ): Job<S> {
   let planned: Partial<Plan<S>> = {};
-  let begun = false;
+  const done = new Set<string>();
+  const isLeft = (step: Step): boolean => !done.has(identityOf(step));
   return {
     name,
     manual: true,
     async plan() {
       const now = await series.now();
-      if (!begun) planned = await plan(now);
-      return planOf(now, begun ? { ...planned, steps: [] } : planned);
+      // A job that a change of the layout has cut short plans what is left afresh.
+      if (done.size === 0 || planned.steps?.some(isLeft)) planned = await plan(now);
+      return planOf(now, { ...planned, steps: planned.steps?.filter(isLeft) ?? [] });
     },
-    async apply(...work) {
-      const outcome = await apply(...work);
-      begun = true;
+    async apply(step, ...rest) {
+      const outcome = await apply(step, ...rest);
+      done.add(identityOf(step));
       return outcome;
     },
   };

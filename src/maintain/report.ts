@@ -65,6 +65,21 @@ export interface SeriesStatus extends Omit<SeriesReport, 'steps'> {
   surplus?: { keys: number; documents: number };
 }
 
+export interface VerifiedExport {
+  name: string;
+  period: string;
+  location: string;
+  /** One that is there but cannot be read counts as `damaged`, and has a `reason`. */
+  result: 'ok' | 'missing' | 'damaged';
+  documents?: number;
+  bytes?: number;
+  reason?: string;
+}
+
+export interface SeriesVerification extends SeriesReport {
+  exports: VerifiedExport[];
+}
+
 export interface Finding {
   /** A `problem` needs a person; a `note` is only worth knowing. */
   level: 'ok' | 'note' | 'problem';

@@ -6,6 +6,7 @@ import type { AnySeries } from '../series/series.js';
 import { backUpState, repairState } from '../series/state-backup.js';
 import { states } from '../series/state.js';
 import {
+  identityOf,
   withStages,
   type Job,
   type Plan,
@@ -42,15 +43,13 @@ export async function runJob(
   const result: JobResult = { done: [], notes: [] };
   const tried = new Set<string>();
   const postponed: string[] = [];
-  const identity = ({ action, collection, subject }: Step): string =>
-    `${action} ${collection} ${subject}`;
 
   async function newSteps(): Promise<Step[]> {
     result.plan = await job.plan(request);
     if (job.manual) result.notes = [...new Set([...result.notes, ...result.plan.notes])];
     else result.notes = result.plan.notes;
     return result.plan.steps.filter(
-      (step) => !step.isForecast && (step.action === 'record' || !tried.has(identity(step))),
+      (step) => !step.isForecast && (step.action === 'record' || !tried.has(identityOf(step))),
     );
   }
 
@@ -78,7 +77,7 @@ export async function runJob(
     let steps = await newSteps();
     for (let round = 0; round < MOST_ROUNDS && steps.length > 0; round++) {
       for (const step of steps) {
-        tried.add(identity(step));
+        tried.add(identityOf(step));
         try {
           for (const stage of withStages(step)) {
             if (series.signal?.aborted) return;
@@ -96,7 +95,7 @@ export async function runJob(
           const error = toRotateError(cause);
           // Whatever the step was planned on has changed, so plan again.
           if (error.code === 'LAYOUT_CHANGED' && round < MOST_ROUNDS - 1) {
-            tried.delete(identity(step));
+            tried.delete(identityOf(step));
             break;
           }
           if (error.retryable || !job.independentSteps) throw error;

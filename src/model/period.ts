@@ -51,6 +51,22 @@ export function contains(outer: Range, inner: Range): boolean {
   return outer.start <= inner.start && inner.end <= outer.end;
 }
 
+/** Consecutive periods, as a person would type them. */
+export function rangeKey(periods: Pick<Period, 'key'>[]): string {
+  const [first, last] = [periods[0]!.key, periods.at(-1)!.key];
+  return first === last ? first : `${first}..${last}`;
+}
+
+/** The keys of those periods that none of `items` is of. */
+export function periodsLacking(periods: Period[], items: { period: Period }[]): string[] {
+  return periods
+    .filter((one) => !items.some(({ period }) => overlaps(period, one)))
+    .map(({ key }) => key);
+}
+
+/** Ten years of days. A longer range is a typing error, and its holds would not fit in the state. */
+const LONGEST_RANGE = 3660;
+
 function formatted(time: DateTime, format: string): string {
   return withLuxonDefaults(() => time.toFormat(format));
 }
@@ -116,6 +132,26 @@ export class Calendar {
       'USAGE',
       `"${text}" is not a ${this.unit}. Write it like ${KEYS[this.unit].example}.`,
     );
+  }
+
+  /** One period, or all from one to another, as in 2024-01..2024-06. */
+  readRange(text: string): Period[] {
+    const ends = text.split('..');
+    const refuse = (fault: string): never => {
+      throw new RotateError('USAGE', `The range "${text}" ${fault}.`);
+    };
+    if (ends.length > 2 || (ends.length > 1 && ends.some((end) => !end.trim())))
+      refuse(`needs a first and a last ${this.unit}, with ".." between them`);
+    const [first, last] = [this.read(ends[0]!), this.read(ends.at(-1)!)];
+    if (first.unit !== last.unit)
+      refuse(`runs from a ${first.unit} to a ${last.unit}. Write both ends alike`);
+    if (first.start > last.start) refuse('runs backwards. Put the earlier period first');
+    const periods = [first];
+    while (periods.at(-1)!.key !== last.key) {
+      if (periods.push(this.shift(periods.at(-1)!, 1)) > LONGEST_RANGE)
+        refuse(`has over ${LONGEST_RANGE} periods. Give a shorter one`);
+    }
+    return periods;
   }
 
   format(instant: number): string {

@@ -1,5 +1,6 @@
 import type { Db } from 'mongodb';
 import type { RotateConfig, SeriesConfig } from '../config/schema.js';
+import { RotateError } from '../errors.js';
 import { Naming } from '../model/naming.js';
 import { Calendar } from '../model/period.js';
 import { TimeCodec, timeCodec } from '../model/time-codec.js';
@@ -43,4 +44,12 @@ export type AnySeries = Series<SeriesConfig>;
 
 export function isRotating(series: AnySeries): series is Series {
   return series.config.policy === 'rotate';
+}
+
+export function asRotating(series: AnySeries): Series {
+  if (isRotating(series)) return series;
+  throw new RotateError(
+    'USAGE',
+    `"${series.name}" has policy ${series.config.policy}, and so has no periods. Choose a rotating collection.`,
+  );
 }

@@ -80,14 +80,16 @@ export function databaseStore(series: Series, template: string): Store {
         `exportTo.database cannot be "${name}". Name a database of its own.`,
       );
     }
-    requirePrivileges(server, name, WRITE_ACTIONS);
     return ownDatabase(db, name);
   }
   return {
     at: (name, period) => copyLocation(series, databaseFor(period), name),
     names: async (period) =>
       (await listCollections(databaseFor(period), {})).map(({ name }) => name),
-    checkWritable: async () => void databaseFor(calendar.at(await series.now())),
+    async checkWritable(period) {
+      const { databaseName } = databaseFor(period ?? calendar.at(await series.now()));
+      requirePrivileges(server, databaseName, WRITE_ACTIONS);
+    },
   };
 }
 

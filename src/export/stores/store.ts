@@ -39,7 +39,8 @@ export interface Store {
   at(name: string, period: Period): ExportLocation;
   /** The names of whatever is stored where `period` would be. Some may be among `recorded`. */
   names(period: Period, recorded: string[]): Promise<string[]>;
-  checkWritable(): Promise<void>;
+  /** By default, for the current period. */
+  checkWritable(period?: Period): Promise<void>;
 }
 
 /** A copy in an export database, with the TTL indexes that are deleting from it. */

@@ -1,0 +1,37 @@
+import type { SeriesVerification, VerifiedExport } from '../../maintain/report.js';
+import { PassError, type Report } from '../../rotator.js';
+import { formatSize, plural, printable } from '../../text.js';
+import type { Invocation } from '../invocation.js';
+import { conclude, openRotator } from '../maintenance.js';
+import { print, printJson, style } from '../output.js';
+import { ProgressDisplay } from '../progress.js';
+
+function exportLine({ name, location, result, documents, bytes, reason }: VerifiedExport): string {
+  const detail =
+    result === 'ok'
+      ? `${plural(documents!, 'document')}, ${formatSize(bytes!)}`
+      : [location, reason].filter(Boolean).join(': ');
+  return `${style(result === 'ok' ? 'green' : 'red', result.padEnd(7))}  ${printable(`${name}: ${detail}`)}`;
+}
+
+export async function verify(invocation: Invocation): Promise<number> {
+  const { PERIOD, json } = invocation.args;
+  const progress = new ProgressDisplay();
+  const rotator = await openRotator(invocation, { onProgress: progress.show });
+  const report = await rotator
+    .verify(PERIOD)
+    .catch((error: unknown) =>
+      error instanceof PassError
+        ? (error.report as Report<SeriesVerification>)
+        : Promise.reject(error as Error),
+    )
+    .finally(() => progress.stop());
+  const { series } = report;
+  const lines = series.flatMap(({ exports, notes }) => [
+    ...exports.map(exportLine),
+    ...notes.map(printable),
+  ]);
+  if (json) await printJson(report);
+  else if (lines.length > 0) await print(...lines);
+  return conclude(series, false);
+}
