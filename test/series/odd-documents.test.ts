@@ -211,7 +211,7 @@ test.each(['ж'.repeat(48), `a${'ж'.repeat(47)}`, 'ж'.repeat(38)])(
     await rotator.prune({ yes: true });
     expect([await names(db), readdirSync(join(directory, db.databaseName)).length]).toEqual([
       [],
-      3,
+      4,
     ]);
     const { exports } = (await rotator.status()).series[0];
     expect(exports.map(({ name, missing }) => [name, missing])).toEqual([[archive, undefined]]);
