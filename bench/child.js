@@ -12,7 +12,7 @@ else {
   const { createRotator, rotatingCollection } = await import('mongo-rotate');
   if (task === 'export')
     await createRotator(db, {
-      collections: { events: { exportTo: { directory: argument } } },
+      collections: { events: { exportTo: JSON.parse(argument) } },
     }).export('202001');
   else
     for await (const { time } of rotatingCollection(db, 'events')

@@ -31,7 +31,7 @@ export async function* startUp({ db, uriOf }) {
   };
 }
 
-export async function* memory({ db: source, members, each, scratch, uriOf }) {
+export async function* memory({ db: source, members, each, scratch, uriOf, freshBucket }) {
   const most = Math.min(5_000_000, each * members.length);
   const [streamed, peak] = await child('stream', uriOf(source), String(most));
   assert.equal(streamed, most);
@@ -48,8 +48,15 @@ export async function* memory({ db: source, members, each, scratch, uriOf }) {
       .collection('one')
       .aggregate([{ $limit: size }, { $out: { db: db.databaseName, coll: 'events-202001' } }])
       .toArray();
-    const [, megabytes] = await child('export', uriOf(db), mkdtempSync(join(scratch, 'memory-')));
-    yield { work: `Memory to export ${count(size)}`, unit: 'MB', figures: { [OURS]: megabytes } };
+    const stores = {
+      '': { directory: mkdtempSync(join(scratch, 'memory-')) },
+      ...(freshBucket && { ' to S3': { s3: (await freshBucket()).s3 } }),
+    };
+    for (const [where, exportTo] of Object.entries(stores)) {
+      const [, megabytes] = await child('export', uriOf(db), JSON.stringify(exportTo));
+      const work = `Memory to export ${count(size)}${where}`;
+      yield { work, unit: 'MB', figures: { [OURS]: megabytes }, limit: 300 };
+    }
     await db.dropDatabase();
   }
 }

@@ -4,13 +4,14 @@ import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { startMongo, withDatabase } from '../scripts/mongodb.js';
+import { buckets } from './buckets.js';
 import { loadDataset, SIZES } from './dataset.js';
 import { expiry } from './expiry.js';
 import { idle, memory, startUp } from './footprint.js';
 import { disk, reads } from './reads.js';
 import { chart, TABLE_HEAD, tableRow } from './report.js';
 import { stall } from './stall.js';
-import { exporting, importing, refiling } from './transfer.js';
+import { exporting, exportingToS3, importing, refiling } from './transfer.js';
 import { writes } from './writes.js';
 
 // The idle daemon comes last, as it rotates the data set by the real clock.
@@ -21,6 +22,7 @@ const PARTS = {
   writes,
   disk,
   export: exporting,
+  s3: exportingToS3,
   import: importing,
   refile: refiling,
   memory,
@@ -47,7 +49,9 @@ const server = await startMongo('replset', {
   args: ['--oplogSize', '30000', '--setParameter', 'ttlMonitorSleepSecs=1'],
 });
 const client = new MongoClient(server.uri);
-process.once('SIGINT', () => server.stop().finally(() => process.exit(1)));
+const s3 = buckets();
+const stopServers = () => Promise.all([server.stop(), s3.stop()]);
+process.once('SIGINT', () => stopServers().finally(() => process.exit(1)));
 try {
   const { version } = await client.db().admin().buildInfo();
   console.log(
@@ -56,6 +60,7 @@ try {
   const context = {
     ...(await loadDataset(client, SIZES[size], Number(seed))),
     seed: Number(seed),
+    freshBucket: s3.freshBucket,
     scratch: server.directory,
     uriOf: (db) => withDatabase(server.uri, db.databaseName),
   };
@@ -67,5 +72,5 @@ try {
   if (chartFile) writeFileSync(chartFile, chart(rows));
 } finally {
   await client.close();
-  await server.stop();
+  await stopServers();
 }

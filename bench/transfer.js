@@ -4,10 +4,14 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { accessEvents, seededRandom } from '../scripts/access-events.js';
 import { findTool } from '../scripts/mongodb.js';
+import { mc } from '../scripts/s3.js';
 import { clock, INDEXES } from './dataset.js';
 import { command, execute, median, OURS, race, timed } from './measure.js';
 
 const count = (number) => number.toLocaleString('en-US');
+
+const dump = (uri, name, directory) =>
+  execute(findTool('mongodump'), ['--uri', uri, '-c', name, '--gzip', '--out', directory]);
 
 export async function* exporting({ db, members, period, each, scratch, uriOf }) {
   const { name, key } = members[1];
@@ -37,20 +41,7 @@ export async function* exporting({ db, members, period, each, scratch, uriOf }) 
     }),
     mongodump: writing(
       'mongodump',
-      async () =>
-        (
-          await timed(() =>
-            execute(findTool('mongodump'), [
-              '--uri',
-              uriOf(db),
-              '-c',
-              name,
-              '--gzip',
-              '--out',
-              directory,
-            ]),
-          )
-        ).ms,
+      async () => (await timed(() => dump(uriOf(db), name, directory))).ms,
     ),
   });
   yield {
@@ -69,6 +60,41 @@ export async function* exporting({ db, members, period, each, scratch, uriOf }) 
     unit: 'MB',
     figures: sizes,
     target: { atLeast: 1 / 1.2 },
+  };
+}
+
+/** Only ours reads the objects back. Both must leave the same documents in the bucket. */
+export async function* exportingToS3({ db, members, period, each, scratch, uriOf, freshBucket }) {
+  if (!freshBucket) return;
+  const { name, key } = members[1];
+  const directory = join(scratch, 'export');
+  const uploading = (upload) => async () => {
+    const bucket = await freshBucket();
+    const { ms } = await timed(() => upload(bucket));
+    const Key = `${db.databaseName}/${name}.bson.gz`;
+    const { Body } = await bucket.admin.getObject({ Bucket: bucket.s3.bucket, Key });
+    rmSync(directory, { recursive: true, force: true });
+    await db.collection('mongo_rotate.exports').deleteOne({ _id: name });
+    return { ms, answer: gunzipSync(await Body.transformToByteArray()).length };
+  };
+  const figures = await race({
+    [OURS]: uploading(({ s3 }) =>
+      createRotator(
+        db,
+        { collections: { events: { period, exportTo: { s3 } } } },
+        { clock },
+      ).export(key),
+    ),
+    'mongodump and mc': uploading(async ({ s3, server }) => {
+      await dump(uriOf(db), name, directory);
+      await mc(server, 'cp', '--recursive', `${directory}/`, `s3/${s3.bucket}`);
+    }),
+  });
+  yield {
+    work: `Export ${count(each)} to S3, verified`,
+    unit: 'ms',
+    figures,
+    target: { atLeast: 2 },
   };
 }
 

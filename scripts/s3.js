@@ -81,11 +81,11 @@ export async function startS3(settings = {}) {
 }
 
 /** A client of the SDK with the administrator's credentials. */
-export async function adminClient({ endpoint, env }) {
+export async function adminClient({ endpoint, env }, region = 'us-east-1') {
   const { S3 } = await import('@aws-sdk/client-s3');
   const credentials = {
     accessKeyId: env.AWS_ACCESS_KEY_ID,
     secretAccessKey: env.AWS_SECRET_ACCESS_KEY,
   };
-  return new S3({ endpoint, credentials, region: 'us-east-1', forcePathStyle: true });
+  return new S3({ endpoint, credentials, region, forcePathStyle: true });
 }

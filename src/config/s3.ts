@@ -2,12 +2,15 @@ import * as z from 'zod';
 
 const ENDPOINT_HELP = 'write a URL like https://s3.example.com:9000';
 
+const CREDENTIALS_HELP =
+  'credentials do not belong in the file; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or use a role';
+const credential = z.never(CREDENTIALS_HELP).optional();
+
 /** No message here may quote its input, which could hold a secret. */
 const endpoint = z
   .string(ENDPOINT_HELP)
   .refine((url) => !/[@?#]/.test(url), {
-    error:
-      'leave credentials and queries out of the URL; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead',
+    error: CREDENTIALS_HELP,
     abort: true,
   })
   .refine((url) => /^https?:\/\/\S+$/.test(url) && URL.canParse(url), ENDPOINT_HELP)
@@ -34,6 +37,9 @@ export const s3Target = z.strictObject(
       .regex(/^[a-z\d]+(-[a-z\d]+)*$/i, 'write a region like eu-west-1')
       .optional(),
     endpoint: endpoint.optional(),
+    accessKeyId: credential,
+    secretAccessKey: credential,
+    credentials: credential,
   },
   'write it like { bucket: archive, prefix: prod/ }',
 );

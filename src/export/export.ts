@@ -22,6 +22,7 @@ import {
   type ExportRecord,
 } from './records.js';
 import type { ExportLocation, Store } from './stores/store.js';
+import { discardExport } from './unfinished.js';
 import { explainFailure, verify } from './verify.js';
 
 export interface Export {
@@ -61,6 +62,7 @@ async function write(
     timeField: time.path,
     oldest: oldest?.toISOString(),
     newest: newest?.toISOString(),
+    source: archive.uuid.toString(),
     exportedAt: new Date(now).toISOString(),
   };
   await place.write(definition, counted(), () => ({ ...about, ...contents }), lease, time);
@@ -113,7 +115,7 @@ export async function exportArchive(
     (known) =>
       known.provisional && known.location === location && isSameUuid(known.source, archive.uuid),
   );
-  if (isUnfinished) await place.remove().catch(failed);
+  if (isUnfinished) await discardExport(series, { archive, place }, lease).catch(failed);
   const isNew = !(await place.isTaken().catch(failed));
   if (isNew) {
     await writeExportRecord(series, { ...entry, provisional: true });

@@ -13,6 +13,8 @@ export interface Manifest extends Contents {
   oldest?: string;
   newest?: string;
   exportedAt: string;
+  /** The UUID of the archive. Absent for an export made by 0.1.0. */
+  source?: string;
   /** By file name, for an export in the dump format. */
   sha256?: Record<string, string>;
   /** Absent for a copy in a database, and for an export made by 0.1.0. */

@@ -46,3 +46,26 @@ test.each([
 ])('the configuration %j is refused', (collections, message) => {
   expect(() => parseConfig({ collections })).toThrow(message);
 });
+
+const withS3 = (s3) => parseConfig({ collections: { events: { exportTo: { s3 } } } });
+
+test('an S3 prefix is a folder, and an endpoint has no closing slash', () => {
+  expect(withS3({ bucket: 'abc', prefix: '/a/b', endpoint: 'http://minio:9000/' }).series).toMatchObject([
+    { exportTo: { s3: { bucket: 'abc', prefix: 'a/b/', endpoint: 'http://minio:9000' } } },
+  ]);
+});
+
+test.each([
+  [{}, 's3.bucket: name the bucket'],
+  ['s3://abc', 's3: write it like { bucket'],
+  [{ bucket: 's3://abc/prod' }, 'a path goes in prefix'],
+  [{ bucket: 'abc', prefix: 'a/../b' }, 's3.prefix: write a path'],
+  [{ bucket: 'abc', region: 'EU (Ireland)' }, 's3.region: write a region'],
+  [{ bucket: 'abc', endpoint: 'minio:9000' }, 's3.endpoint: write a URL'],
+  [{ bucket: 'abc', endpoint: 'http://me:hunter2@minio' }, 'set AWS_ACCESS_KEY_ID'],
+  [{ bucket: 'abc', endpoint: 'http://minio?token=hunter2' }, 'set AWS_ACCESS_KEY_ID'],
+  [{ bucket: 'abc', secretAccessKey: 'hunter2' }, 'set AWS_ACCESS_KEY_ID'],
+])('exportTo.s3 %j is refused, and no secret is quoted', (s3, message) => {
+  expect(() => withS3(s3)).toThrow(message);
+  expect(() => withS3(s3)).not.toThrow('hunter2');
+});

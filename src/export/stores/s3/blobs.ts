@@ -26,6 +26,21 @@ export async function checkBucket(target: S3Target, folder: string): Promise<voi
   await firstKey(await openBucket(target), folder).catch(asConfigError);
 }
 
+/** An upload that is begun and aborted leaves nothing, even in a versioned or locked bucket. */
+async function probe(bucket: Bucket, folder: string): Promise<void> {
+  const { sdk, client, name: Bucket, failed } = bucket;
+  const Key = `${folder}check-${randomUUID()}`;
+  // This lists uploads, without which the one below could not be found again.
+  await abortUploads(bucket, Key);
+  await client.send(new sdk.GetObjectCommand({ Bucket, Key })).catch((error: Error) => {
+    if (error.name !== 'NoSuchKey') failed('GetObject', folder)(error);
+  });
+  await client
+    .send(new sdk.CreateMultipartUploadCommand({ Bucket, Key }))
+    .catch(failed('PutObject', folder));
+  await abortUploads(bucket, Key);
+}
+
 /** `folder` is the whole prefix of the keys, with its closing slash. */
 export async function s3Blobs(target: S3Target, folder: string): Promise<BlobStore> {
   const bucket = await openBucket(target);
@@ -67,15 +82,7 @@ export async function s3Blobs(target: S3Target, folder: string): Promise<BlobSto
         ({ Status }) => Status !== undefined,
         () => undefined,
       ),
-    async checkWritable() {
-      // An upload that is begun and aborted leaves nothing, even in a versioned or locked bucket.
-      const Key = `${folder}check-${randomUUID()}`;
-      await client
-        .send(new sdk.CreateMultipartUploadCommand({ Bucket, Key }))
-        .catch(failed('PutObject', folder))
-        .then(() => abortUploads(bucket, Key))
-        .catch(asConfigError);
-    },
+    checkWritable: () => probe(bucket, folder).catch(asConfigError),
     async putIfAbsent(blobs, writer) {
       await Promise.all(blobs.map(({ key }) => abortUploads(bucket, folder + key)));
       const uploads = blobs.map(({ key }) => new Upload(bucket, folder + key));

@@ -44,7 +44,7 @@ function setupProblem(error: SdkError, { bucket }: S3Target, action: Action): st
     return `the bucket is in another region. Set exportTo.s3.region${region ? ` to ${region}` : ''}`;
   }
   if (name === 'RequestTimeTooSkewed') return "this machine's clock is wrong. Set it";
-  if (statusOf(error) === 403)
+  if (statusOf(error) === 403 && name !== 'InvalidObjectState')
     return `access was denied (${name}). Allow s3:${action} there; docs/exports.md has the whole policy`;
   if (/CERT|SSL|EPROTO|VERIFY/.test(error.code ?? ''))
     return `TLS failed (${error.code}). Check exportTo.s3.endpoint, or name its authority's certificate in NODE_EXTRA_CA_CERTS`;
