@@ -21,6 +21,7 @@ collections:
       # maxSize: 500GB
     # maxSize: 50GB # also rotate early, into parts
     # exportTo: { directory: /archive } # a verified copy before each drop
+    # exportTo: { s3: { bucket: archive, prefix: prod/ } } # or in S3, with the usual AWS credentials
     # view: events-all # all periods, for Compass and other languages
     # appendOnly: true # only this tool changes archives, so reports may be cached
 

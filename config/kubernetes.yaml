@@ -1,5 +1,7 @@
 # Build the Dockerfile, push it to your registry, and put its name under "image". Then:
 #   kubectl create secret generic mongo-rotate --from-file=uri=<file with the URI>
+# For exportTo.s3, give the pod's service account a role with s3-policy.json, or give it keys:
+#   kubectl create secret generic mongo-rotate-s3 --from-env-file=<file with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY>
 #   kubectl apply -f kubernetes.yaml
 apiVersion: v1
 kind: ConfigMap
@@ -10,13 +12,14 @@ data:
     collections:
       events:
         retention: { periods: 12 }
+        # exportTo: { s3: { bucket: archive, prefix: prod/, region: eu-west-1 } }
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: mongo-rotate
 spec:
-  # More replicas are safe: they share a lease in MongoDB. With exportTo.directory, they must share the volume too.
+  # More replicas are safe: they share a lease in MongoDB. With exportTo.directory, they must share the volume too; exportTo.s3 needs none.
   replicas: 1
   selector:
     matchLabels: { app: mongo-rotate }
@@ -37,6 +40,8 @@ spec:
           env:
             - { name: MONGO_ROTATE_CONFIG, value: /etc/mongo-rotate/config.yaml }
             - { name: MONGODB_URI_FILE, value: /run/secrets/mongo-rotate/uri }
+          envFrom:
+            - secretRef: { name: mongo-rotate-s3, optional: true }
           ports:
             - { name: http, containerPort: 9464 }
           livenessProbe:
