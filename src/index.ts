@@ -18,10 +18,12 @@ export {
   PassError,
   createRotator,
   type ChangeOptions,
+  type EraseOptions,
   type HoldOptions,
   type Report,
   type Rotator,
 } from './rotator.js';
+export type { ErasedCounts, SeriesErasure } from './policies/erase/erasure.js';
 export type { HistoryEntry } from './series/history.js';
 export type { Progress } from './series/series.js';
 

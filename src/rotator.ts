@@ -1,4 +1,4 @@
-import type { Db } from 'mongodb';
+import type { Db, Document } from 'mongodb';
 import pLimit from 'p-limit';
 import { chooseOne, chooseSeries } from './config/choose.js';
 import {
@@ -24,6 +24,8 @@ import type { AnyDb } from './mongo/driver.js';
 import { toRotateError } from './mongo/errors.js';
 import { adaptDb } from './mongo/translate.js';
 import { cappedPolicy } from './policies/capped.js';
+import { eraseFrom, type EraseRequest, type SeriesErasure } from './policies/erase/erasure.js';
+import { checkedFilter } from './policies/erase/filter.js';
 import { keepLastPolicy } from './policies/keep-last/policy.js';
 import { exportJob, restoreJob } from './policies/rotate/export-jobs.js';
 import { holdJob, releaseJob } from './policies/rotate/hold-jobs.js';
@@ -52,6 +54,8 @@ export interface HoldOptions extends ChangeOptions {
   reason?: string;
   until?: Date;
 }
+
+export interface EraseOptions extends EraseRequest, Omit<ChangeOptions, 'changeCalendar'> {}
 
 export interface Report<S = SeriesReport> {
   series: S[];
@@ -157,8 +161,7 @@ export class Rotator {
     { name, reason, until, ...options }: HoldOptions = {},
   ): Promise<Report> {
     const end = until && checkedDate('until', until);
-    if (reason && reason.length > 1000)
-      throw new RotateError('USAGE', 'The reason is too long. Keep it under 1,000 characters.');
+    checkReason(reason);
     if (name !== undefined && (!/^.{1,100}$/s.test(name) || name === RESTORED))
       throw new RotateError(
         'USAGE',
@@ -187,6 +190,17 @@ export class Rotator {
 
   restore(period: string, options: ChangeOptions = {}): Promise<Report> {
     return this.#manual(options, (series) => restoreJob(series, series.calendar.readRange(period)));
+  }
+
+  /** Removes the matching documents from the database and every export. Without `yes`, it counts them. */
+  async erase(
+    filter: Document,
+    { collection, ...options }: EraseOptions = {},
+  ): Promise<Report<SeriesErasure>> {
+    const checked = checkedFilter(filter);
+    checkReason(options.reason);
+    const maintainer = this.#maintainers.get(chooseOne(this.configs, collection))!;
+    return settled({ series: [await eraseFrom(maintainer, checked, options)] });
   }
 
   /** Reads back all exports, or those of `period`. Throws a PassError if one is missing or damaged. */
@@ -264,6 +278,11 @@ export class Rotator {
       series: [await maintainer.pass({ dryRun }, (opened) => [job(asRotating(opened.series))])],
     });
   }
+}
+
+function checkReason(reason?: string): void {
+  if (reason && reason.length > 1000)
+    throw new RotateError('USAGE', 'The reason is too long. Keep it under 1,000 characters.');
 }
 
 function checkedDate(name: string, date: Date): Date {

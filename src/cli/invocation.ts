@@ -4,7 +4,15 @@ import { RotateError } from '../errors.js';
 import { openDatabase } from './connect.js';
 
 type Switch =
-  'json' | 'dryRun' | 'once' | 'force' | 'changeCalendar' | 'yes' | 'explain' | 'follow';
+  | 'json'
+  | 'dryRun'
+  | 'once'
+  | 'force'
+  | 'changeCalendar'
+  | 'yes'
+  | 'overrideHolds'
+  | 'explain'
+  | 'follow';
 type Text =
   | 'at'
   | 'from'

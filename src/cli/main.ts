@@ -36,6 +36,12 @@ function parseArguments(): Arguments {
         : null,
     )
     .fail((message) => {
+      // A filter without its quotes falls into words, which may be personal.
+      if (process.argv.includes('erase'))
+        message = message.replace(
+          /^(Unknown arguments?): .*/s,
+          '$1, or a filter that is not in quotes',
+        );
       throw new RotateError(
         'USAGE',
         `${message.replace(/\s+/g, ' ').replace(/(?<!\?)$/, '.')} See mongo-rotate --help.`,
@@ -55,6 +61,7 @@ function parseArguments(): Arguments {
 /** Only the module of the command that runs is loaded, so that it starts sooner. */
 async function load(name: string): Promise<Command> {
   if (name === 'run') return (await import('./commands/run.js')).run;
+  if (name === 'erase') return (await import('./commands/erase.js')).erase;
   if (name === 'verify') return (await import('./commands/verify.js')).verify;
   if (name === 'import') return (await import('./commands/import.js')).run;
   if (name === 'find' || name === 'count' || name === 'aggregate' || name === 'tail')

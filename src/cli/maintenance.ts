@@ -49,15 +49,18 @@ export async function openRotator(
   return new Rotator(db, all, options);
 }
 
+export async function zoneOf({ db }: Invocation, series: SeriesConfig): Promise<string> {
+  const state = await readRepairedState({ db: ownDatabase(db), name: series.name });
+  return maintainerFor(db, series).resolve(state).timezone;
+}
+
 /** A date that names no zone is read in the series' own. */
 export async function dateFlag(
-  { db }: Invocation,
+  invocation: Invocation,
   text: string | undefined,
   series: SeriesConfig,
 ): Promise<Date | undefined> {
-  if (text === undefined) return undefined;
-  const state = await readRepairedState({ db: ownDatabase(db), name: series.name });
-  return parseInstant(text, maintainerFor(db, series).resolve(state).timezone);
+  return text === undefined ? undefined : parseInstant(text, await zoneOf(invocation, series));
 }
 
 /** Reports the failures, and gives the exit code. */

@@ -107,5 +107,15 @@ export const COMMANDS: [usage: string, summary: string, options: Record<string, 
   ],
   ['export <PERIOD>', 'Write a period or range to exportTo, and verify it', dryRun],
   ['restore <PERIOD>', 'Bring a period or range back from exportTo, and hold it', dryRun],
+  [
+    'erase <filter>',
+    'Delete the matching documents from every period and every export',
+    {
+      yes: flag('Erase them. Without it, they are only counted'),
+      'override-holds': flag('Erase from held periods too'),
+      reason: text('For the receipt in the history, such as a ticket number'),
+      ...dryRun,
+    },
+  ],
   ['verify [PERIOD]', 'Read back all exports, or those of a period or range', {}],
 ];

@@ -16,12 +16,14 @@ export async function auditExports(series: Series, members: Members): Promise<Au
   const entries = await readExportRecords(series);
   const calendar = series.calendar.withAllUnits();
 
-  /** The exports may have been moved along with `exportTo`. */
+  /** The exports may have been moved along with `exportTo`, or an erase may be replacing one. */
   async function lookInStore({ _id, period }: ExportRecord): Promise<Inspection> {
     const store = await openStore(series).catch(() => undefined);
-    return store
-      ? inspectExport(series, store.at(_id, calendar.parse(period)!).location)
-      : { missing: true };
+    if (!store) return { missing: true };
+    const { own, next } = store.at(_id, calendar.parse(period)!).generations!;
+    // In this order, a rewrite that ends between two looks is seen by one of them.
+    if (!(await inspectExport(series, next.location)).missing) return { missing: false };
+    return inspectExport(series, own.location);
   }
   const finished = entries.filter(({ documents }) => documents !== undefined);
   return pLimit(4).map(finished, async (entry) => {

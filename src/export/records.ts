@@ -52,6 +52,14 @@ export async function writeExportRecord(
   );
 }
 
+export async function recountExport(
+  { db }: SeriesId,
+  _id: string,
+  documents: number,
+): Promise<void> {
+  await records(db).updateOne({ _id, documents: { $exists: true } }, { $set: { documents } });
+}
+
 export async function deleteExportRecord({ db }: SeriesId, _id: string): Promise<void> {
   await records(db).deleteOne({ _id });
 }

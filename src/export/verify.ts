@@ -1,8 +1,9 @@
 import { RotateError } from '../errors.js';
 import { toRotateError } from '../mongo/errors.js';
 import type { Series } from '../series/series.js';
-import { contentsOf, sameContents, tracked } from './contents.js';
+import { addContents, NO_CONTENTS, sameContents, tracked, type Batches } from './contents.js';
 import type { Manifest } from './manifest.js';
+import { rewrittenError } from './stores/generations.js';
 import type { ExportLocation } from './stores/store.js';
 
 /** For `.catch()`: says what could not be done, unless it was for a passing reason. */
@@ -12,6 +13,19 @@ export function explainFailure(what: string, fix: string): (cause: unknown) => n
     if (retryable || code === 'EXPORT' || (cause as Error).name === 'AbortError') throw cause;
     throw new RotateError('EXPORT', `${what}: ${message.replace(/\.$/, '')}. ${fix}`, { cause });
   };
+}
+
+/** An export's documents. Throws at the end unless they were those of the manifest. */
+export async function* readChecked(place: ExportLocation, manifest: Manifest): Batches {
+  const found = { ...NO_CONTENTS };
+  for await (const documents of place.read(manifest)) {
+    addContents(found, documents);
+    yield documents;
+  }
+  if (sameContents(found, manifest)) return;
+  // A copy in a database is read by its name, which an erase may have given to the next generation.
+  if (!sameContents(await place.manifest(), manifest)) throw rewrittenError(place);
+  throw new Error(`its ${found.count} documents are not the ${manifest.count} in its manifest`);
 }
 
 /** Reads an export from end to end and checks it against its manifest. A restore needs no index. */
@@ -24,11 +38,9 @@ export async function verify(
     const manifest = await place.manifest();
     await place.definition(manifest);
     if (withIndex) await place.checkIndex(manifest);
-    const found = await contentsOf(
-      tracked(series, `verify ${place.name}`, manifest.count, place.read(manifest)),
-    );
-    if (sameContents(found, manifest)) return manifest;
-    throw new Error(`its ${found.count} documents are not the ${manifest.count} in its manifest`);
+    const batches = readChecked(place, manifest);
+    for await (const _ of tracked(series, `verify ${place.name}`, manifest.count, batches));
+    return manifest;
   }
   return check().catch(
     explainFailure(

@@ -113,9 +113,12 @@ export class Lease {
     const claims = {
       $map: { input: this.#survivors, in: { $cond: [this.#isMine, renewed, '$$this'] } },
     };
+    const sent = performance.now();
     const state = await this.#set(this.#held, { claims }, false);
     if (!state) throw this.#lost();
     this.state = state;
+    // A process that was suspended while the reply was on its way may have lost the lease since.
+    if (performance.now() - sent > LIFETIME_MS) await this.renew();
   }
 
   /** A write to the state that hangs may be waiting for the transaction of a dead process. */

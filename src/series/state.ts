@@ -87,6 +87,8 @@ export interface SeriesState {
   mover?: UUID;
   /** Helper collections that a restore or an export is filling. */
   loading?: { database: string; name: string }[];
+  /** The export that an erase is replacing with its next generation. */
+  rewriting?: string;
   /** A collection's definition, in BSON, while its conversion to capped has lost the indexes. */
   converting?: Binary;
   view?: string;
@@ -147,6 +149,11 @@ export async function readState({ db, name }: SeriesId): Promise<SeriesState> {
 /** The same for as long as this tool has not edited an archive. Undefined while it may be doing so. */
 export function editStamp({ claims = [], edits = 0 }: SeriesState): number | undefined {
   return claims.some(({ kind }) => kind === 'edit') ? undefined : edits;
+}
+
+/** Whether work is recorded that the holder of the `archives` lease must finish or clear away. */
+export function wasInterrupted({ batch, mover, loading, rewriting }: SeriesState): boolean {
+  return Boolean(batch ?? mover ?? rewriting ?? loading?.length);
 }
 
 /** The series that have been served, by name. */

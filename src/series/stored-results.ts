@@ -81,3 +81,8 @@ export async function storePartials(
 export async function forgetPartials(db: Db, { uuid }: CollectionRef): Promise<void> {
   await partials(db).deleteMany({ archives: uuid });
 }
+
+/** An entry does not say which series it is of, and an erase must leave none behind. */
+export async function forgetAllPartials(db: Db): Promise<void> {
+  await db.collection(PARTIALS).deleteMany({});
+}

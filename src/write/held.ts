@@ -1,13 +1,13 @@
 import type { Document } from 'mongodb';
 import { RotateError } from '../errors.js';
-import type { Period } from '../model/period.js';
+import { Calendar, type Period } from '../model/period.js';
 import { serverTime } from '../mongo/server.js';
 import type { Layout } from '../query/plan/layout.js';
 import { both } from '../query/plan/targets.js';
 import { appendHistory } from '../series/history.js';
 import { activeHolds, heldPeriods, holdName, RESTORED } from '../series/holds.js';
 import { readRepairedState, repairState } from '../series/state-backup.js';
-import type { Hold } from '../series/state.js';
+import type { Hold, SeriesState } from '../series/state.js';
 import { listNames } from '../text.js';
 import type { WriteCall } from './call.js';
 import type { Statement } from './options.js';
@@ -25,11 +25,23 @@ export async function readHolds(
 ): Promise<Holds | undefined> {
   const state = await readRepairedState(source.layouts);
   if (!state.holds?.length) return undefined;
-  const now = await serverTime(source.layouts.db);
+  const found = holdsAgainstDeletes(shape.calendar, state, await serverTime(source.layouts.db));
+  return found.periods.length > 0 ? found : undefined;
+}
+
+export function holdsAgainstDeletes(calendar: Calendar, state: SeriesState, now: number): Holds {
   // A restored period is held only against retention: it may have been restored to be erased from.
   const holds = activeHolds(state, now).filter((hold) => holdName(hold) !== RESTORED);
-  const periods = heldPeriods(shape.calendar, { holds }, now);
-  return periods.length > 0 ? { holds, periods, now } : undefined;
+  return { holds, periods: heldPeriods(calendar, { holds }, now), now };
+}
+
+/** The holds on some periods, by their keys. */
+export function listHolds(holds: Hold[], keys: string[]): string {
+  return listNames(
+    holds
+      .filter(({ period }) => keys.includes(period))
+      .map((hold) => `${hold.period} ("${holdName(hold)}")`),
+  );
 }
 
 /**
@@ -48,11 +60,7 @@ export async function respectHolds(
   for (const period of periods)
     if (await call.findOne({ filter: both(q, time.inside(period)) }, statement))
       reached.add(period.key);
-  const list = listNames(
-    holds
-      .filter(({ period }) => reached.has(period))
-      .map((hold) => `${hold.period} ("${holdName(hold)}")`),
-  );
+  const list = listHolds(holds, [...reached]);
   if (reached.size > 0 && !call.options.overrideHolds) {
     throw new RotateError(
       'HELD',

@@ -1,4 +1,4 @@
-import { ObjectId, type Db, type Document } from 'mongodb';
+import { ObjectId, type CollationOptions, type Db, type Document } from 'mongodb';
 import { RotateError } from '../errors.js';
 import { listCollections, requireCollection } from '../mongo/collections.js';
 import { ownDatabase } from '../mongo/database.js';
@@ -74,11 +74,33 @@ async function stage(query: Query, request: PipelineRequest): Promise<void> {
   });
 }
 
+function listStaging(db: Db): Promise<{ name: string }[]> {
+  return listCollections(db, { name: { $regex: `^mongo_rotate\\.staging\\.[0-9a-f]{24}$` } });
+}
+
+/** For an erase. A pipeline that is still running then fails, and writes nothing more. */
+export async function dropStagingWith(
+  db: Db,
+  filter: Document,
+  collation: Document,
+): Promise<void> {
+  const pipeline = [
+    { $replaceWith: '$document' },
+    { $match: filter },
+    { $limit: 1 },
+    { $count: 'n' },
+  ];
+  for (const { name } of await listStaging(db)) {
+    const found = await db
+      .collection(name)
+      .aggregate(pipeline, { collation: collation as CollationOptions })
+      .toArray();
+    if (found.length > 0) await db.dropCollection(name);
+  }
+}
+
 async function dropStaging(db: Db, own: string): Promise<void> {
-  const all = await listCollections(db, {
-    name: { $regex: `^mongo_rotate\\.staging\\.[0-9a-f]{24}$` },
-  });
-  for (const { name } of all) {
+  for (const { name } of await listStaging(db)) {
     const age = Date.now() - new ObjectId(name.slice(STAGING.length)).getTimestamp().getTime();
     if (name === own || age > ABANDONED_AFTER_MS)
       await db.dropCollection(name, { writeConcern: { w: 1 } });

@@ -2,6 +2,7 @@ import pLimit from 'p-limit';
 import { listCollections } from '../../mongo/collections.js';
 import { ownDatabase } from '../../mongo/database.js';
 import type { Series } from '../../series/series.js';
+import { exportName } from './generations.js';
 
 /** The names of the series' copies, in every database that the template stands for. */
 export async function listCopies(series: Series, template: string): Promise<string[]> {
@@ -18,7 +19,8 @@ export async function listCopies(series: Series, template: string): Promise<stri
   }
   const found = await pLimit(8).map(databases, async (database) => {
     const collections = await listCollections(ownDatabase(db, database), naming.filter);
-    return collections.flatMap(({ name }) => {
+    return collections.flatMap((collection) => {
+      const name = exportName(collection.name);
       const period = naming.periodOf(name);
       return period && nameFor(period.key) === database ? name : [];
     });

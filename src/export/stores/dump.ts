@@ -132,6 +132,7 @@ export function dumpStore(blobs: BlobStore): Store {
   return {
     at: (name) => dumpLocation(blobs, name),
     checkWritable: () => blobs.checkWritable(),
+    keepsVersions: blobs.keepsVersions?.bind(blobs),
     async names(_period, recorded) {
       const stems = (await blobs.list()).flatMap((key) =>
         FILES.filter((file) => key.endsWith(file)).map((file) => key.slice(0, -file.length)),

@@ -7,6 +7,7 @@ import { databaseStore, inspectCopy } from './database.js';
 import { listCopies } from './databases.js';
 import { checkDirectory, directoryBlobs } from './directory.js';
 import { dumpStore, inspectDump } from './dump.js';
+import { withGenerations } from './generations.js';
 import { checkBucket, s3Blobs, s3BlobsAround } from './s3/blobs.js';
 import type { Inspection, Store } from './store.js';
 
@@ -18,6 +19,10 @@ function sourceDatabase({ db, config }: Series): string {
 }
 
 export async function openStore(series: Series): Promise<Store> {
+  return withGenerations(await configuredStore(series));
+}
+
+async function configuredStore(series: Series): Promise<Store> {
   const { exportTo } = series.config;
   if (!exportTo) {
     throw new RotateError(
@@ -52,7 +57,9 @@ export async function inspectExport(series: Series, location: string): Promise<I
 /** The store that has a recorded location, which may no longer be the configured one. */
 export async function storeOf(series: Series, location: string): Promise<Store> {
   const blobs = await blobsAround(series, location);
-  return blobs ? dumpStore(blobs) : databaseStore(series, location.slice(0, location.indexOf('.')));
+  return withGenerations(
+    blobs ? dumpStore(blobs) : databaseStore(series, location.slice(0, location.indexOf('.'))),
+  );
 }
 
 /** The names in the configured store that are those of the series' archives. */

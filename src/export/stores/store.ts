@@ -33,6 +33,8 @@ export interface ExportLocation {
   ): Promise<void>;
   /** The manifest goes first. With a `writer`, it stops once another has taken over. */
   remove(writer?: Writer): Promise<void>;
+  /** The two places that it is read from. Absent for one of those. */
+  generations?: { own: ExportLocation; next: ExportLocation };
 }
 
 export interface Store {
@@ -41,6 +43,8 @@ export interface Store {
   names(period: Period, recorded: string[]): Promise<string[]>;
   /** By default, for the current period. */
   checkWritable(period?: Period): Promise<void>;
+  /** Absent for a store that never does. See `BlobStore`. */
+  keepsVersions?: () => Promise<boolean | undefined>;
 }
 
 /** A copy in an export database, with the TTL indexes that are deleting from it. */

@@ -1,6 +1,7 @@
 import type { RotateConfig } from '../../config/schema.js';
 import { discardLoading } from '../../export/load.js';
 import { writeOff } from '../../export/records.js';
+import { settleRewrite } from '../../export/rewrite.js';
 import { stopExpiry } from '../../export/stores/database.js';
 import { planOf, record, type Job, type Request, type Step } from '../../maintain/job.js';
 import { mend } from '../../maintain/mend.js';
@@ -117,7 +118,8 @@ export function archivesJob(
         case 'write-off':
           return writeOff(series.db, step.names);
         case 'recover':
-          return changeLayout(series, 'recover', () => discardLoading(series, lease));
+          await changeLayout(series, 'recover', () => discardLoading(series, lease));
+          return settleRewrite(series, lease);
         case 'view':
           return configureView(series);
         default:

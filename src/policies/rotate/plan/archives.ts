@@ -1,6 +1,7 @@
 import { planOf, type Attention, type Request } from '../../../maintain/job.js';
 import { isEqual } from '../../../mongo/bson.js';
 import { hasFence } from '../../../series/fence.js';
+import { wasInterrupted } from '../../../series/state.js';
 import { plural } from '../../../text.js';
 import { about, type ArchivesFacts, type ArchivesPlan, type ArchivesStep } from '../facts.js';
 import type { Rules } from '../retention.js';
@@ -20,12 +21,13 @@ export function planArchives(facts: ArchivesFacts, rules: Rules, request: Reques
     ...facts.ttl.suspend,
   ];
   const exports = planExports(facts, config.name, request);
-  if (state.batch || state.mover || state.loading?.length) {
+  if (wasInterrupted(state)) {
+    const work = state.rewriting ? 'erase' : 'move or load';
     first.push({
       action: 'recover',
       collection: config.name,
-      reason: 'a move or a load was left unfinished',
-      summary: `clean up after an interrupted move or load in ${config.name}`,
+      reason: `${state.rewriting ? 'an erase' : 'a move or a load'} was left unfinished`,
+      summary: `clean up after an interrupted ${work} in ${config.name}`,
     });
   }
   for (const archive of facts.archives) {

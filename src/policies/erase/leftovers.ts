@@ -1,0 +1,45 @@
+import type { Db, Document } from 'mongodb';
+import { discardLoading } from '../../export/load.js';
+import { deleteExportRecord, readExportRecords, type ExportRecord } from '../../export/records.js';
+import { settleRewrite } from '../../export/rewrite.js';
+import { storeOf } from '../../export/stores/open.js';
+import { isSameUuid } from '../../mongo/database.js';
+import { changeLayout } from '../../series/change-layout.js';
+import { Lease } from '../../series/leases.js';
+import { listMembers } from '../../series/members.js';
+import type { Series } from '../../series/series.js';
+import { readState, wasInterrupted } from '../../series/state.js';
+import { forgetAllPartials } from '../../series/stored-results.js';
+import { dropStagingWith } from '../../write/output.js';
+import { withoutValues } from './filter.js';
+
+/* The places besides the series and its exports where this tool may have put a document. */
+
+async function unfinishedExports(series: Series): Promise<ExportRecord[]> {
+  return (await readExportRecords(series)).filter(({ documents }) => documents === undefined);
+}
+
+/** Whether a move, a load, an export or a rewrite is under way, or was when its process died. */
+export async function hasUnfinishedWork(series: Series): Promise<boolean> {
+  return wasInterrupted(await readState(series)) || (await unfinishedExports(series)).length > 0;
+}
+
+export async function clearUnfinishedWork(series: Series, lease: Lease): Promise<void> {
+  await changeLayout(series, 'recover', () => discardLoading(series, lease));
+  const { archives } = await listMembers(series);
+  for (const { _id, period, location, source } of await unfinishedExports(series)) {
+    const store = await storeOf(series, location);
+    const place = store.at(_id, series.calendar.withAllUnits().parse(period)!);
+    const canBeMadeAgain = archives.some(({ uuid }) => isSameUuid(uuid, source));
+    // What may be an only copy stays. Without its record, it is searched like any other export.
+    if (canBeMadeAgain || !(await place.isTaken())) await place.remove(lease);
+    await deleteExportRecord(series, _id);
+  }
+  await settleRewrite(series, lease);
+}
+
+/** Query results that may have been worked out from the erased documents. Call it last. */
+export async function discardResults(db: Db, filter: Document, collation: Document): Promise<void> {
+  await forgetAllPartials(db);
+  await dropStagingWith(db, filter, collation).catch(withoutValues);
+}
