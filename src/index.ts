@@ -5,6 +5,7 @@ export type { Attention } from './maintain/job.js';
 export type { RotatorOptions } from './maintain/maintainer.js';
 export type {
   CollectionStatus,
+  ExportStatus,
   Finding,
   SeriesCheck,
   SeriesReport,

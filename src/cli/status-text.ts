@@ -1,6 +1,8 @@
 import type { Document } from 'mongodb';
 import type { CollectionStatus, SeriesStatus } from '../maintain/report.js';
+import { Calendar, rangeKey, type Period } from '../model/period.js';
 import { formatDuration, formatNumber, formatSize, plural, printable } from '../text.js';
+import { exportLines } from './exports-text.js';
 import { style } from './output.js';
 import { formatTime } from './report-text.js';
 import { tableLines } from './table.js';
@@ -14,7 +16,7 @@ function bar(share: number): string {
 }
 
 function describePolicy({ policy, timezone, limits }: SeriesStatus): string {
-  const { period, retention, maxSize, expireAfter, size, max, by, keep, timeField } =
+  const { period, retention, exportTo, maxSize, expireAfter, size, max, by, keep, timeField } =
     limits as Document;
   if (policy === 'ttl')
     return `expires documents ${formatDuration(expireAfter * 1000)} after ${timeField}`;
@@ -25,7 +27,10 @@ function describePolicy({ policy, timezone, limits }: SeriesStatus): string {
     retention?.periods && plural(retention.periods, period),
     retention?.maxSize && `at most ${formatSize(retention.maxSize)}`,
   ];
-  return `rotates each ${period} (${timezone})${maxSize ? ` or at ${formatSize(maxSize)}` : ''}, keeps ${kept.filter(Boolean).join(', ') || 'everything'}`;
+  const exportsKept = exportTo?.keepPeriods
+    ? `, and exports for ${plural(exportTo.keepPeriods, period)}`
+    : '';
+  return `rotates each ${period} (${timezone})${maxSize ? ` or at ${formatSize(maxSize)}` : ''}, keeps ${kept.filter(Boolean).join(', ') || 'everything'}${exportsKept}`;
 }
 
 function collectionLines({ collections, timezone, now, policy }: SeriesStatus): string[] {
@@ -73,22 +78,26 @@ function collectionLines({ collections, timezone, now, policy }: SeriesStatus): 
   return rows.length > 0 ? tableLines(headings, rows, [1, 2]) : ['No collection yet.'];
 }
 
+/** Consecutive periods that are held on the same terms share a line. */
+function describeHolds({ holds = [], timezone }: SeriesStatus): string[] {
+  const calendar = new Calendar('day', timezone).withAllUnits();
+  const runs: { terms: string; periods: Period[] }[] = [];
+  for (const { period: key, name, until, reason } of holds.toSorted((a, b) =>
+    a.period.localeCompare(b.period),
+  )) {
+    const terms = `"${name}"${until ? ` until ${formatTime(until, timezone)}` : ''}${reason ? `: ${reason}` : ''}`;
+    const period = calendar.parse(key)!;
+    const run = runs.findLast((one) => one.terms === terms);
+    const last = run?.periods.at(-1);
+    if (last?.end === period.start && last.unit === period.unit) run!.periods.push(period);
+    else runs.push({ terms, periods: [period] });
+  }
+  return runs.map(({ terms, periods }) => `${rangeKey(periods)} ${terms}`);
+}
+
 function factLines(status: SeriesStatus): string[] {
-  const {
-    now,
-    nextRotation,
-    cutoff,
-    timezone,
-    pastRetention,
-    undated,
-    holds = [],
-    exports = [],
-    ttl,
-    surplus,
-  } = status;
+  const { now, nextRotation, cutoff, timezone, pastRetention, undated, ttl, surplus } = status;
   const time = (date: Date): string => formatTime(date, timezone);
-  const periodsOf = (some: typeof exports): string =>
-    [...new Set(some.map(({ period }) => period))].join(', ');
   const wait = nextRotation && now ? nextRotation.getTime() - now.getTime() : 0;
   const shards = Object.entries(
     status.collections.find(({ role }) => role === 'live')?.shards ?? {},
@@ -106,12 +115,7 @@ function factLines(status: SeriesStatus): string[] {
         `from ${time(cutoff)}; ${pastRetention ? plural(pastRetention, 'document') : 'nothing'} past it`,
     ],
     ['Undated', undated && `${plural(undated, 'unfiled document')}, never to expire`],
-    ...holds.map(({ period, name, until, reason }): [string, string] => [
-      'Hold',
-      `${period} "${name}"${until ? ` until ${time(until)}` : ''}${reason ? `: ${reason}` : ''}`,
-    ]),
-    ['Exported', periodsOf(exports.filter(({ missing }) => !missing))],
-    ['Export missing', periodsOf(exports.filter(({ missing }) => missing))],
+    ...describeHolds(status).map((text): [string, string] => ['Hold', text]),
     [
       'Live on shards',
       shards.map(([shard, documents]) => `${shard} ${formatNumber(documents)}`).join(', '),
@@ -143,9 +147,10 @@ export function statusLines(status: SeriesStatus): string[] {
     ...attention.map(({ message }) => style('yellow', `! ${printable(message)}`)),
     ...notes.map(printable),
   ];
-  const blocks = [...(error ? [] : [collectionLines(status), factLines(status)]), warnings].filter(
-    (block) => block.length > 0,
-  );
+  const blocks = [
+    ...(error ? [] : [collectionLines(status), exportLines(status), factLines(status)]),
+    warnings,
+  ].filter((block) => block.length > 0);
   const body = blocks.flatMap((block) => ['', ...block.map((line) => `  ${line}`)]);
   return [`${style('bold', printable(name))} ${printable(describePolicy(status))}`, ...body];
 }

@@ -99,6 +99,8 @@ const options = z.strictObject({
   max: z.int().positive().optional(),
 });
 
+export const PAUSE_ABOVE = 3;
+
 const retention = z
   .strictObject({
     periods: z
@@ -110,7 +112,9 @@ const retention = z
       .max(100_000)
       .optional(),
     maxSize: size.optional(),
-    pauseAbove: z.union([z.int().min(0), z.literal(false)], 'write a number or false').default(3),
+    pauseAbove: z
+      .union([z.int().min(0), z.literal(false)], 'write a number or false')
+      .default(PAUSE_ABOVE),
   })
   .refine(({ periods, maxSize }) => periods ?? maxSize, 'set periods, maxSize or both');
 

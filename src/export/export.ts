@@ -21,6 +21,7 @@ import {
   writeExportRecord,
   type ExportRecord,
 } from './records.js';
+import { sourceDatabase } from './stores/open.js';
 import type { ExportLocation, Store } from './stores/store.js';
 import { discardExport } from './unfinished.js';
 import { explainFailure, verify } from './verify.js';
@@ -56,7 +57,7 @@ async function write(
     }
   }
   const about = {
-    database: db.databaseName,
+    database: sourceDatabase(series),
     collection: place.name,
     period: archive.period.key,
     timeField: time.path,

@@ -36,8 +36,16 @@ export async function listExports(series: Series): Promise<ListedExport[]> {
     const { _id: name, location, documents, writtenOff, deleting } = record;
     if (documents === undefined) return undefined;
     const period = calendar.parse(record.period)!;
-    const place = (stored.has(name) ? store! : await storeOf(series, location)).at(name, period);
-    if ((writtenOff || deleting) && (await inspectExport(series, place.location)).missing) return;
+    let place = stored.has(name) ? store!.at(name, period) : undefined;
+    // The exports may have been moved along with `exportTo`, or the name there may be another's.
+    if (place && place.location !== location && 'database' in series.config.exportTo!) {
+      const manifest = await place.manifest().catch(() => undefined);
+      if (!manifest || !isOwnExport(series, manifest)) place = undefined;
+    }
+    place ??= (await storeOf(series, location)).at(name, period);
+    if (writtenOff && (await inspectExport(series, place.location)).missing) return undefined;
+    // A deletion takes the manifest first.
+    if (deleting && !(await place.manifest().catch(() => undefined))) return undefined;
     return { name, period, place, record };
   }
 
@@ -88,9 +96,12 @@ export async function sourceArchive(
   const source = archives.find(({ uuid }) => isSameUuid(uuid, record?.source));
   const candidates = archives.filter((archive) => archive.period.key === period.key);
   if (source || candidates.length === 0) return source;
+  const manifest = await place.manifest();
+  const named = candidates.find(({ uuid }) => uuid.toString() === manifest.source);
+  if (named) return named;
   // mongorestore gives an archive a new UUID, and late documents make a new archive of the same
   // name. Only the documents tell the two apart.
-  for await (const documents of place.read(await place.manifest())) {
+  for await (const documents of place.read(manifest)) {
     if (documents.length === 0) continue;
     const $or = documents.slice(0, SAMPLE).map((bytes) => {
       const document = deserialize(bytes, PLAIN_BSON);

@@ -47,6 +47,22 @@ export interface CollectionStatus extends Stats {
   dropsAt?: Date;
 }
 
+export interface ExportStatus extends Pick<CollectionStatus, 'name' | 'oldest' | 'newest'> {
+  period: string;
+  location: string;
+  documents: number;
+  /** The documents' own size, uncompressed. */
+  bytes?: number;
+  /** Its archive has not been dropped, or has been restored. */
+  inDatabase: boolean;
+  held: boolean;
+  /** When `exportTo.keepPeriods` lets it go. */
+  expiresAt?: Date;
+  missing?: true;
+  /** Its manifest is damaged, or out of this user's reach. */
+  unreadable?: true;
+}
+
 export interface SeriesStatus extends Omit<SeriesReport, 'steps'> {
   /** The policy's limits, as configured or recorded. */
   limits: Record<string, unknown>;
@@ -54,7 +70,7 @@ export interface SeriesStatus extends Omit<SeriesReport, 'steps'> {
   /** The errors that the last passes ended with. */
   failures: string[];
   holds?: (Hold & { name: string })[];
-  exports?: { name: string; period: string; location: string; documents: number; missing?: true }[];
+  exports?: ExportStatus[];
   /** Documents that are past retention, not held, and still there. */
   pastRetention?: number;
   /** Unfiled documents with no time, which never expire. */

@@ -17,8 +17,7 @@ export interface ConfirmedRetention {
 }
 
 export interface ConfirmedKeep {
-  /** Absent if exports were to be kept for good. */
-  periods?: number;
+  periods: number;
   period: Unit;
   timezone: string;
   timeField: string;

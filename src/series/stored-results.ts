@@ -82,6 +82,12 @@ export async function forgetPartials(db: Db, { uuid }: CollectionRef): Promise<v
   await partials(db).deleteMany({ archives: uuid });
 }
 
+/** An export's entries are under the archive that it was made from, or under none. */
+export async function forgetExportPartials(db: Db, source?: UUID): Promise<void> {
+  const $or = [{ archives: { $size: 0 } }, ...(source ? [{ archives: source }] : [])];
+  await partials(db).deleteMany({ $or });
+}
+
 /** An entry does not say which series it is of, and an erase must leave none behind. */
 export async function forgetAllPartials(db: Db): Promise<void> {
   await db.collection(PARTIALS).deleteMany({});

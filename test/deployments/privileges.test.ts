@@ -28,6 +28,23 @@ async function fillEvents() {
   await insertTimes(server.db, 'events', '2026-01-15', '2026-09-15', '2026-10-15');
 }
 
+test('the read role is enough to list and verify copies in export databases', async () => {
+  const cold = server.db.client.db('cold-202601');
+  const roles = ['logs', cold.databaseName].map((db) => ({ role: 'read', db }));
+  await server.db.admin().command({ createUser: 'auditor', pwd: PASSWORD, roles });
+  const series = { exportTo: { database: 'cold-{period}' } };
+  await insertTimes(server.db, 'events-202601', '2026-01-15');
+  await rotatorAt(server.db, '2026-10-20', series).export('2026-01');
+  await expect(
+    rotatorAt(as('daemon'), '2026-10-20', series).export('2026-01'),
+  ).rejects.toMatchObject({ code: 'PRIVILEGE' });
+  await server.db.dropDatabase();
+  const auditor = rotatorAt(as('auditor'), '2026-10-20', series);
+  expect((await auditor.verify()).series[0].exports).toMatchObject([{ result: 'ok' }]);
+  expect((await auditor.status()).series[0].exports).toMatchObject([{ documents: 1 }]);
+  await cold.dropDatabase();
+});
+
 test.each([
   ['daemon', []],
   ['writer', [expect.stringContaining('lacks collMod')]],

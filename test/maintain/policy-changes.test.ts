@@ -37,7 +37,7 @@ test('a daemon started without its file still exports first', async () => {
   await cli(db, ['run', '--once', '--config', config]);
   startCli(['run', '--retain', '12', '--uri', db.uri]);
   await until(async () => (await names(db)).join() === 'events');
-  expect(readdirSync(join(directory, db.databaseName))).toHaveLength(3);
+  expect(readdirSync(join(directory, db.databaseName))).toHaveLength(4);
   const { limits } = JSON.parse((await cli(db, ['status', '--json'])).stdout).series[0];
   expect(limits).toMatchObject({ exportTo: { directory }, retention: { periods: 12 } });
 });

@@ -44,3 +44,25 @@ test('keys are as documented', () => {
   expect(new Calendar('week', 'UTC').read('2026-w05').key).toBe('2026W05');
   expect(() => new Calendar('month', 'UTC').read('2026-13')).toThrow('Write it like 2026-01');
 });
+
+test.each([
+  ['month', '2025-11..2026-01', '202511 202512 202601'],
+  ['month', ' 202601 .. 2026-01', '202601'],
+  ['week', '2026-W52..2027-w01', '2026W52 2026W53 2027W01'],
+  ['day', '2024-02-28..2024-03-01', '20240228 20240229 20240301'],
+])('by %s, %s is %s', (unit, text, keys) => {
+  const periods = new Calendar(unit, 'America/Santiago').readRange(text);
+  expect(periods.map(({ key }) => key).join(' ')).toBe(keys);
+});
+
+test.each([
+  ['2026-03..2026-01', 'backwards'],
+  ['2026-01..', 'a first and a last'],
+  ['2026-01..2026-02..2026-03', 'a first and a last'],
+  ['2026-01...2026-03', 'is not a month'],
+  ['2026-01..2026-13', 'is not a month'],
+  ['2026..2026-03', 'both ends alike'],
+  ['2026-01..9026-01', 'a shorter one'],
+])('the range %s is refused', (text, cause) => {
+  expect(() => new Calendar('month', 'UTC').withAllUnits().readRange(text)).toThrow(cause);
+});

@@ -104,6 +104,21 @@ function checks(current, setting, stored) {
       assert.deepEqual(await events.aggregate(BY_HOST).toArray(), stored.byHost);
       assert.equal(await commandWithoutFile('count'), '25\n');
     },
+    async 'a new database of another name finds, verifies and restores the exports'() {
+      const exportTo = {
+        ...setting.config.collections.events.exportTo,
+        sourceDatabase: db.databaseName,
+      };
+      const other = db.client.db(`${db.databaseName}-new`);
+      const fresh = current.createRotator(other, { collections: { events: { exportTo } } });
+      const { exports } = (await fresh.verify()).series[0];
+      assert.deepEqual(
+        exports.map(({ name }) => name),
+        [7, 6, 5, 3].map(archive),
+      );
+      await fresh.restore(`${period(7)}..${period(3)}`);
+      assert.equal(await current.rotatingCollection(other, 'events').countDocuments(), 12);
+    },
     async 'page tokens carry on'() {
       for (const { options, next, rest } of stored.pages) {
         assert.equal(rest.length, 21);

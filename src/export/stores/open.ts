@@ -14,7 +14,7 @@ import type { Inspection, Store } from './store.js';
 /* The one file that knows which kinds of store there are. */
 
 /** The name that the series' exports are kept under. */
-function sourceDatabase({ db, config }: Series): string {
+export function sourceDatabase({ db, config }: Series): string {
   return config.exportTo?.sourceDatabase ?? db.databaseName;
 }
 

@@ -1,4 +1,6 @@
 import type { AuditedExport } from '../../export/audit.js';
+import type { ListedExport } from '../../export/list.js';
+import type { ExportRecord } from '../../export/records.js';
 import type { ExpiringCopy } from '../../export/stores/store.js';
 import type { Plan, RecordStep, Step } from '../../maintain/job.js';
 import type { Period, Range } from '../../model/period.js';
@@ -44,6 +46,23 @@ export type UnfiledFacts = Member & {
   toRefile: number;
 };
 
+export interface AgedExport extends ListedExport {
+  span: Range;
+  documents?: number;
+  /** Why its manifest cannot be read, so that `span` is only that of its name. */
+  fault?: string;
+}
+
+export interface StoreFacts {
+  /** Records for the exports that only the store knows of. */
+  unrecorded: ExportRecord[];
+  /** Those whose own period is past `keepPeriods`. */
+  aged: AgedExport[];
+  halfDeleted: AgedExport[];
+  /** Why the store could not be listed. */
+  failure?: string;
+}
+
 export interface ArchivesFacts {
   now: number;
   state: SeriesState;
@@ -57,6 +76,7 @@ export interface ArchivesFacts {
   taken: ReadonlySet<string>;
   otherBytes: number;
   exports: AuditedExport[];
+  store?: StoreFacts;
   ttl: TtlPlan;
   /** The archives whose fences were checked by reading them whole, if any were checked. */
   scanned?: string[];
@@ -89,7 +109,12 @@ export interface DropStep extends Step {
   open: Range;
 }
 
+/** A forecast has no `target`. */
+export type DeleteExportStep = Step & { action: 'delete-export'; target?: AgedExport };
+
 export type ArchivesStep =
+  | DeleteExportStep
+  | (Step & { action: 'list-exports'; records: ExportRecord[] })
   | RecordStep
   | TtlStep
   | UnfenceStep

@@ -1,6 +1,6 @@
 import type { RotateConfig } from '../../config/schema.js';
 import { discardLoading } from '../../export/load.js';
-import { writeOff } from '../../export/records.js';
+import { writeExportRecord, writeOff } from '../../export/records.js';
 import { settleRewrite } from '../../export/rewrite.js';
 import { stopExpiry } from '../../export/stores/database.js';
 import { planOf, record, type Job, type Request, type Step } from '../../maintain/job.js';
@@ -17,6 +17,7 @@ import { observeArchives } from './observe/archives.js';
 import { observeLive } from './observe/live.js';
 import { planArchives } from './plan/archives.js';
 import { planLive, type LiveStep, type SwapStep } from './plan/live.js';
+import { deleteExport } from './steps/delete-export.js';
 import { cancelDrop, dropper } from './steps/drop.js';
 import { fence, unfence } from './steps/fence.js';
 import { expireUnfiled, refileArchive, refileUnfiled } from './steps/refile.js';
@@ -115,6 +116,11 @@ export function archivesJob(
           return applyTtl(series, step, lease);
         case 'remove-ttl':
           return stopExpiry(series, step.copy);
+        case 'list-exports':
+          for (const entry of step.records) await writeExportRecord(series, entry);
+          return;
+        case 'delete-export':
+          return deleteExport(series, step.target!, lease);
         case 'write-off':
           return writeOff(series.db, step.names);
         case 'recover':

@@ -1,4 +1,5 @@
 import type { Document } from 'mongodb';
+import { PAUSE_ABOVE } from '../../config/schema.js';
 import { overlaps, type Period, type Range } from '../../model/period.js';
 import { ALL_TIME, type TimeCodec } from '../../model/time-codec.js';
 import type { Series } from '../../series/series.js';
@@ -70,7 +71,7 @@ export function reasonToPause(
   periods: number,
   takesNewest: boolean,
 ): string | undefined {
-  const limit = config.retention?.pauseAbove ?? false;
+  const limit = config.retention?.pauseAbove ?? PAUSE_ABOVE;
   if (limit === false || periods === 0) return undefined;
   if (periods > limit)
     return `one run would drop ${plural(periods, 'period')}, and pauseAbove is ${limit}`;

@@ -8,7 +8,9 @@ import { Calendar } from '../../model/period.js';
 import { timeCodec } from '../../model/time-codec.js';
 import type { Series } from '../../series/series.js';
 import type { SeriesState, Settings } from '../../series/state.js';
+import { plural } from '../../text.js';
 import { DAYS, describeRetention, describeStore, policyToRecord } from './confirmed-policy.js';
+import { keepToRecord } from './keep-periods.js';
 import { adoptionOf } from './plan/adoption.js';
 function zoneName(timeZone: string): string {
   return timeZone === 'UTC'
@@ -104,9 +106,12 @@ export function fillIn(
   return merged;
 }
 
-function describePolicy({ retention, retentionOff, exportTo }: Settings): string {
+function describePolicy({ retention, retentionOff, exportTo, keptExports }: Settings): string {
   const kept = retention && !retentionOff ? describeRetention(retention) : 'everything';
-  return `keep ${kept}${exportTo ? `, and export to ${describeStore(exportTo)}` : ''}`;
+  const limit = exportTo?.keepPeriods
+    ? ` for ${plural(exportTo.keepPeriods, keptExports!.period)}`
+    : '';
+  return `keep ${kept}${exportTo ? `, and export to ${describeStore(exportTo)}${limit}` : ''}`;
 }
 
 export function recordRotation(
@@ -116,7 +121,21 @@ export function recordRotation(
   request: Request = {},
 ): RecordStep[] {
   const recorded = state.settings;
-  const settings = { ...accepted, ...policyToRecord(config, recorded, request) };
+  const policy = policyToRecord(config, recorded, request);
+  const keptExports = keepToRecord(
+    config,
+    accepted.keptExports ?? recorded?.keptExports,
+    request.yes,
+  );
+  // A command without the file goes by the record, and must not be able to confirm a shorter one.
+  const keepPeriods =
+    policy.exportTo?.keepPeriods &&
+    keptExports &&
+    keptExports.periods >= (policy.retention?.periods ?? 0)
+      ? keptExports.periods
+      : undefined;
+  const exportTo = policy.exportTo && { ...policy.exportTo, keepPeriods };
+  const settings = { ...accepted, ...policy, exportTo, keptExports };
   const isChange = recorded && describePolicy(recorded) !== describePolicy(settings);
   return recordSettings(state, settings).map((step) => ({
     ...step,

@@ -1,5 +1,4 @@
 import pLimit from 'p-limit';
-import { auditExports } from '../../export/audit.js';
 import type { CollectionStatus, SeriesStatus } from '../../maintain/report.js';
 import { overlaps } from '../../model/period.js';
 import { ALL_TIME } from '../../model/time-codec.js';
@@ -8,6 +7,7 @@ import { listMembers, type Member } from '../../series/members.js';
 import type { Series } from '../../series/series.js';
 import type { SeriesState } from '../../series/state.js';
 import { readStats, timeSpan } from '../../series/stats.js';
+import { exportStatus } from './export-status.js';
 import { expiredFilter, windowStart } from './retention.js';
 
 export async function rotationStatus(
@@ -48,19 +48,10 @@ export async function rotationStatus(
     };
   });
   const expired = cutoff === undefined ? undefined : { start: ALL_TIME.start, end: cutoff };
-  const exports = await auditExports(series, members);
   return {
     collections,
     holds: activeHolds(state, now).map((hold) => ({ ...hold, name: holdName(hold) })),
-    exports: exports
-      .filter(({ missing, writtenOff }) => !(missing && writtenOff))
-      .map(({ _id: name, period, location, documents, missing }) => ({
-        name,
-        period,
-        location,
-        documents: documents!,
-        ...(missing && { missing }),
-      })),
+    exports: await exportStatus(series, members, held),
     pastRetention: expired
       ? await countIn(
           members.all.filter(({ fence }) => !fence || overlaps(fence, expired)),

@@ -10,9 +10,11 @@ import { openRange, type Settings } from '../../../series/state.js';
 import { viewIsCurrent } from '../../../series/view.js';
 import type { ArchiveFacts, ArchivesFacts } from '../facts.js';
 import { planTtl } from '../held-ttl.js';
+import { keepOf } from '../keep-periods.js';
 import type { SwapStep } from '../plan/live.js';
 import { chooseExpiries, keptFilter, windowStart } from '../retention.js';
 import { addStrays, addSurvey, isDoubtful, observeUnfiled } from './contents.js';
+import { observeStore } from './exports.js';
 import { observeFences } from './fences.js';
 import { MemberReader, type Size } from './reader.js';
 
@@ -94,10 +96,16 @@ export async function observeArchives(
     members.unfiled.map((member) => observeUnfiled(observation, member, expired)),
   );
 
+  const hasExports = request.prune && (config.exportTo ?? state.settings?.exportTo);
+  const exports = hasExports ? await auditExports(series, actual) : [];
+  const store = hasExports ? await observeStore(series, actual, exports, now) : undefined;
+  // A first keepPeriods that reaches no export yet needs no confirmation.
+  const isHarmless = !state.settings?.keptExports && store?.aged.length === 0 && !store.failure;
+
   return {
     now,
     state,
-    settings,
+    settings: isHarmless ? { ...settings, keptExports: keepOf(config) } : settings,
     open,
     held,
     archives,
@@ -105,10 +113,8 @@ export async function observeArchives(
     doubtful,
     taken: members.taken,
     otherBytes,
-    exports:
-      request.prune && (config.exportTo ?? state.settings?.exportTo)
-        ? await auditExports(series, actual)
-        : [],
+    exports,
+    store,
     ttl: await planTtl(series, actual, state, now),
     scanned: fences?.scanned,
     canModify: series.server.can('collMod'),

@@ -21,6 +21,7 @@ import {
 } from '../retention.js';
 import { scatteredPeriods, withoutLoneStrays } from '../strays.js';
 import { lostExports } from './exports.js';
+import { planExportExpiry, type ExportExpiry } from './keep.js';
 
 /** All that one pass would delete. */
 interface Deletions {
@@ -159,6 +160,7 @@ function planDrop(
 function planPause(
   plan: ArchivesPlan,
   deletions: Deletions,
+  exports: ExportExpiry,
   facts: ArchivesFacts,
   rules: Rules,
 ): boolean {
@@ -174,14 +176,16 @@ function planPause(
   const takesNewest = drops.some(
     ({ archive, bySize }) => bySize && archive.id === archives.at(-1)?.id,
   );
-  const suspicion = reasonToPause(rules, facts, periods, takesNewest);
+  const expired = exports.steps.flatMap(({ target }) => target ?? []);
+  const exportPeriods = new Set(expired.map(({ period }) => period.key)).size;
+  const suspicion = reasonToPause(rules, facts, Math.max(periods, exportPeriods), takesNewest);
   const change = unconfirmedChange(rules, state.settings);
   const changeWaits =
     change &&
     drops.length > 0 &&
     !(change.confirmed && isCovered(deletions, facts, change.confirmed));
   // A change waits only for as long as it stands. Any other pause is recorded, and lasts.
-  const clockDoubt = drops.length > 0 ? facts.clockDoubt : undefined;
+  const clockDoubt = drops.length + exports.due.length > 0 ? facts.clockDoubt : undefined;
   const lasting = state.paused ?? clockDoubt ?? (changeWaits ? undefined : suspicion);
   const reasons = [lasting ?? suspicion, changeWaits && change.description].filter(Boolean);
   if (reasons.length === 0) {
@@ -195,7 +199,11 @@ function planPause(
   const names = drops
     .sort((a, b) => a.archive.period.start - b.archive.period.start)
     .map(({ archive }) => archive.name);
-  const message = `Retention of "${collection}" is paused: ${reasons.join('; ')}. It would drop ${listNames(names) || 'nothing now'}. Confirm with "mongo-rotate prune --yes".`;
+  const also =
+    expired.length > 0
+      ? `, and delete the exports of ${listNames(expired.map(({ name }) => name))}`
+      : '';
+  const message = `Retention of "${collection}" is paused: ${reasons.join('; ')}. It would drop ${listNames(names) || 'nothing now'}${also}. Confirm with "mongo-rotate prune --yes".`;
   plan.attention.push({ kind: 'paused', message });
   if (lasting && !state.paused)
     plan.steps.push({ action: 'pause', collection, reason: lasting, set: { paused: lasting } });
@@ -220,8 +228,13 @@ export function planRetention(facts: ArchivesFacts, rules: Rules, request: Reque
     }
   }
   const { resume } = facts.ttl;
-  if (!config.retention && resume.length === 0) return plan;
-  if (!request.yes && planPause(plan, deletions, facts, rules)) return plan;
+  const dropped = [...expiries, ...deletions.later].map(({ archive }) => archive);
+  const exports = planExportExpiry(facts, rules, request, dropped);
+  plan.attention.push(...exports.obstacles.attention);
+  plan.notes.push(...exports.obstacles.notes);
+  const hasLimit = config.retention ?? config.exportTo?.keepPeriods;
+  if (!hasLimit && resume.length + exports.steps.length === 0) return plan;
+  if (!request.yes && planPause(plan, deletions, exports, facts, rules)) return plan;
   // A wrong clock ends holds early.
   if (request.yes || !facts.clockDoubt) plan.steps.push(...resume);
 
@@ -244,6 +257,7 @@ export function planRetention(facts: ArchivesFacts, rules: Rules, request: Reque
   }
   for (const expiry of deletions.later)
     plan.steps.push({ ...planDrop(expiry, open, rules), isForecast: true });
+  plan.steps.push(...exports.steps);
   const overdueBefore = windowStart(rules, now - DELETION_GRACE_MS) ?? -Infinity;
   const overdue = plan.steps.find(
     (step) => step.action === 'drop' && step.archive.period.end <= overdueBefore,
