@@ -44,7 +44,7 @@ export function readCollection(db: Db, server: Server, { name, uuid }: Collectio
 const BLOCK = { documents: 2000, bytes: 2 ** 20 };
 
 /** The same documents, a block at a time. One that is larger than a block is a block by itself. */
-export async function* inBlocks(batches: Batches): Batches {
+export async function* inBlocks(batches: Batches | Buffer[][]): Batches {
   let block: Buffer[] = [];
   let bytes = 0;
   for await (const documents of batches) {

@@ -44,6 +44,8 @@ function clientClosed(): RotateError {
   return new RotateError('USAGE', 'The client was closed during this query.');
 }
 
+export type Cursor<T = Document> = Pick<BatchCursor<T>, keyof BatchCursor>;
+
 /**
  * A server cursor, read a batch at a time. On a primary it sends plain commands, which is twice as
  * fast as the driver's cursor. Elsewhere it uses the driver's, as only that keeps to one server.

@@ -97,11 +97,14 @@ export function withoutId(document: Uint8Array): RawValue {
   return new RawValue(rest);
 }
 
-/** The whole documents at the start of `bytes`, and the unfinished one after them. */
-export function splitDocuments(bytes: Buffer): { documents: Buffer[]; rest: Buffer } {
+/** The whole documents at the start of `bytes`, up to `most`, and the bytes after them. */
+export function splitDocuments(
+  bytes: Buffer,
+  most = Infinity,
+): { documents: Buffer[]; rest: Buffer } {
   const documents: Buffer[] = [];
   let at = 0;
-  while (at + 4 <= bytes.length) {
+  while (at + 4 <= bytes.length && documents.length < most) {
     const length = bytes.readInt32LE(at);
     if (length < 5 || length > LARGEST_STORED) throw new Error('it is not BSON');
     if (at + length > bytes.length) break;

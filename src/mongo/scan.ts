@@ -1,5 +1,6 @@
 import { BSON } from 'mongodb';
-import type { Element } from './exact.js';
+import { decodeScalar, isNested, type Element } from './exact.js';
+import { isRawValue } from './raw.js';
 
 /* Walks raw BSON without decoding it, for work that is done on every document of an export. */
 
@@ -106,6 +107,25 @@ export class PathScanner {
     for (const item of BSON.onDemand.parseToElements(bytes, element[3]))
       this.#visit(bytes, item as Element, step, true);
   }
+}
+
+/** The value that was found, or an empty array for anything but a single ordinary one. */
+export function singleValue(bytes: Buffer, element: Element, inArray: boolean): unknown {
+  const value = inArray || isNested(element) ? [] : decodeScalar(bytes, element);
+  return isRawValue(value) ? [] : value;
+}
+
+/** Reads `singleValue` at a path of each document that it is given. Undefined if there is none. */
+export function singleValueAt(path: string): (document: Buffer) => unknown {
+  let found: unknown;
+  const scanner = new PathScanner().on(path, (bytes, element, inArray) => {
+    found = found === undefined ? singleValue(bytes, element, inArray) : [];
+  });
+  return (document) => {
+    found = undefined;
+    scanner.scan(document);
+    return found;
+  };
 }
 
 export function hasNumericStep(path: string): boolean {

@@ -1,4 +1,5 @@
 import type { Range } from '../../model/period.js';
+import type { TimeCodec } from '../../model/time-codec.js';
 
 /*
  * An export's data is a run of gzip members, each of them a block. Its index is one more file:
@@ -18,9 +19,19 @@ export interface Block {
   span?: Range;
 }
 
+/** What some spans are of. */
+export type TimeField = Pick<TimeCodec, 'path' | 'bsonType'>;
+
+/** The times of a whole export. `span` is absent unless each document has a single time. */
+export type Times = TimeField & { span?: Range };
+
+/** The series may have had another time field when an export was made. */
+export function isSameTime(a: TimeField, b: TimeField): boolean {
+  return a.path === b.path && a.bsonType === b.bsonType;
+}
+
 export interface BlockTable {
-  /** What the spans are of. */
-  time: { path: string; bsonType: string };
+  time: TimeField;
   /** In the order of their filters. */
   fields: { path: string; rows: number }[];
   blocks: Block[];
@@ -31,4 +42,5 @@ export interface IndexSummary {
   format: number;
   tableLength: number;
   tableSha256: string;
+  times: Times;
 }

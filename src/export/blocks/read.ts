@@ -1,16 +1,16 @@
 import { hash } from 'node:crypto';
-import { Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import { crc32, gunzip, gunzipSync } from 'node:zlib';
 import { splitDocuments } from '../../mongo/raw.js';
 import { checkFormat } from '../../series/state.js';
+import { mapAhead } from '../ahead.js';
 import type { Batches } from '../contents.js';
 import type { BlobStore } from '../stores/blob-store.js';
 import { isIntact, mayHave, rowLength, rowOf } from './bloom.js';
 import { INDEX_FORMAT, type Block, type BlockTable, type IndexSummary } from './format.js';
 
 /** Neighbouring blocks are fetched together, up to this many bytes. */
-const LARGEST_FETCH = 2 ** 21;
+const LARGEST_FETCH = 2 ** 20;
 const FETCHES_AT_ONCE = 4;
 /** With more rows to look at than this, all those between them come in one request. */
 const FEW_ROWS = 8;
@@ -51,16 +51,6 @@ function neighbours(blocks: Block[]): Block[][] {
     else [runs[runs.length], bytes] = [[block], block.length];
   }
   return runs;
-}
-
-/** Maps in order, a few items ahead of the consumer. */
-function ahead<A, B>(
-  items: Iterable<A> | AsyncIterable<A>,
-  concurrency: number,
-  work: (item: A) => Promise<B>,
-): AsyncIterable<B> {
-  const options = { concurrency, highWaterMark: 0 } as { concurrency: number };
-  return Readable.from(items, { highWaterMark: 1 }).map(work, options) as AsyncIterable<B>;
 }
 
 /** An export's block index, and through it the blocks. Whatever is fetched is checked. */
@@ -130,7 +120,7 @@ export class BlockIndex {
   read(blocks: Block[]): Batches {
     const { blobs, data } = this.files;
     async function* members(): AsyncGenerator<[Block, Buffer]> {
-      const runs = ahead(neighbours(blocks), FETCHES_AT_ONCE, async (run) => {
+      const runs = mapAhead(neighbours(blocks), FETCHES_AT_ONCE, async (run) => {
         const start = Math.min(run[0]!.offset, run.at(-1)!.offset);
         const end = run.reduce((sum, { length }) => sum + length, start);
         const bytes = await fetchRange(blobs, data, start, end);
@@ -141,7 +131,7 @@ export class BlockIndex {
       });
       for await (const run of runs) yield* run;
     }
-    return ahead(members(), 3, async ([block, member]: [Block, Buffer]) => {
+    return mapAhead(members(), 3, async ([block, member]: [Block, Buffer]) => {
       if (crc32(member) !== block.crc32)
         throw new Error(`${data} is damaged at byte ${block.offset}`);
       // A member ends with its size, so its contents can be had in one piece.

@@ -1,12 +1,12 @@
 import { hash } from 'node:crypto';
-import { Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import { crc32, gzip, gzipSync } from 'node:zlib';
+import type { Range } from '../../model/period.js';
 import type { TimeCodec } from '../../model/time-codec.js';
-import { decodeScalar, isNested } from '../../mongo/exact.js';
 import type { Index } from '../../mongo/indexes.js';
-import { hasNumericStep, PathScanner } from '../../mongo/scan.js';
+import { hasNumericStep, PathScanner, singleValue } from '../../mongo/scan.js';
 import { hashValue } from '../../mongo/value-hash.js';
+import { mapAhead } from '../ahead.js';
 import { inBlocks, type Batches } from '../contents.js';
 import { addTo, emptyFilter, fold, writeRow, type Filter } from './bloom.js';
 import { INDEX_FORMAT, type Block, type BlockTable, type IndexSummary } from './format.js';
@@ -19,6 +19,17 @@ function fieldsToFilter(indexes: Index[], time: TimeCodec): string[] {
     .map(({ key }) => Object.keys(key)[0]!)
     .filter((path) => path !== time.path && path !== '_fts' && !path.endsWith('$**'));
   return [...new Set(['_id', ...leading])].filter((path) => !hasNumericStep(path));
+}
+
+function spanOfAll(blocks: Block[]): Range | undefined {
+  if (!blocks.every(({ span }) => span)) return undefined;
+  return blocks.reduce(
+    (all, { span }) => ({
+      start: Math.min(all.start, span!.start),
+      end: Math.max(all.end, span!.end),
+    }),
+    blocks[0]?.span ?? { start: 0, end: 0 },
+  );
 }
 
 /** Compresses documents into blocks, and makes their index on the way. */
@@ -43,8 +54,7 @@ export class BlockWriter {
       this.#scanner.on(path, (bytes, element) => addTo(filters.at(-1)!, hashValue(bytes, element)));
     }
     this.#scanner.on(time.path, (bytes, element, inArray) => {
-      const isSingle = !inArray && !isNested(element);
-      const instant = (isSingle ? time.instantOf(decodeScalar(bytes, element)) : NaN) ?? NaN;
+      const instant = time.instantOf(singleValue(bytes, element, inArray)) ?? NaN;
       this.#span.start = Math.min(this.#span.start, instant);
       this.#span.end = Math.max(this.#span.end, instant + time.precision);
       this.#hasTime = true;
@@ -53,13 +63,10 @@ export class BlockWriter {
 
   /** A gzip file may be many members in a row, so blocks are compressed side by side. */
   async *data(batches: Batches): AsyncGenerator<Buffer> {
-    const members = Readable.from(inBlocks(batches), { highWaterMark: 1 }).map(
-      async (documents: Buffer[]) => {
-        const member = compress(Buffer.concat(documents), { level: 5, chunkSize: 2 ** 18 });
-        return { ...this.#scan(documents), member: await member };
-      },
-      { concurrency: 4, highWaterMark: 1 } as { concurrency: number },
-    ) as AsyncIterable<Pick<Block, 'count' | 'span'> & { member: Buffer }>;
+    const members = mapAhead(inBlocks(batches), 4, async (documents) => {
+      const member = compress(Buffer.concat(documents), { level: 5, chunkSize: 2 ** 18 });
+      return { ...this.#scan(documents), member: await member };
+    });
     let offset = 0;
     for await (const { member, ...about } of members) {
       this.#blocks.push({ offset, length: member.length, crc32: crc32(member), ...about });
@@ -76,8 +83,9 @@ export class BlockWriter {
     const fields = [...this.#filters].map(([path, filters]) => ({ path, rows: fold(filters) }));
     const table: BlockTable = { time: { path, bsonType }, fields, blocks: this.#blocks };
     const bytes = gzipSync(JSON.stringify(table));
+    const times = { ...table.time, span: spanOfAll(this.#blocks) };
     const tableSha256 = hash('sha256', bytes);
-    this.summary = { format: INDEX_FORMAT, tableLength: bytes.length, tableSha256 };
+    this.summary = { format: INDEX_FORMAT, tableLength: bytes.length, tableSha256, times };
     yield bytes;
     for (const { path, rows } of fields)
       for (let row = 0; row < rows; row++) yield writeRow(this.#filters.get(path)!, row);

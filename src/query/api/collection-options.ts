@@ -2,12 +2,19 @@ import type { CollectionOptions, Db } from 'mongodb';
 import { RotateError } from '../../errors.js';
 import { isZone, UNITS } from '../../model/period.js';
 import { withDbOptions } from '../../mongo/database.js';
-import { BSON_OPTIONS, refuseUnfit } from '../plan/options.js';
+import { BSON_OPTIONS, refuseUnfit, type ExportOptions } from '../plan/options.js';
 import type { SeriesOptions } from '../run/layout.js';
 
-export type RotatingCollectionOptions = SeriesOptions & CollectionOptions;
+export type RotatingCollectionOptions = SeriesOptions & ExportOptions & CollectionOptions;
 
-const SERIES_OPTIONS = ['timeField', 'period', 'timezone', 'appendOnly'];
+const SERIES_OPTIONS = [
+  'timeField',
+  'period',
+  'timezone',
+  'appendOnly',
+  'includeExports',
+  'exportTo',
+];
 const DRIVER_OPTIONS = [
   ...BSON_OPTIONS,
   'checkKeys',

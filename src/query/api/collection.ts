@@ -68,6 +68,8 @@ export class RotatingCollection<T extends Document = Document> extends Collectio
   readonly #db: Db;
   readonly #live: Collection;
   readonly #source: LayoutSource;
+  /** For each read that does not say otherwise. */
+  readonly #defaults?: ReadOptions;
   readonly db: Db;
   readonly timeoutMS?: number;
 
@@ -84,6 +86,13 @@ export class RotatingCollection<T extends Document = Document> extends Collectio
     super(new WriteSource(configured, live, source));
     this.db = given as Db;
     this.timeoutMS = (options as Document).timeoutMS ?? (db as Document).timeoutMS;
+    const { includeExports, exportTo } = options;
+    if (this.timeoutMS || includeExports || exportTo)
+      this.#defaults = defined({
+        timeoutMS: this.timeoutMS || undefined,
+        includeExports,
+        exportTo,
+      });
     [this.#db, this.#live, this.#source] = [configured, live, source];
   }
 
@@ -304,12 +313,8 @@ export class RotatingCollection<T extends Document = Document> extends Collectio
   }
 
   readonly #query = (options: ReadOptions): Query => {
-    const { timeoutMS } = this;
-    return new Query(
-      this.#db,
-      this.#source,
-      timeoutMS ? Object.assign({ timeoutMS }, defined(options)) : options,
-    );
+    const all = this.#defaults ? { ...this.#defaults, ...defined(options) } : options;
+    return new Query(this.#db, this.#source, all);
   };
 
   async #changeIndexes<R>(

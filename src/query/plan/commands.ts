@@ -1,4 +1,5 @@
 import type { Document } from 'mongodb';
+import type { RawValue } from '../../mongo/raw.js';
 import { union, type Branch } from '../../mongo/union.js';
 import type { Member } from '../../series/members.js';
 import { STATE } from '../../series/state.js';
@@ -6,6 +7,7 @@ import { collationFor, type PlanContext } from './layout.js';
 import { defined } from './options.js';
 import { hasOperator } from './pipeline.js';
 import { hintOn, type Target } from './targets.js';
+import type { TimeOrder } from './time-order.js';
 
 /** Larger batches are no faster, and outlive the young heap, which makes the process grow. */
 export const STREAM_BATCH = 1000;
@@ -15,6 +17,24 @@ export const ROW_BATCH = 10_000;
 
 export function batchSizeOf({ options: { batchSize = 0 } }: PlanContext): number {
   return Math.abs(batchSize) || STREAM_BATCH;
+}
+
+/** What a command does with an export, a block at a time. */
+export interface ExportRead {
+  /** By which blocks are chosen. It is also the first of the stages. */
+  filter: Document;
+  /** For each block by itself. */
+  stages: Document[];
+  /** Puts what the stages give in time order. */
+  order?: TimeOrder;
+  /** The last documents come first. */
+  isReversed?: boolean;
+  /** For each document by itself, once they are in order. */
+  finish?: Document[];
+  /** The top-level fields that the stages read, if they read no others. */
+  fields?: string[];
+  /** No more than this many results are needed. */
+  limit?: number;
 }
 
 export interface Command {
@@ -32,11 +52,16 @@ export interface Command {
   isMaterialized?: boolean;
   /** The key under which its result is stored, if it may be. */
   storedAs?: string;
+  /** If present, its member is an export, and `fields` only shows what is sent. */
+  exported?: ExportRead;
+  /** To add to the caller's `let`. */
+  variables?: Document;
 }
 
 /** The command as it is sent, but for its session, read concern and time limit. */
 export function withOptions({ layout, options }: PlanContext, command: Command): Document {
-  const [member] = command.members;
+  const [member] = command.exported ? [] : command.members;
+  const variables = command.variables ? { ...options.let, ...command.variables } : options.let;
   return defined({
     ...command.fields,
     collectionUUID: layout.isStrict ? undefined : command.fields.collectionUUID,
@@ -44,7 +69,7 @@ export function withOptions({ layout, options }: PlanContext, command: Command):
     comment: options.comment,
     hint: (member && hintOn(member, options.hint)) || undefined,
     allowDiskUse: command.fields.distinct ? undefined : options.allowDiskUse,
-    let: command.fields.distinct ? undefined : options.let || undefined,
+    let: command.fields.distinct ? undefined : variables || undefined,
     ...(command.fields.find && {
       noCursorTimeout:
         (options.timeout === undefined ? options.noCursorTimeout : !options.timeout) || undefined,
@@ -64,7 +89,7 @@ export function findCommand(
 }
 
 /** Runs stages on documents that the client holds, so that the server still does all comparing. */
-export function aggregateOn(documents: unknown[], stages: Document[]): Document {
+export function aggregateOn(documents: unknown[] | RawValue, stages: Document[]): Document {
   const pipeline = [{ $documents: { $literal: documents } }, ...stages];
   return { aggregate: 1, pipeline, cursor: { batchSize: ROW_BATCH } };
 }
@@ -72,7 +97,7 @@ export function aggregateOn(documents: unknown[], stages: Document[]): Document 
 /** The same, for stages that may read other collections. */
 export function combineCommand(
   { layout }: PlanContext,
-  documents: unknown[],
+  documents: unknown[] | RawValue,
   stages: Document[],
 ): Command {
   const cursor = { batchSize: ROW_BATCH };

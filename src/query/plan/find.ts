@@ -2,6 +2,9 @@ import type { Document } from 'mongodb';
 import { bundlesFor, shouldBundle } from './bundles.js';
 import { safeSort } from './clustered-sort.js';
 import { batchSizeOf, findCommand, LARGEST_BATCH, unionCommand, type Command } from './commands.js';
+import { exportCommand, exportTargets, inPeriodOrder } from './exports/commands.js';
+import { planWithExports } from './exports/pipeline.js';
+import { projectionStages } from './exports/projection.js';
 import { allowsUnion } from './gather.js';
 import type { PlanContext } from './layout.js';
 import type { FindSpec, SortOrder } from './options.js';
@@ -10,14 +13,12 @@ import { isFindOnly, keyedProjection } from './projection.js';
 import type { ConcatenatePlan, FindRequest, MergePlan, ReadPlan } from './read-plan.js';
 import { both, targetsOf, targetsToScan } from './targets.js';
 import { TimeOrder } from './time-order.js';
-import { planUnion } from './union.js';
+import { mergeStages, PLACE, planUnion } from './union.js';
 
 /** A bundle is sorted in memory, which pays only for a small limit. */
 const LARGEST_BUNDLED_LIMIT = 1000;
 /** In a sort that gives only keys, the field with the id of each document's collection. */
 export const FROM = '__mongoRotateFrom';
-/** In such a sort without a union, the field with each row's place among those that were sent. */
-export const PLACE = '__mongoRotatePlace';
 
 /** The most documents that any one collection need give, as a command's `limit`. */
 function mostNeeded({ skip, limit }: FindSpec): number | undefined {
@@ -50,7 +51,10 @@ function planBuffered({ filter, projection }: FindSpec, context: PlanContext): C
       ? unionCommand(context, bundle, { each: projectStage(projection), batchSize })
       : findCommand(bundle[0], { projection, batchSize }),
   );
-  return { kind: 'concatenate', commands, buffered: true };
+  const cold = exportTargets(context, filter).map((target) =>
+    exportCommand(target, { stages: [], finish: projectionStages(projection) }),
+  );
+  return { kind: 'concatenate', commands: inPeriodOrder(cold, commands), buffered: true };
 }
 
 /** Oldest collection first, or newest first for `$natural: -1`. */
@@ -69,8 +73,20 @@ function planStreamed(request: FindRequest, context: PlanContext): ConcatenatePl
   const commands = targetsToScan(layout, filter, options.hint)
     .filter(({ member }) => !finished?.has(member.id))
     .map((target) => findCommand(target, fields, batchSize));
-  if (sort.get('$natural') === -1) commands.reverse();
-  return { kind: 'concatenate', commands, buffered: false, keys, limit };
+  const isReversed = sort.get('$natural') === -1;
+  if (isReversed) commands.reverse();
+  const cold = exportTargets(context, filter)
+    .filter(({ member }) => !finished?.has(member.id))
+    .map((target) =>
+      exportCommand(target, {
+        stages: limit && !isReversed ? [{ $limit: limit }] : [],
+        finish: projectionStages(keys.projection),
+        isReversed,
+        limit,
+      }),
+    );
+  const all = inPeriodOrder(cold, commands, isReversed ? -1 : 1);
+  return { kind: 'concatenate', commands: all, buffered: false, keys, limit };
 }
 
 function planMerge(request: FindRequest, context: PlanContext, order: TimeOrder): MergePlan {
@@ -96,6 +112,11 @@ function planMerge(request: FindRequest, context: PlanContext, order: TimeOrder)
   // For a time that only the server can put in order.
   const fallback = { ...request, onServer: true, keyedBy: order.time };
   const plan: MergePlan = { kind: 'merge', commands, order, keys, limit, batchSize, fallback };
+  const cold = exportTargets(context, filter).map((target) => {
+    const stages = limit ? [{ $sort: sort }, { $limit: limit }] : [];
+    return exportCommand(target, { stages, order, finish: projectionStages(projection), limit });
+  });
+  if (cold.length > 0) return { ...plan, commands: inPeriodOrder(cold, commands) };
   const isShort = (limit ?? Infinity) <= LARGEST_BUNDLED_LIMIT;
   if (
     isShort &&
@@ -143,6 +164,11 @@ function planServerSort(request: FindRequest, context: PlanContext): ReadPlan {
     ...(limit ? [{ $limit: limit }] : []),
   ];
   const limit = mostNeeded(request);
+  if (exportTargets(context, filter).length > 0) {
+    const pipeline = [...sorted(limit), ...projectionStages(projection)];
+    const plan = planWithExports({ pipeline, buffered, mergesSort: request.mergesSort }, context)!;
+    return { ...plan, keys, fallback: plan.fallback && { ...request, mergesSort: true } };
+  }
   if (!isFindOnly(projection) && !losesScore && !sortsKeys) {
     const plan = planUnion({ pipeline: [...sorted(limit), ...projectStage(projection)] }, context);
     if (plan.kind !== 'gather') return { ...plan, keys };
@@ -156,12 +182,7 @@ function planServerSort(request: FindRequest, context: PlanContext): ReadPlan {
   const lookUp = { filter, keys: keyedProjection(projection, time) };
   const plan = { ...planUnion({ pipeline, label: FROM }, context), keys, lookUp };
   if (plan.kind !== 'gather') return plan;
-  const combine = [
-    { $unwind: { path: '$rows', includeArrayIndex: PLACE } },
-    { $replaceWith: { $mergeObjects: ['$rows', { [PLACE]: `$${PLACE}` }] } },
-    ...plan.combine,
-  ];
-  return { ...plan, combine, isSorted: true, limit, buffered };
+  return { ...plan, combine: mergeStages(plan.combine), isSorted: true, limit, buffered };
 }
 
 /** Fetches sorted documents again, with a projection that only `find` understands. */

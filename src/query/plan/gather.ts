@@ -18,27 +18,46 @@ export function withoutUnion({ layout }: PlanContext, what: string, advice: stri
     : unsupported(`With the option "hint", ${what}`, `${advice}, or leave the hint out.`);
 }
 
+/** Stages that give new documents, made only of what their expressions name. */
+const SUMMARIES = ['$group', '$bucket', '$bucketAuto', '$sortByCount', '$count'];
+
+/** The paths that a filter reads. One with `$` stands for any. */
+function pathsMatched(filter: unknown): string[] {
+  if (!isPlainObject(filter)) return ['$'];
+  return Object.entries(filter).flatMap(([name, value]) =>
+    ['$and', '$or', '$nor'].includes(name) && Array.isArray(value)
+      ? value.flatMap(pathsMatched)
+      : name,
+  );
+}
+
 /** The top-level fields that the stages read. Undefined if they may read any, or pass any on. */
-function fieldsRead(stages: Document[]): string[] | undefined {
+export function fieldsRead(stages: Document[]): string[] | undefined {
   const paths = ['_id'];
   for (const stage of stages) {
     const name = stageName(stage);
     const body: unknown = stage[name];
-    if (name === '$limit' || name === '$skip') continue;
+    if (name === '$match') paths.push(...pathsMatched(body));
     if (name === '$sort' || name === '$project')
       paths.push(...fieldsOf(body).map(([path]) => String(path)));
-    if (name === '$sort') continue;
+    if (['$limit', '$skip', '$match', '$sort'].includes(name)) continue;
     const isProjection = name === '$project' && isPlainObject(body) && isInclusion(body);
-    if (!isProjection && name !== '$group') return undefined;
+    const isLast = isProjection || SUMMARIES.includes(name) || name === '$replaceWith';
+    if (!isLast && !['$unwind', '$set', '$addFields'].includes(name)) return undefined;
+    // Setting `a.b` keeps the rest of `a`, which a later stage then names if it reads it.
     const readsAny =
       hasOperator(body, '$getField', 'sortBy') ||
-      someField(body, (_, value) => {
+      someField([body], (_, value) => {
+        // What an object of another class holds is not known.
+        if (typeof value === 'object' && value && 'toBSON' in value) return true;
         if (typeof value !== 'string' || !value.startsWith('$')) return false;
-        if (!value.startsWith('$$')) paths.push(value.slice(1));
-        return /^\$\$(ROOT|CURRENT)/.test(value);
+        const path = value.replace(/^\$(\$ROOT\.)?/, '');
+        if (!path.startsWith('$')) paths.push(path);
+        return /^\$(ROOT|CURRENT)/.test(path);
       });
-    const fields = paths.map((path) => path.split('.')[0]!);
-    return readsAny || fields.some((field) => /^($|\$)/.test(field)) ? undefined : fields;
+    if (readsAny) return undefined;
+    const fields = [...new Set(paths.map((path) => path.split('.')[0]!))];
+    if (isLast) return fields.some((field) => /^($|\$)/.test(field)) ? undefined : fields;
   }
   return undefined;
 }

@@ -5,6 +5,7 @@ import type { Member } from '../../series/members.js';
 import { bundlesFor, type Bundle } from './bundles.js';
 import { ROW_BATCH, unionCommand, type Command } from './commands.js';
 import { valuesAt } from './distinct.js';
+import { exportCommand, exportTargets, inPeriodOrder } from './exports/commands.js';
 import type { PlanContext } from './layout.js';
 import type { FindSpec } from './options.js';
 import { splitGroup } from './partial-group.js';
@@ -89,7 +90,12 @@ function partialCommand(context: PlanContext, bundle: Bundle, work: PartialWork)
   return unionCommand(context, targets, { each: [...each, { $group }], together, batchSize });
 }
 
-function planPartials(context: PlanContext, work: PartialWork, sums: string[] = []): GroupPlan {
+function planPartials(
+  context: PlanContext,
+  work: PartialWork,
+  fold: Document[],
+  sums: string[] = [],
+): GroupPlan {
   const { layout, options } = context;
   // A stored result is checked against its archives' sizes, which the Stable API does not give.
   const stores = layout.appendOnly && !context.atSnapshot && !layout.isStrict;
@@ -104,6 +110,12 @@ function planPartials(context: PlanContext, work: PartialWork, sums: string[] = 
     return command;
   });
   const plan: GroupPlan = { kind: 'group', partials: 'rows', commands, sums };
+  const cold = exportTargets(context, work.filter).map((target) => {
+    const command = exportCommand(target, { stages: [...work.each, { $group: work.group }] });
+    if (isRepeatable) command.storedAs = storageKey(context, [target], work);
+    return command;
+  });
+  if (cold.length > 0) return { ...plan, commands: inPeriodOrder(cold, commands), fold };
   // The sample may fail, which would abort a transaction.
   if (sums.length > 0 && bundles.length > 2 && !layout.inTransaction) {
     const [{ member, filter }] = bundles.at(-2)!;
@@ -121,24 +133,34 @@ export function planGroup(request: PipelineRequest, context: PlanContext): Group
   const references = new SelfReferences(context.layout.shape.name, []);
   references.widen(rest);
   if (references.found) return undefined;
-  const split = splitGroup(rest);
+  const hasExports = exportTargets(context, filter).length > 0;
+  const split = splitGroup(rest, { hasExports, splitsSums: hasExports && request.splitsSums });
   if (!split) return undefined;
-  const plan = planPartials(context, { filter, each, group: split.partial }, split.sums);
+  const plan = planPartials(
+    context,
+    { filter, each, group: split.partial },
+    split.fold,
+    split.sums,
+  );
+  if (hasExports) plan.withFractions = { ...request, splitsSums: true };
   // For sums of fractions, and for more rows than one command can send back.
   return { ...plan, combine: split.combine, fallback: { ...request, kind: 'union' } };
 }
 
 export function planCount({ filter, skip, limit }: FindSpec, context: PlanContext): GroupPlan {
   const each = limit === Infinity ? [] : [{ $limit: skip + limit }];
-  return planPartials(context, { filter, each, group: { _id: null, n: { $sum: 1 } } });
+  const fold = [{ $group: { _id: null, n: { $sum: '$n' } } }];
+  return planPartials(context, { filter, each, group: { _id: null, n: { $sum: 1 } } }, fold);
 }
 
 export function planDistinct(key: string, filter: Document, context: PlanContext): GroupPlan {
   const { layout, options } = context;
-  // The Stable API has no `distinct`, and mongos refuses it at a snapshot.
-  if (layout.isStrict || (layout.isSharded && context.atSnapshot)) {
-    const plan = planPartials(context, { filter, each: valuesAt(key), group: { _id: '$v' } });
-    return { ...plan, combine: [{ $group: { _id: '$_id' } }, { $sort: { _id: 1 } }] };
+  // The Stable API has no `distinct`, nor has an export, and mongos refuses it at a snapshot.
+  const hasExports = exportTargets(context, filter).length > 0;
+  if (layout.isStrict || hasExports || (layout.isSharded && context.atSnapshot)) {
+    const fold = [{ $group: { _id: '$_id' } }];
+    const plan = planPartials(context, { filter, each: valuesAt(key), group: { _id: '$v' } }, fold);
+    return { ...plan, combine: [...fold, { $sort: { _id: 1 } }] };
   }
   const commands = targetsToScan(layout, filter, options.hint).map(({ member, filter: query }) =>
     commandByName(member, { distinct: member.name, key, query }),
@@ -163,7 +185,12 @@ export function planEstimatedCount(context: PlanContext): GroupPlan {
       byStats ? { aggregate: member.name, pipeline, cursor: {} } : { count: member.name },
     ),
   );
-  return { kind: 'group', partials: byStats ? 'rows' : 'n', commands };
+  return {
+    kind: 'group',
+    partials: byStats ? 'rows' : 'n',
+    commands,
+    counted: context.layout.exports,
+  };
 }
 
 function commandByName(member: Member, fields: Document): Command {

@@ -1,14 +1,23 @@
 import type { BSONSerializeOptions, Document } from 'mongodb';
+import type { Range } from '../../model/period.js';
 import { isEqual } from '../../mongo/bson.js';
 import { collationOf } from '../../series/definition.js';
-import type { Member } from '../../series/members.js';
+import { type Archive, type Member } from '../../series/members.js';
 import type { SeriesShape } from '../../series/series.js';
 import type { ReadOptions } from './options.js';
+
+/** An export, which is planned for as an archive is. */
+export type ExportMember = Archive & {
+  /** In order. Each document has a single time within one of them. Absent if that is not known. */
+  spans?: Range[];
+};
 
 /** The collections that a series has at one moment. */
 export interface Layout {
   shape: SeriesShape;
   members: Member[];
+  /** With `includeExports`: those whose documents are in none of the members, oldest first. */
+  exports?: ExportMember[];
   isSharded: boolean;
   /** The default for every query: that of the live collection. */
   collation: Document;

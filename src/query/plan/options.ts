@@ -8,6 +8,7 @@ import type {
 } from 'mongodb';
 import { isPlainObject } from '../../documents.js';
 import { RotateError } from '../../errors.js';
+import type { Settings } from '../../series/state.js';
 
 export const BSON_OPTIONS = [
   'promoteLongs',
@@ -35,8 +36,16 @@ const UNFIT_OPTIONS = new Map([
   ['authdb', 'Pass that database to rotatingCollection.'],
 ]);
 
+export interface ExportOptions {
+  /** Reads also cover the periods that have left the database. */
+  includeExports?: boolean;
+  /** Where those are, as in the configuration. By default, where the daemon has recorded. */
+  exportTo?: Settings['exportTo'];
+}
+
 /** The driver's options for every read. Those that no command here has a use for are ignored. */
 export type ReadOptions = AggregateOptions &
+  ExportOptions &
   Pick<FindOptions, 'noCursorTimeout' | 'timeout' | 'allowPartialResults'> & {
     signal?: AbortSignal;
   };

@@ -2,6 +2,7 @@ import type { Document } from 'mongodb';
 import { isPlainObject } from '../../documents.js';
 import { RotateError } from '../../errors.js';
 import { copyOf } from '../../mongo/copy.js';
+import { planWithExports } from './exports/pipeline.js';
 import { planFind } from './find.js';
 import { withoutUnion } from './gather.js';
 import { planCount, planDistinct, planEstimatedCount, planGroup } from './group.js';
@@ -85,9 +86,13 @@ function choosePlan(request: ReadRequest, context: PlanContext): ReadPlan {
     case 'find':
       return planFind(request, context);
     case 'aggregate':
-      return planGroup(request, context) ?? planUnion(request, context);
+      return (
+        planGroup(request, context) ??
+        planWithExports(request, context) ??
+        planUnion(request, context)
+      );
     case 'union':
-      return planUnion(request, context);
+      return planWithExports(request, context) ?? planUnion(request, context);
     case 'count':
       return planCount(request, context);
     case 'distinct':

@@ -15,7 +15,7 @@ export interface KeyedProjection {
 }
 
 /** `{ a: { b: 1 } }` is another way to write `{ 'a.b': 1 }`. */
-function flatten(projection: Document, prefix = ''): [string, unknown][] {
+export function flatten(projection: Document, prefix = ''): [string, unknown][] {
   return Object.entries(projection).flatMap(([name, value]): [string, unknown][] => {
     const isNested = isPlainObject(value) && Object.keys(value)[0]?.startsWith('$') === false;
     return isNested ? flatten(value, `${prefix}${name}.`) : [[prefix + name, value]];
@@ -28,7 +28,7 @@ function isOff(value: unknown): boolean {
   return Boolean(isNumeric) && (value === false || Number(String(value)) === 0);
 }
 
-function isFindSlice(value: unknown): boolean {
+export function isFindSlice(value: unknown): boolean {
   return (
     isPlainObject(value) &&
     '$slice' in value &&

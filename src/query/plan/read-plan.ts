@@ -14,6 +14,8 @@ export interface FindRequest extends FindSpec {
   onServer?: boolean;
   /** A sort on the server is given only keys, as the documents are too large to gather. */
   sortsKeys?: boolean;
+  /** As in a PipelineRequest. */
+  mergesSort?: boolean;
   /** On resuming: the time field by which the documents already returned are known. */
   keyedBy?: TimeCodec;
   /** On resuming: the ids of the members that have been read to the end. */
@@ -27,6 +29,10 @@ export interface PipelineRequest {
   buffered?: boolean;
   /** A field in which each document gets the id of its collection. */
   label?: string;
+  /** With exports: the input of its sort is too large for one command. */
+  mergesSort?: boolean;
+  /** With exports: its sums have fractions, and so are kept in parts that add up exactly. */
+  splitsSums?: boolean;
 }
 
 export type ReadRequest =
@@ -77,6 +83,12 @@ export interface GroupPlan extends Plan {
   sums?: string[];
   /** Groups a few documents, to find fractions before any archive is read in full. */
   sample?: Command;
+  /** With exports, which give rows for each block: stages that merge rows, and may be repeated. */
+  fold?: Document[];
+  /** What to run if there are fractions, in place of `fallback`. */
+  withFractions?: ReadRequest;
+  /** Exports that add the count in their manifest. */
+  counted?: Member[];
 }
 
 /** One aggregation over a union of the collections. */
@@ -96,10 +108,25 @@ export interface GatherPlan extends Plan {
   alone: Command[];
   /** Each part is in order, so `combine` merges them a few rows at a time, given as `{ rows }`. */
   isSorted?: boolean;
+  /** With exports: the stages that put their rows in order, and those for the rows once merged. */
+  merged?: { sort: Document[]; finish: Document[] };
   limit?: number;
   /** Nothing is returned before the end, so that a change only makes it start over. */
   buffered?: boolean;
 }
 
+/** The client fetches what the exports give, and sends it with the pipeline on the collections. */
+export interface CollectPlan extends Plan {
+  kind: 'collect';
+  /** Stages that leave out rows that `combine` has no use for, and may be repeated. */
+  fold?: Document[];
+  combine: Document[];
+  /** The members that `combine` reads. */
+  byName: Member[];
+  /** For a pipeline that reads the series again: what it may find in the exports. */
+  joined?: Command[];
+  buffered?: boolean;
+}
+
 export type PipelinePlan = UnionPlan | GatherPlan | ConcatenatePlan;
-export type ReadPlan = PipelinePlan | MergePlan | GroupPlan;
+export type ReadPlan = PipelinePlan | MergePlan | GroupPlan | CollectPlan;

@@ -3,9 +3,11 @@ import { union } from '../../mongo/union.js';
 import type { Member } from '../../series/members.js';
 import { branchesOf } from './commands.js';
 import { unsupported } from './options.js';
-import { splitPipeline, stageName } from './pipeline.js';
+import { hasOperator, splitPipeline, stageName } from './pipeline.js';
 
 const FOUND = '__mongoRotateFound';
+/** The variable with the documents that the series has in exports. */
+export const EXPORTED = 'mongoRotateExported';
 /** A pipeline may have as few as 50 stages, so more lookups than this are nested. */
 const MOST_LOOKUPS = 40;
 /** The same among the user's own stages: enough for a year of months. */
@@ -22,7 +24,7 @@ function joinEach(
   join: Join,
   most = MOST_LOOKUPS,
 ): { stages: Document[]; found: Document } {
-  const size = Math.ceil(members.length / most);
+  const size = Math.ceil(members.length / most) || 1;
   const lookups = Array.from({ length: Math.ceil(members.length / size) }, (_, position) => {
     const group = members.slice(position * size, (position + 1) * size);
     const as = `${FOUND}.${position}x`;
@@ -56,10 +58,13 @@ function joinNested(members: Member[], join: Join): Document {
 export class SelfReferences {
   /** Whether any stage so far reads the series. */
   found = false;
+  /** What those stages can find matches one of these. */
+  readonly filters: Document[] = [];
 
   constructor(
     private readonly series: string,
     private readonly members: Member[],
+    private readonly hasExports = false,
   ) {}
 
   widen(stages: Document[]): Document[] {
@@ -86,19 +91,26 @@ export class SelfReferences {
     const inner = body.pipeline && this.widen(body.pipeline);
     const isSelf = body[sourceField] === this.series;
     this.found ||= isSelf;
-    if (!isSelf || this.members.length === 0)
+    if (!isSelf || (this.members.length === 0 && !this.hasExports))
       return [{ [name]: { ...body, ...(inner && { pipeline: inner }) } }];
 
     if (name === '$graphLookup')
       throw unsupported('$graphLookup from the series itself', 'Use $lookup.');
-    if (body.localField) return this.#lookUpInEach(body, inner);
     const { filter, each, rest } = splitPipeline(inner ?? []);
-    const all = union(
-      branchesOf(
-        this.members.map((member) => ({ member, filter })),
-        each,
-      ),
+    // An expression may use the lookup's variables.
+    this.filters.push(hasOperator(filter, '$expr') ? {} : filter);
+    if (body.localField) return this.#lookUpInEach(body, inner);
+    const branches = branchesOf(
+      this.members.map((member) => ({ member, filter })),
+      each,
     );
+    if (this.hasExports) {
+      const stages = [{ $documents: `$$${EXPORTED}` }, { $match: filter }, ...each];
+      const { [sourceField]: _, ...others } = body;
+      const pipeline = [...union([{ name: '', stages }, ...branches]).stages, ...rest];
+      return [{ [name]: { ...others, pipeline } }];
+    }
+    const all = union(branches);
     return [{ [name]: { ...body, [sourceField]: all.name, pipeline: [...all.stages, ...rest] } }];
   }
 
@@ -108,7 +120,13 @@ export class SelfReferences {
     pipeline?: Document[],
   ): Document[] {
     const most = this.members.length > MOST_INLINE ? 1 : MOST_INLINE;
-    const { stages, found } = joinEach(this.members, { localField, foreignField }, most);
+    const join = { localField, foreignField };
+    const { stages, found } = joinEach(this.members, join, most);
+    if (this.hasExports) {
+      const exported = { ...join, pipeline: [{ $documents: `$$${EXPORTED}` }] };
+      stages.push({ $lookup: { ...exported, as: `${FOUND}.exported` } });
+      found.$concatArrays.unshift(`$${FOUND}.exported`);
+    }
     const gather = pipeline
       ? {
           $lookup: {

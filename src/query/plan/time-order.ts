@@ -30,6 +30,11 @@ export class TimeOrder {
     return this.time.rankOf(this.time.bound(this.direction === 1 ? fence.start : fence.end))!;
   }
 
+  /** Nor does any come after this one. */
+  lastIn(fence: { start: number; end: number }): Rank {
+    return this.firstIn({ start: fence.end, end: fence.start });
+  }
+
   /** Matches all that has this rank or comes after it, and no time that comes before. */
   from(rank: Rank): Document {
     const { time, direction } = this;

@@ -17,12 +17,23 @@ import { SelfReferences } from './self-reference.js';
 import { targetsToScan, type Target } from './targets.js';
 
 const SCORE = '__mongoRotateScore';
+/** In a sort without a union, the field with each row's place among those that were sent. */
+export const PLACE = '__mongoRotatePlace';
+
+/** For one round of a merge on the server: gives each of `{ rows }` its place, and runs the stages. */
+export function mergeStages(stages: Document[]): Document[] {
+  return [
+    { $unwind: { path: '$rows', includeArrayIndex: PLACE } },
+    { $replaceWith: { $mergeObjects: ['$rows', { [PLACE]: `$${PLACE}` }] } },
+    ...stages,
+  ];
+}
 
 /**
  * For a sort on `list.1` after a union, the server would fetch only fields named "1" within `list`,
  * and so lose the element. A stage that uses the whole field prevents that.
  */
-function keepSortedArrays([first]: Document[]): Document[] {
+export function keepSortedArrays([first]: Document[]): Document[] {
   return fieldsOf(first?.$sort)
     .map(([path]) => String(path))
     .filter((path) => /\.\d+(\.|$)/.test(path))

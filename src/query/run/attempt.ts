@@ -1,28 +1,32 @@
 import {
   type BSONSerializeOptions,
   type ClusterTime,
+  type Db,
   type Document,
   type ReadPreference,
 } from 'mongodb';
-import { BatchCursor, sessionAt } from '../../mongo/batch-cursor.js';
+import pLimit, { type LimitFunction } from 'p-limit';
+import { BatchCursor, sessionAt, type Cursor } from '../../mongo/batch-cursor.js';
 import { isEqual } from '../../mongo/bson.js';
+import { ownDatabase } from '../../mongo/database.js';
+import { driverOf } from '../../mongo/driver.js';
+import { rawArray } from '../../mongo/raw-array.js';
+import { withoutTimeout } from '../../mongo/transactions.js';
 import type { Member } from '../../series/members.js';
-import { withOptions, type Command } from '../plan/commands.js';
-import type { PlanContext } from '../plan/layout.js';
-import type { ReadOptions } from '../plan/options.js';
+import { combineCommand, STREAM_BATCH, withOptions, type Command } from '../plan/commands.js';
+import { defined, type ReadOptions } from '../plan/options.js';
+import { hasOperator } from '../plan/pipeline.js';
 import { mapConcurrently } from './concurrently.js';
+import { ClientCursor } from './exports/cursor.js';
+import { ExportScan, type ExportReader } from './exports/read.js';
 import { readConcernAt, type LoadedLayout } from './layout.js';
 import type { Query } from './query.js';
+import { StaleLayout } from './stale.js';
 
-/** The layout that an attempt relied on no longer holds. Callers never see it. */
-export class StaleLayout extends Error {
-  constructor(readonly documentsMoved = false) {
-    super('The collections changed');
-  }
-}
+export { NeedsFallback, StaleLayout } from './stale.js';
 
-/** The data does not suit the plan, so its fallback must run. Callers never see it. */
-export class NeedsFallback extends Error {}
+/** How many exports one query fetches from at once. */
+const EXPORTS_AT_ONCE = 4;
 
 type Time = { t: number; i: number };
 
@@ -40,7 +44,7 @@ export interface Batch {
 
 export type Batches = AsyncGenerator<Batch, void, void>;
 
-export async function* batchesOf(cursor: BatchCursor, from?: Member): Batches {
+export async function* batchesOf(cursor: Cursor, from?: Member): Batches {
   while (!cursor.isExhausted) {
     const documents = await cursor.next();
     cursor.prefetch();
@@ -49,12 +53,13 @@ export async function* batchesOf(cursor: BatchCursor, from?: Member): Batches {
 }
 
 /** One try at a query, on one layout. Nothing that it reads may be returned before `confirm`. */
-export class ReadAttempt implements PlanContext {
+export class ReadAttempt implements ExportReader {
   readonly options: ReadOptions;
   readonly bson: BSONSerializeOptions;
   liveFirst = false;
-  readonly #cursors = new Set<BatchCursor<unknown>>();
+  readonly #cursors = new Set<Pick<Cursor, 'close'>>();
   readonly #uncheckedNames = new Set<Member>();
+  #exportTurns?: LimitFunction;
   #layoutCheck = Promise.resolve();
   #unconfirmed = true;
   #isClosed = false;
@@ -100,7 +105,14 @@ export class ReadAttempt implements PlanContext {
     return results.reverse();
   }
 
-  open<T = Document>(command: Command, raw = false): BatchCursor<T> {
+  open<T = Document>(command: Command, raw = false): Cursor<T> {
+    if (command.exported) {
+      const results = new ExportScan(this, command).results<T>(raw);
+      this.#exportTurns ??= pLimit(EXPORTS_AT_ONCE);
+      const cursor = new ClientCursor(results, command.exported.limit, this.#exportTurns);
+      this.#cursors.add(cursor);
+      return cursor;
+    }
     const { db, driverOptions, snapshot } = this.query;
     const readPreference = this.#readPreference;
     let replies = 0;
@@ -138,6 +150,40 @@ export class ReadAttempt implements PlanContext {
     return reply;
   }
 
+  async runOn<T>(
+    documents: Buffer[],
+    stages: Document[],
+    raw: boolean,
+    fields?: string[],
+  ): Promise<T[]> {
+    const command = combineCommand(this, rawArray(documents, fields), stages);
+    if (hasOperator(stages, '$lookup', '$graphLookup')) return this.open<T>(command, raw).toArray();
+    return this.#openApart<T>(this.query.db, withOptions(this, command), raw).toArray();
+  }
+
+  async *runIn(
+    database: string,
+    collection: string,
+    pipeline: Document[],
+  ): AsyncGenerator<Buffer[]> {
+    const { collation = this.layout.collation } = this.options;
+    const fields = { aggregate: collection, pipeline, cursor: { batchSize: STREAM_BATCH } };
+    const command = { ...withOptions(this, { members: [], fields }), collation };
+    const db = withoutTimeout(ownDatabase(this.query.db, database));
+    // A secondary may not have all of a copy yet.
+    const cursor = this.#openApart<Buffer>(db, command, true, driverOf(db).ReadPreference.primary);
+    try {
+      while (!cursor.isExhausted) yield await cursor.next();
+    } finally {
+      await cursor.close();
+    }
+  }
+
+  assertOpen(): void {
+    this.query.driverOptions.signal?.throwIfAborted();
+    if (this.#isClosed) throw new StaleLayout();
+  }
+
   async close(): Promise<void> {
     this.#isClosed = true;
     if (this.#cursors.size > 0)
@@ -154,6 +200,24 @@ export class ReadAttempt implements PlanContext {
 
   get #readPreference(): ReadPreference {
     return (this.layout.replica ?? this.query.driverOptions).readPreference;
+  }
+
+  /** For a command that reads none of the series' collections, and so needs no snapshot and no replica. */
+  #openApart<T>(
+    db: Db,
+    command: Document,
+    raw: boolean,
+    readPreference = this.query.driverOptions.readPreference,
+  ): BatchCursor<T> {
+    this.assertOpen();
+    const { driverOptions, timeLimit } = this.query;
+    return new BatchCursor<T>(db, defined({ ...command, maxTimeMS: timeLimit.left }), {
+      ...driverOptions,
+      raw,
+      readPreference,
+      isOnPrimary: readPreference.mode === 'primary' && !this.layout.isSharded,
+      batchSize: command.cursor.batchSize,
+    });
   }
 
   #toSend(command: Command): Document {

@@ -1,4 +1,4 @@
-import { BatchCursor } from '../../mongo/batch-cursor.js';
+import type { Cursor } from '../../mongo/batch-cursor.js';
 import type { ConcatenatePlan } from '../plan/read-plan.js';
 import { batchesOf, ReadAttempt, type Batches } from './attempt.js';
 
@@ -14,7 +14,7 @@ export async function* concatenate(attempt: ReadAttempt, plan: ConcatenatePlan):
     }));
     return yield* batches.filter(({ documents }) => documents.length > 0);
   }
-  const cursors: BatchCursor[] = [];
+  const cursors: Cursor[] = [];
   for (const [position, { members }] of commands.entries()) {
     // A limit is often met by the first collection, so look ahead only as far as we have come.
     const ahead = Math.min(MOST_AHEAD, limit === undefined ? Infinity : position + 1);

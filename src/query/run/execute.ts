@@ -5,6 +5,7 @@ import { planRead } from '../plan/planner.js';
 import type { FindRequest, ReadPlan, ReadRequest, UnionPlan } from '../plan/read-plan.js';
 import { batchesOf, NeedsFallback, type Batches, type ReadAttempt } from './attempt.js';
 import { concatenate } from './concatenate.js';
+import { collect } from './exports/collect.js';
 import { gather, mergeOnServer } from './gather.js';
 import { groupAndCombine } from './group.js';
 import { inSortedOrder } from './look-up.js';
@@ -38,6 +39,8 @@ function run(attempt: ReadAttempt, plan: ReadPlan): Batches {
       return groupAndCombine(attempt, plan);
     case 'union':
       return runUnion(attempt, plan);
+    case 'collect':
+      return collect(attempt, plan);
     case 'gather':
       return (plan.isSorted ? mergeOnServer : gather)(attempt, plan);
   }
@@ -51,7 +54,9 @@ async function* atOnce(batches: Batches): Batches {
 
 function results(attempt: ReadAttempt, plan: ReadPlan): Batches {
   const batches = (plan.lookUp ? lookUp : run)(attempt, plan);
-  return plan.kind === 'gather' && plan.buffered ? atOnce(batches) : batches;
+  return (plan.kind === 'gather' || plan.kind === 'collect') && plan.buffered
+    ? atOnce(batches)
+    : batches;
 }
 
 /**
@@ -92,7 +97,7 @@ export async function* execute(query: Query, request: ReadRequest): Batches {
       return await attempt.confirm();
     } catch (error) {
       if (error instanceof NeedsFallback)
-        [request, retries] = [plan!.fallback!, new Retries(query)];
+        [request, retries] = [error.request ?? plan!.fallback!, new Retries(query)];
       else retries.failed(error);
     } finally {
       await attempt?.close();

@@ -8,7 +8,9 @@ import { bundleCommand, lookUpRequest } from '../plan/find.js';
 import type { PlanContext } from '../plan/layout.js';
 import { planRead } from '../plan/planner.js';
 import type { ReadPlan, ReadRequest } from '../plan/read-plan.js';
+import { explainExports, type ExplainedExport } from './exports/explain.js';
 import type { Query } from './query.js';
+import { withExports } from './retries.js';
 
 /** A command as it is sent, but for its session, read concern and time limit. */
 interface ExplainedCommand {
@@ -21,6 +23,8 @@ export interface Explanation {
   strategy: string;
   /** `plan` is the server's own explanation, there when a verbosity was given. */
   collections: { name: string; read: boolean; reason: string; plan?: Document }[];
+  /** With `includeExports`: the exports whose documents are not in those collections. */
+  exports?: ExplainedExport[];
   commands: ExplainedCommand[];
   /** What `toArray()` sends instead, where that differs from iterating. */
   toArrayCommands?: ExplainedCommand[];
@@ -34,6 +38,7 @@ const STRATEGIES = {
   group: 'group each, then combine',
   union: 'union on the server',
   gather: 'gather, then combine',
+  collect: 'collect from the exports, then combine',
 };
 
 function strategyOf(request: ReadRequest, { kind }: ReadPlan): string {
@@ -49,8 +54,14 @@ function commandsOf(plan: ReadPlan, context: PlanContext, note?: string): Explai
   if (plan.kind === 'group' && plan.sample) list(plan.sample, 'looks for sums of fractions');
   if ('limit' in plan && plan.limit) note = 'unless the limit is met first';
   for (const command of plan.commands)
-    list(command, command.storedAs && 'unless its result is stored');
-  if ('combine' in plan && plan.combine) list(combineCommand(context, ['<partial results>'], plan.combine));
+    list(
+      command,
+      command.storedAs
+        ? 'unless its result is stored'
+        : command.exported && `for each block of ${command.members[0]!.name}`,
+    );
+  if ('combine' in plan && plan.combine)
+    list(combineCommand(context, ['<partial results>'], plan.combine));
   const fenced = plan.commands.filter(({ members }) => members[0]?.fence);
   if (plan.kind === 'merge' && plan.bundle && fenced.length > 1)
     list(
@@ -86,16 +97,20 @@ export async function explain(
 ): Promise<Explanation> {
   const verbosity = levelOf(detail);
   const { db, options, driverOptions, snapshot } = query;
-  const layout = { ...(await query.source.load()), inTransaction: snapshot?.isTransaction };
+  const loaded = await withExports(query, await query.source.load());
+  const layout = { ...loaded, inTransaction: snapshot?.isTransaction };
   const context = { layout, options, bson: driverOptions, atSnapshot: Boolean(snapshot) };
   const plan = planRead(request, context);
   const read = new Set(plan.commands.flatMap(({ members }) => members));
+  if (plan.kind === 'collect') for (const member of plan.byName) read.add(member);
   const explanation: Explanation = {
     strategy: strategyOf(request, plan),
     collections: context.layout.members.map((member) => choiceOf(member, read.has(member))),
     commands: commandsOf(plan, context),
   };
-  for (const { members, fields, branches } of verbosity ? plan.commands : []) {
+  if (layout.exports) explanation.exports = await explainExports(plan, context);
+  const onCollections = plan.commands.filter(({ exported }) => !exported);
+  for (const { members, fields, branches } of verbosity ? onCollections : []) {
     for (const [position, member] of members.entries()) {
       // Of a union, each collection's own branch is explained.
       const own: Document = { ...fields, collectionUUID: undefined };

@@ -1,18 +1,20 @@
 import type { Document } from 'mongodb';
-import type { BatchCursor } from '../../mongo/batch-cursor.js';
+import type { Cursor } from '../../mongo/batch-cursor.js';
 import { BATCH_BYTES } from '../../mongo/bulk.js';
 import { RawValue } from '../../mongo/raw.js';
 import { STREAM_BATCH } from '../plan/commands.js';
-import { PLACE } from '../plan/find.js';
+import { overLimit } from '../plan/exports/limits.js';
 import { withoutUnion } from '../plan/gather.js';
 import type { GatherPlan } from '../plan/read-plan.js';
+import { PLACE } from '../plan/union.js';
 import { batchesOf, NeedsFallback, type Batches, type ReadAttempt } from './attempt.js';
 import { mapConcurrently } from './concurrently.js';
+import { sortedRuns } from './exports/collect.js';
 import { combine } from './group.js';
 
 /** One collection's sorted keys. */
 interface Stream {
-  cursor: BatchCursor<Buffer>;
+  cursor: Cursor<Buffer>;
   rows: Buffer[];
   /** How many rows it puts into a round. That follows how many the last one took. */
   share: number;
@@ -35,11 +37,13 @@ function offerOf({ rows, share }: Stream, bytes: number): Buffer[] {
  * rows of each, and keeps the result up to where some collection's next row could come in.
  */
 export async function* mergeOnServer(attempt: ReadAttempt, plan: GatherPlan): Batches {
-  let streams = plan.commands.map((command): Stream => ({
-    cursor: attempt.open<Buffer>(command, true),
-    rows: [],
-    share: 64,
-  }));
+  const { commands, merged } = plan;
+  const cold = commands.filter(({ exported }) => exported);
+  const runs = merged ? await sortedRuns(attempt, cold, merged.sort) : [];
+  const hot = commands.filter(({ exported }) => !exported);
+  let streams = [...runs, ...hot.map((command) => attempt.open<Buffer>(command, true))].map(
+    (cursor): Stream => ({ cursor, rows: [], share: 64 }),
+  );
   for (let left = plan.limit ?? Infinity; left > 0;) {
     await mapConcurrently(streams, async (stream) => {
       if (stream.rows.length < stream.share) stream.rows.push(...(await stream.cursor.next()));
@@ -49,7 +53,9 @@ export async function* mergeOnServer(attempt: ReadAttempt, plan: GatherPlan): Ba
     const offers = streams.map((stream) => offerOf(stream, BATCH_BYTES / streams.length));
     const sent = offers.flatMap((offer, from) => offer.map((row) => ({ row, from })));
     if (sent.reduce((bytes, { row }) => bytes + row.length, 0) > BATCH_BYTES)
-      throw tooLarge(attempt, 'a sort on values');
+      throw merged
+        ? overLimit('the documents that a sort compares at once', BATCH_BYTES)
+        : tooLarge(attempt, 'a sort on values');
 
     const sorted: Document[] = [];
     const rows = sent.map(({ row }) => new RawValue(row));
@@ -70,7 +76,11 @@ export async function* mergeOnServer(attempt: ReadAttempt, plan: GatherPlan): Ba
     }
     const documents = sorted.slice(0, Math.min(left, end + 1 || Infinity));
     left -= documents.length;
-    yield { documents };
+    if (!merged) yield { documents };
+    else {
+      const inOrder = documents.map((document) => rows[Number(document[PLACE])]!);
+      yield* combine(attempt, inOrder, merged.finish);
+    }
   }
 }
 

@@ -7,8 +7,12 @@ import { exactDate } from '../../mongo/exact.js';
 import { rawFields, RawValue } from '../../mongo/raw.js';
 import type { Member } from '../../series/members.js';
 import { combineCommand } from '../plan/commands.js';
+import { MOST_COLLECTED, MOST_HELD, overLimit } from '../plan/exports/limits.js';
 import type { GroupPlan } from '../plan/read-plan.js';
 import { batchesOf, NeedsFallback, ReadAttempt, type Batches } from './attempt.js';
+import { mapConcurrently } from './concurrently.js';
+import { CollectedRows } from './exports/collect.js';
+import { exportOf } from './exports/open-export.js';
 import { PartialCache } from './partial-cache.js';
 
 const INT32 = 0x10;
@@ -45,19 +49,23 @@ function distinctValues(replies: Document[]): Document[] {
 
 /** All the commands' rows, as raw BSON, from the stored results where those are still good. */
 async function readRows(attempt: ReadAttempt, plan: GroupPlan): Promise<Buffer[]> {
-  const { commands, sums = [], sample } = plan;
+  const { commands, sums = [], sample, fold } = plan;
   const cache = new PartialCache(attempt, commands);
   let sampled: Promise<void> | undefined;
   let bytes = 0;
 
+  const tooLarge = (): Error =>
+    plan.fallback ? new NeedsFallback() : overLimit('the distinct values', MOST_COLLECTED);
+  const collected = (): CollectedRows => new CollectedRows(attempt, tooLarge, fold);
+
   function checkSums(rows: Buffer[]): void {
     for (const fields of sums.length > 0 ? rows.map(rawFields) : [])
       if (!sums.every((sum) => [INT32, INT64].includes(fields.get(sum)!.type)))
-        throw new NeedsFallback();
+        throw new NeedsFallback(plan.withFractions);
   }
   function check(rows: Buffer[]): Buffer[] {
     for (const { length } of rows) bytes += length + 8;
-    if (plan.fallback && bytes > BATCH_BYTES) throw new NeedsFallback();
+    if (fold ? bytes > MOST_HELD : plan.fallback && bytes > BATCH_BYTES) throw tooLarge();
     checkSums(rows);
     return rows;
   }
@@ -71,12 +79,17 @@ async function readRows(attempt: ReadAttempt, plan: GroupPlan): Promise<Buffer[]
         .open<Buffer>(sample, true)
         .toArray()
         .then(checkSums, () => {}));
-    const rows = await attempt.open<Buffer>(command, true).toArray(check);
+    const rows = command.exported
+      ? check(await (await collected().addFrom(command, checkSums)).all())
+      : await attempt.open<Buffer>(command, true).toArray(check);
     cache.set(command, rows);
     return rows;
   });
   await cache.store();
-  return perCommand.flat();
+  if (!fold || bytes <= BATCH_BYTES) return perCommand.flat();
+  const all = collected();
+  for (const rows of perCommand) await all.add(rows);
+  return all.all();
 }
 
 async function readPartials(attempt: ReadAttempt, plan: GroupPlan): Promise<Document[]> {
@@ -92,6 +105,8 @@ async function readPartials(attempt: ReadAttempt, plan: GroupPlan): Promise<Docu
 
 export async function* groupAndCombine(attempt: ReadAttempt, plan: GroupPlan): Batches {
   const partials = await readPartials(attempt, plan);
+  const manifests = await mapConcurrently(plan.counted ?? [], (one) => exportOf(one).manifest());
+  for (const { count } of manifests) partials.push({ n: count });
   if (!plan.combine)
     return yield { documents: [{ n: partials.reduce((sum, { n }) => sum + Number(n), 0) }] };
   yield* combine(attempt, partials, plan.combine);

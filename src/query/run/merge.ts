@@ -1,6 +1,6 @@
 import type { Document } from 'mongodb';
 import type { Rank } from '../../model/time-codec.js';
-import { BatchCursor } from '../../mongo/batch-cursor.js';
+import type { Cursor } from '../../mongo/batch-cursor.js';
 import { CONCURRENCY } from '../plan/bundles.js';
 import type { Command } from '../plan/commands.js';
 import { bundleCommand } from '../plan/find.js';
@@ -15,7 +15,7 @@ interface Stream {
   /** With more than one, a union is sent in their place. */
   finds: Command[];
   rank: Rank | undefined;
-  cursor?: BatchCursor;
+  cursor?: Cursor;
   documents: Document[];
   position: number;
 }
@@ -146,7 +146,7 @@ export class TimeMerge {
     }
   }
 
-  #open(stream: Stream): BatchCursor {
+  #open(stream: Stream): Cursor {
     const { attempt, plan } = this;
     const { finds } = stream;
     stream.cursor ??= attempt.open(

@@ -11,6 +11,7 @@ import {
 import type { Command } from '../plan/commands.js';
 import type { ReadAttempt } from './attempt.js';
 import { mapConcurrently } from './concurrently.js';
+import { exportOf, stampOf } from './exports/open-export.js';
 import { findOn } from './replica.js';
 
 /** How long a replica gets to catch up, before a query does without stored results. */
@@ -58,22 +59,27 @@ export class PartialCache {
         source.db,
         commands.map(({ storedAs }) => storedAs!),
       ),
-      mapConcurrently(commands, ({ members }) =>
-        readSizes(
-          source.db,
-          members.map(({ name }) => name),
-        ),
+      mapConcurrently(commands, async ({ members, exported }) =>
+        exported
+          ? stampOf(await exportOf(members[0]!).manifest())
+          : readSizes(
+              source.db,
+              members.map(({ name }) => name),
+            ),
       ),
     ]);
     const edits = editStamp(state);
     if (edits === undefined || version !== this.attempt.layout.version) return stored;
-    for (const [position, command] of commands.entries())
-      this.#stamps.set(command, JSON.stringify([version, edits, sizes[position]]));
+    for (const [position, command] of commands.entries()) {
+      // Nothing that happens to the collections changes an export.
+      const stamp = command.exported ? [sizes[position]] : [version, edits, sizes[position]];
+      this.#stamps.set(command, JSON.stringify(stamp));
+    }
     const missing = commands
       .filter((command) => stored.get(command.storedAs!)?.stamp !== this.#stamps.get(command))
       .map(({ storedAs, members }) => ({
         _id: storedAs!,
-        archives: members.map(({ uuid }) => uuid),
+        archives: members.flatMap(({ uuid }) => uuid ?? []),
       }));
     if (missing.length > 0)
       this.#reserved = await reservePartials(source.db, missing).catch(() => undefined);

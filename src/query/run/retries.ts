@@ -9,6 +9,7 @@ import { describeMembers } from '../plan/layout.js';
 import { allowsSnapshot } from '../plan/planner.js';
 import type { ReadRequest } from '../plan/read-plan.js';
 import { ReadAttempt, StaleLayout } from './attempt.js';
+import type { LoadedLayout } from './layout.js';
 import type { Query } from './query.js';
 import { chooseReplica, findOn, type Replica } from './replica.js';
 
@@ -32,6 +33,13 @@ function isStale(error: unknown): boolean {
   );
 }
 
+/** The stores and the configuration's schema are slow to load, so only a query on exports does. */
+export async function withExports(query: Query, layout: LoadedLayout): Promise<LoadedLayout> {
+  if (!query.options.includeExports) return layout;
+  const { exportsBeside } = await import('./exports/list.js');
+  return { ...layout, exports: await exportsBeside(query, layout) };
+}
+
 /** Finds the layout for each attempt at a request, and decides when to give up. */
 export class Retries {
   /** Since the request last got further. */
@@ -43,10 +51,19 @@ export class Retries {
   constructor(private readonly query: Query) {}
 
   async nextAttempt(request: ReadRequest): Promise<ReadAttempt> {
+    const attempt = await this.#onCollections(request);
+    const { query, layout, atSnapshot, liveFirst } = attempt;
+    if (!query.options.includeExports) return attempt;
+    const withAll = new ReadAttempt(query, await withExports(query, layout), atSnapshot);
+    return Object.assign(withAll, { liveFirst });
+  }
+
+  async #onCollections(request: ReadRequest): Promise<ReadAttempt> {
     const { query } = this;
     const { source, readsLatest, snapshot } = query;
     if (snapshot) return new ReadAttempt(query, (query.layout = await source.at(snapshot)));
-    if (this.#tries++ === 0 && readsLatest && source.latest && !source.latest.unsettled) {
+    const mayReuse = this.#tries++ === 0 && readsLatest && !query.options.includeExports;
+    if (mayReuse && source.latest && !source.latest.unsettled) {
       const attempt = new ReadAttempt(query, (query.layout = source.latest));
       attempt.recheckLayout();
       return attempt;

@@ -1,8 +1,10 @@
 import type { BSONSerializeOptions, Document } from 'mongodb';
-import type { Block } from '../../../export/blocks/format.js';
+import { isSameTime, type Block } from '../../../export/blocks/format.js';
 import type { BlockIndex } from '../../../export/blocks/read.js';
 import type { TimeCodec } from '../../../model/time-codec.js';
-import { requiredValues, type Requirement } from '../../plan/required-values.js';
+import { hasNumericStep, PathScanner } from '../../../mongo/scan.js';
+import { hashValue } from '../../../mongo/value-hash.js';
+import { requiredValues, type Requirement } from '../../plan/exports/required-values.js';
 import { mayMatch, timeBounds } from '../../plan/time-bounds.js';
 
 export interface Question {
@@ -17,11 +19,6 @@ export interface Selection {
   blocks: Block[];
   /** Of the index, its table included, that it takes to choose them. */
   indexBytes: number;
-}
-
-/** Whether the blocks' spans are of this time. The series may have had another. */
-export function hasSpansOf({ table }: BlockIndex, { path, bsonType }: TimeCodec): boolean {
-  return table.time.path === path && table.time.bsonType === bsonType;
 }
 
 /** Every block but those that are certain to have no match. */
@@ -47,8 +44,38 @@ export async function selectBlocks(index: BlockIndex, question: Question): Promi
     return blocks.filter((block) => found.has(block));
   }
 
-  const bounds = timeBounds(hasSpansOf(index, time) ? filter : {}, time);
+  const bounds = timeBounds(isSameTime(index.table.time, time) ? filter : {}, time);
   const inTime = index.table.blocks.filter(({ span }) => !span || mayMatch(bounds, span));
   const blocks = await meeting(requiredValues(filter, collation, bson), inTime);
   return { blocks, indexBytes };
+}
+
+/** Leaves out the documents that lack a value which every match has, so that they need not be sent. */
+export function candidatesFor({
+  filter,
+  collation,
+  bson,
+}: Question): (documents: Buffer[]) => Buffer[] {
+  const flat = (part: Requirement): Requirement[] =>
+    'every' in part ? part.every.flatMap(flat) : [part];
+  const required = flat(requiredValues(filter, collation, bson))
+    .filter((part) => 'path' in part)
+    .filter(({ path }) => !hasNumericStep(path))
+    // One for each bit of `found`.
+    .slice(0, 30);
+  if (required.length === 0) return (documents) => documents;
+  const scanner = new PathScanner();
+  let found = 0;
+  for (const [bit, { path, hashes }] of required.entries()) {
+    const wanted = new Set(hashes);
+    scanner.on(path, (bytes, element) => {
+      if (wanted.has(hashValue(bytes, element))) found |= 1 << bit;
+    });
+  }
+  return (documents) =>
+    documents.filter((document) => {
+      found = 0;
+      scanner.scan(document);
+      return found === (1 << required.length) - 1;
+    });
 }

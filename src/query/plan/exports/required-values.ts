@@ -1,7 +1,7 @@
 import { BSON, type BSONSerializeOptions, type Document } from 'mongodb';
-import { serialize } from '../../mongo/bson.js';
-import { elementsOf, type Element } from '../../mongo/exact.js';
-import { hashValue, matchesByHash } from '../../mongo/value-hash.js';
+import { serialize } from '../../../mongo/bson.js';
+import { elementsOf, type Element } from '../../../mongo/exact.js';
+import { hashValue, matchesByHash } from '../../../mongo/value-hash.js';
 
 const { BSONType: TYPE } = BSON;
 
