@@ -12,6 +12,7 @@ type Switch =
   | 'yes'
   | 'overrideHolds'
   | 'explain'
+  | 'includeExports'
   | 'follow';
 type Text =
   | 'at'

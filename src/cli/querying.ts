@@ -10,7 +10,7 @@ import { ownDatabase } from '../mongo/database.js';
 import { toExtendedJson } from '../mongo/to-json.js';
 import { VerbatimDb } from '../mongo/verbatim.js';
 import { rotatingCollection, type RotatingCollection } from '../query/api/collection.js';
-import type { RotatingFindOptions } from '../query/plan/options.js';
+import { type ExportOptions, type RotatingFindOptions } from '../query/plan/options.js';
 import { both } from '../query/plan/targets.js';
 import type { Explanation } from '../query/run/explain.js';
 import { shapeFor, type SeriesOptions } from '../query/run/layout.js';
@@ -18,6 +18,7 @@ import type { SeriesId, SeriesShape } from '../series/series.js';
 import { readState, type Settings } from '../series/state.js';
 import { printable } from '../text.js';
 import { wholeNumberFlag, type Arguments, type Invocation } from './invocation.js';
+import { warnOfExportsLeftOut } from './left-out.js';
 import { print, printJson } from './output.js';
 import { parseFields, parseFilter } from './parse-query.js';
 import { warnOfUnknownNames } from './unknown-names.js';
@@ -28,6 +29,8 @@ export interface OpenQuery {
   zone: string;
   filter: Document;
   options: Pick<RotatingFindOptions, 'sort' | 'skip' | 'limit' | 'projection'>;
+  /** Says on stderr if the filter's range has exported periods that are not read. */
+  warnOfExports: (filter: Document) => Promise<void>;
 }
 
 /** The schema is slow to load, so a query with no configuration file does without it. */
@@ -35,7 +38,7 @@ async function seriesToRead({
   hasFile,
   input,
   collection,
-}: Invocation): Promise<[name: string, options: SeriesOptions, policy?: string]> {
+}: Invocation): Promise<[name: string, options: SeriesOptions & ExportOptions, policy?: string]> {
   if (!hasFile) {
     const [name, { retention, ...options }] = Object.entries<Document>(input.collections)[0]!;
     return [name, options];
@@ -45,7 +48,8 @@ async function seriesToRead({
   // A setting that the file leaves out is taken from the series' state.
   const { settings, timezone: topLevel } = config.stated;
   const { timeField, period, timezone = topLevel, appendOnly = false } = settings;
-  return [config.name, { timeField, period, timezone, appendOnly }, config.policy];
+  const exportTo = config.policy === 'rotate' ? config.exportTo : undefined;
+  return [config.name, { timeField, period, timezone, appendOnly, exportTo }, config.policy];
 }
 
 function rangeFilter({ from, to }: Arguments, time: TimeCodec, zone: string): Document {
@@ -77,7 +81,10 @@ export async function openQuery(
 ): Promise<OpenQuery> {
   const { args, db } = invocation;
   const [name, seriesOptions, policy] = await seriesToRead(invocation);
-  const series = rotatingCollection(printsDocuments ? new VerbatimDb(db) : db, name, seriesOptions);
+  const series = rotatingCollection(printsDocuments ? new VerbatimDb(db) : db, name, {
+    ...seriesOptions,
+    includeExports: args.includeExports,
+  });
   const [skip, limit] = [wholeNumberFlag(args, 'skip'), wholeNumberFlag(args, 'limit')];
   // Before connecting, so that a typing error is reported as one.
   await parseFilter(args.filter, 'UTC');
@@ -97,13 +104,31 @@ export async function openQuery(
   const filter = time.path in typed ? both(typed, range) : { ...typed, ...range };
   if (readsByTime || time.path in range)
     await checkTimeField({ db: ownDatabase(db), ...shape }, settings, policy);
-  return { series, seriesOptions, zone, filter, options: { sort, projection, skip, limit } };
+  async function warnOfExports(asked: Document): Promise<void> {
+    if (args.includeExports) return;
+    const isUnserved = seriesOptions.exportTo && !settings?.exportTo;
+    await warnOfExportsLeftOut(
+      { db: ownDatabase(db), ...shape },
+      asked,
+      isUnserved ? series : undefined,
+    );
+  }
+  return {
+    series,
+    seriesOptions,
+    zone,
+    filter,
+    warnOfExports,
+    options: { sort, projection, skip, limit },
+  };
 }
 
 export function printExplanation(explanation: Explanation, { json }: Arguments): Promise<void> {
   if (json) return printJson(JSON.parse(toExtendedJson(explanation)));
-  const lines = explanation.collections.map(({ name, read, reason }) =>
-    printable(`${read ? 'read' : 'skip'}  ${name}: ${reason}`),
+  const lines = [...(explanation.exports ?? []), ...explanation.collections].map((one) =>
+    printable(
+      `${one.read ? 'read' : 'skip'}  ${'location' in one ? one.location : one.name}: ${one.reason}`,
+    ),
   );
   return print(`strategy: ${explanation.strategy}`, ...lines);
 }

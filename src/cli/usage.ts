@@ -19,6 +19,7 @@ const dryRun = { 'dry-run': flag('Say what would be done, and change nothing') }
 const range = {
   from: text('Earliest time, inclusive, in the configured zone'),
   to: text('Latest time, exclusive'),
+  'include-exports': flag('Also read the periods that have left the database'),
   explain: flag('Show which collections are read or skipped, and why'),
 };
 const window = { limit: text('At most this many'), skip: text('Skip this many first') };

@@ -1,6 +1,7 @@
 import type { Collection, Db, UUID } from 'mongodb';
 import type { SeriesId } from '../series/series.js';
 import { checkFormat } from '../series/state.js';
+import type { Times } from './blocks/format.js';
 
 const FORMAT = 1;
 
@@ -16,6 +17,8 @@ export interface ExportRecord {
   provisional: boolean;
   /** Set once it has been verified. */
   documents?: number;
+  /** From its index, so that a query for other times need not reach it. */
+  times?: Times;
   /** Its source was restored from it. */
   restored?: boolean;
   /** A person has confirmed that it is gone. */

@@ -1,7 +1,8 @@
 import { ObjectId, type CollationOptions, type Db, type Document } from 'mongodb';
 import { RotateError } from '../errors.js';
+import { commandSized, insertCommand, runWrite } from '../mongo/bulk.js';
 import { listCollections, requireCollection } from '../mongo/collections.js';
-import { ownDatabase } from '../mongo/database.js';
+import { isSameUuid, MAJORITY, ownDatabase } from '../mongo/database.js';
 import { hasCode } from '../mongo/errors.js';
 import { isStrict } from '../mongo/server.js';
 import { writeConcernOf } from '../mongo/write-concern.js';
@@ -9,13 +10,16 @@ import { withOptions } from '../query/plan/commands.js';
 import { defined, unsupported } from '../query/plan/options.js';
 import { checkTarget, type Output, type RotatingAggregateOptions } from '../query/plan/output.js';
 import { stageName } from '../query/plan/pipeline.js';
+import { pipelineRequest } from '../query/plan/planner.js';
 import type { PipelineRequest } from '../query/plan/read-plan.js';
 import { planUnion } from '../query/plan/union.js';
-import { readAll } from '../query/run/execute.js';
+import { execute, readAll } from '../query/run/execute.js';
 import { explain, type Explanation, type Verbosity } from '../query/run/explain.js';
 import type { Query } from '../query/run/query.js';
 import { Retries } from '../query/run/retries.js';
+import { createWithOptions } from '../series/definition.js';
 import { withEditLock } from '../series/leases.js';
+import { ROW } from './call.js';
 
 /*
  * An answer is known to be whole only once it has been read, and the server carries on with a write
@@ -74,6 +78,29 @@ async function stage(query: Query, request: PipelineRequest): Promise<void> {
   });
 }
 
+/** What exports give passes through the client, which therefore fills the staging collection. */
+async function stageFromClient(query: Query, output: Output, db: Db, name: string): Promise<void> {
+  const staging = await createWithOptions(db, name, {});
+  // The driver can leave a document as bytes only inside an array.
+  const $project = { _id: 0, [ROW]: { $concatArrays: [[{ document: '$$ROOT' }]] } };
+  query.driverOptions.fieldsAsRaw = { [ROW]: true };
+  const request = pipelineRequest([...output.pipeline, { $project }], false);
+  for await (const { documents } of execute(query, request)) {
+    const rows = documents.map((document) => document[ROW][0] as Buffer);
+    for (const some of commandSized(rows, ({ length }) => length)) {
+      const command = insertCommand(staging, some);
+      const collectionUUID = isStrict(db) ? undefined : staging.uuid;
+      await runWrite(db, defined({ ...command, collectionUUID, writeConcern: MAJORITY }));
+    }
+  }
+  // After a failover or an erase, it may be another collection of the same name.
+  if (!isSameUuid((await requireCollection(db, name)).uuid, staging.uuid))
+    throw new RotateError(
+      'LAYOUT_CHANGED',
+      'The answer was dropped before it was whole. Nothing was written. Try again.',
+    );
+}
+
 function listStaging(db: Db): Promise<{ name: string }[]> {
   return listCollections(db, { name: { $regex: `^mongo_rotate\\.staging\\.[0-9a-f]{24}$` } });
 }
@@ -129,7 +156,8 @@ export async function writeOutput(query: Query, output: Output): Promise<void> {
   const db = await prepare(query, output);
   const staging = STAGING + new ObjectId().toHexString();
   try {
-    await stage(query, stagingRequest(output, db.databaseName, staging));
+    if (options.includeExports) await stageFromClient(query, output, db, staging);
+    else await stage(query, stagingRequest(output, db.databaseName, staging));
     // A failover may have undone it, and a missing collection would read as an empty answer.
     const { uuid } = await requireCollection(db, staging);
     timeLimit.signal?.throwIfAborted();
@@ -152,7 +180,12 @@ export async function explainOutput(
 ): Promise<Explanation> {
   const { databaseName } = await prepare(query, output);
   const staging = `${STAGING}<random>`;
-  const staged = await explain(query, stagingRequest(output, databaseName, staging));
+  const staged = await explain(
+    query,
+    query.options.includeExports
+      ? pipelineRequest(output.pipeline, false)
+      : stagingRequest(output, databaseName, staging),
+  );
   const { collections } = verbosity
     ? await explain(query, { kind: 'union', pipeline: output.pipeline }, verbosity)
     : staged;

@@ -3,6 +3,7 @@ import { RotateError } from '../../errors.js';
 import { toExtendedJson } from '../../mongo/to-json.js';
 import type { RotatingCursor } from '../../query/api/cursor.js';
 import { tail as tailDocuments } from '../../query/api/tail.js';
+import { splitPipeline } from '../../query/plan/pipeline.js';
 import { stopSignal, wholeNumberFlag, type Arguments, type Invocation } from '../invocation.js';
 import { print, write } from '../output.js';
 import { parsePipeline } from '../parse-query.js';
@@ -33,20 +34,24 @@ async function printResult(
 }
 
 export async function find(invocation: Invocation): Promise<void> {
-  const { series, filter, options } = await openQuery(invocation);
+  const { series, filter, options, warnOfExports } = await openQuery(invocation);
+  await warnOfExports(filter);
   await printResult(series.find(filter, options), invocation.args, options.projection);
 }
 
 export async function count(invocation: Invocation): Promise<void> {
   const { args } = invocation;
-  const { series, filter, options } = await openQuery(invocation, { printsDocuments: false });
+  const { series, filter, options, warnOfExports } = await openQuery(invocation, {
+    printsDocuments: false,
+  });
+  await warnOfExports(filter);
   if (args.explain) await printExplanation(await series.find(filter, options).explainCount(), args);
   else await print(String(await series.countDocuments(filter, options)));
 }
 
 export async function aggregate(invocation: Invocation): Promise<void> {
   const { args } = invocation;
-  const { series, filter, options, zone } = await openQuery(invocation);
+  const { series, filter, options, zone, warnOfExports } = await openQuery(invocation);
   const { sort: $sort, skip: $skip, limit: $limit, projection: $project } = options;
   const pipeline = [
     ...((args.from ?? args.to) ? [{ $match: filter }] : []),
@@ -56,6 +61,7 @@ export async function aggregate(invocation: Invocation): Promise<void> {
       .map(([stage, value]) => ({ [stage]: value })),
   ];
   await printResult(series.aggregate(pipeline), args, $project);
+  await warnOfExports(splitPipeline(pipeline).filter);
 }
 
 export async function tail(invocation: Invocation): Promise<void> {

@@ -46,7 +46,7 @@ async function spansOf(
   { record }: ListedExport,
   time: TimeCodec,
 ): Promise<Range[] | undefined> {
-  const times = (await exported.manifest()).index?.times;
+  const times = record?.times ?? (await exported.manifest()).index?.times;
   if (times) return isSameTime(times, time) ? times.span && [times.span] : undefined;
   return record?.provisional ? spansOfDropped(await exported.manifest(), time) : undefined;
 }

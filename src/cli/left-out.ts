@@ -1,0 +1,46 @@
+import type { Document } from 'mongodb';
+import type { Period } from '../model/period.js';
+import { isSameUuid } from '../mongo/database.js';
+import { readExportRecords } from '../export/records.js';
+import { mayMatch, timeBounds } from '../query/plan/time-bounds.js';
+import type { RotatingCollection } from '../query/api/collection.js';
+import { listMembers } from '../series/members.js';
+import type { SeriesId, SeriesShape } from '../series/series.js';
+import { plural } from '../text.js';
+import { warn } from './output.js';
+
+/** The periods with an export whose documents have left the database. */
+async function exportedPeriods(
+  shape: SeriesId & SeriesShape,
+  /** For a database with no record of them, as a new one. */
+  inStore?: RotatingCollection,
+): Promise<Period[]> {
+  const records = await readExportRecords(shape);
+  const naming = shape.naming.withAllUnits();
+  if (records.length === 0) {
+    const explanation = await inStore?.find({}, { includeExports: true }).explain();
+    return explanation?.exports!.map(({ name }) => naming.periodOf(name)!) ?? [];
+  }
+  const { archives } = await listMembers(shape);
+  return records
+    .filter(({ documents, writtenOff, deleting }) => documents && !writtenOff && !deleting)
+    .filter(({ source }) => !archives.some(({ uuid }) => isSameUuid(uuid, source)))
+    .flatMap(({ _id }) => naming.periodOf(_id) ?? []);
+}
+
+/** An answer without the exports would otherwise look like one for the whole range. */
+export async function warnOfExportsLeftOut(
+  shape: SeriesId & SeriesShape,
+  filter: Document,
+  inStore?: RotatingCollection,
+): Promise<void> {
+  const bounds = timeBounds(filter, shape.time);
+  // The query itself needs neither the records nor the store.
+  const periods = await exportedPeriods(shape, inStore).catch(() => []);
+  const keys = [...new Set(periods.filter((one) => mayMatch(bounds, one)).map(({ key }) => key))];
+  if (keys.length === 0) return;
+  const which = keys.length > 3 ? `${keys[0]} to ${keys.at(-1)}` : keys.join(', ');
+  warn(
+    `This answer leaves out ${plural(keys.length, 'exported period')} (${which}). Add --include-exports to read exports too.`,
+  );
+}
