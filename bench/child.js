@@ -10,11 +10,13 @@ if (task === 'count') answer = await db.collection('one').countDocuments({ host:
 else if (task === 'idle') await new Promise(() => void client.connect());
 else {
   const { createRotator, rotatingCollection } = await import('mongo-rotate');
-  if (task === 'export')
-    await createRotator(db, {
-      collections: { events: { exportTo: JSON.parse(argument) } },
-    }).export('202001');
-  else
+  const rotator = () =>
+    createRotator(db, { collections: { events: { exportTo: JSON.parse(argument) } } });
+  if (task === 'export') await rotator().export('202001');
+  else if (task === 'erase') {
+    const { series } = await rotator().erase(JSON.parse(process.argv[5]), { yes: true });
+    answer = series[0].erased.exports[0].documents;
+  } else
     for await (const { time } of rotatingCollection(db, 'events')
       .find()
       .sort({ time: 1 })

@@ -57,6 +57,15 @@ export async function* memory({ db: source, members, each, scratch, uriOf, fresh
       const work = `Memory to export ${count(size)}${where}`;
       yield { work, unit: 'MB', figures: { [OURS]: megabytes }, limit: 300 };
     }
+    const filter = { host: hostName(1) };
+    const matches = await db.collection('events-202001').countDocuments(filter);
+    for (const [where, exportTo] of Object.entries(stores)) {
+      const args = [exportTo, filter].map((value) => JSON.stringify(value));
+      const [erased, megabytes] = await child('erase', uriOf(db), ...args);
+      assert.equal(erased, matches);
+      const work = `Memory to erase from an export of ${count(size)}${where.replace('to', 'in')}`;
+      yield { work, unit: 'MB', figures: { [OURS]: megabytes }, limit: 300 };
+    }
     await db.dropDatabase();
   }
 }
