@@ -24,7 +24,7 @@ const deleted = ({ series }) =>
   series[0].steps.filter(({ action }) => action === 'delete-export').map((step) => step.collection);
 
 /** January to April are exported and dropped, under a confirmed `keepPeriods`. */
-async function exported(store: any = { directory: scratchFolder() }, limit = { keepPeriods: 5 }) {
+async function exported(store = { directory: scratchFolder() }, limit = { keepPeriods: 5 }) {
   const db = freshDatabase();
   await makeMonths(db, ...monthsOf(2026, 1, 4));
   const at = (now, exportTo = {}, series = {}, options = {}) =>

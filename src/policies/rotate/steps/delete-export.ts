@@ -8,6 +8,7 @@ import { forgetExportPartials } from '../../../series/stored-results.js';
 import { plural } from '../../../text.js';
 import type { AgedExport } from '../facts.js';
 import { isExportHeld } from '../plan/keep.js';
+import { CALLED_OFF } from './drop.js';
 
 /** The record is marked first and deleted last, so that what a killed process leaves is not "missing". */
 export async function deleteExport(
@@ -40,9 +41,8 @@ export async function deleteExport(
     return documents === undefined ? location : `${plural(documents, 'document')} at ${location}`;
   }
   // Within the lock, no hold can come between this last look and the deletion.
-  return changeLayout(series, 'drop', remove, async ({ state }) =>
-    isExportHeld(target, heldPeriods(series.calendar, state, now))
-      ? 'called off, as the period has been held meanwhile'
-      : undefined,
-  );
+  return changeLayout(series, 'drop', remove, ({ state }) => {
+    const isHeld = isExportHeld(target, heldPeriods(series.calendar, state, now));
+    return Promise.resolve(isHeld ? CALLED_OFF : undefined);
+  });
 }

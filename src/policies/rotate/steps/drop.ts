@@ -20,7 +20,7 @@ import { keptFilter } from '../retention.js';
 import { readScattered } from '../strays.js';
 import { describeFiled } from './refile.js';
 
-const CALLED_OFF = 'called off, as the period has been held meanwhile';
+export const CALLED_OFF = 'called off, as the period has been held meanwhile';
 
 async function rename(series: Series, archive: Archive, expiring: boolean): Promise<Archive> {
   const { naming } = series;
