@@ -16,6 +16,12 @@ else {
   else if (task === 'erase') {
     const { series } = await rotator().erase(JSON.parse(process.argv[5]), { yes: true });
     answer = series[0].erased.exports[0].documents;
+  } else if (task === 'query') {
+    const { query, s3 } = JSON.parse(argument);
+    const events = rotatingCollection(db, 'events', { includeExports: true, exportTo: { s3 } });
+    const report = [{ $group: { _id: '$path', n: { $sum: 1 } } }];
+    const cursor = query === 'report' ? events.aggregate(report) : events.find().sort({ time: -1 });
+    for await (const { n = 1 } of cursor) answer += n;
   } else
     for await (const { time } of rotatingCollection(db, 'events')
       .find()

@@ -5,6 +5,7 @@ import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { startMongo, withDatabase } from '../scripts/mongodb.js';
 import { buckets } from './buckets.js';
+import { cold } from './cold.js';
 import { loadDataset, SIZES } from './dataset.js';
 import { expiry } from './expiry.js';
 import { idle, memory, startUp } from './footprint.js';
@@ -23,6 +24,7 @@ const PARTS = {
   disk,
   export: exporting,
   s3: exportingToS3,
+  cold,
   import: importing,
   refile: refiling,
   memory,

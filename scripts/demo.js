@@ -5,13 +5,14 @@ import { MongoClient } from 'mongodb';
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { openSync, writeFileSync } from 'node:fs';
+import { mkdirSync, openSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { stringify } from 'yaml';
 import { accessEvent, accessEvents, seededRandom } from './access-events.js';
 import { startMongo, withDatabase } from './mongodb.js';
+import { adminClient, canStartS3, isolateAws, startS3 } from './s3.js';
 
 const CLI = 'dist/bin/mongo-rotate.js';
 const MONTHS = 14;
@@ -62,10 +63,25 @@ async function underWriters(db, work) {
   return acknowledged;
 }
 
+/** A bucket on a private S3 server, or a directory where there is none to be had. */
+async function exportStore(s3, parent) {
+  if (s3) {
+    Object.assign(process.env, s3.env);
+    await (await adminClient(s3)).createBucket({ Bucket: 'archive' });
+    return { s3: { bucket: 'archive', endpoint: s3.endpoint } };
+  }
+  const directory = join(parent, 'archive');
+  mkdirSync(directory);
+  return { directory };
+}
+
 async function tour(db, configFile) {
   const thisMonth = DateTime.utc().startOf('month');
   say(`Loading ${MONTHS} months of access-log events`);
   await loadMonths(db, thisMonth);
+  const gone = thisMonth.minus({ months: MONTHS });
+  const goneName = `events-${gone.toFormat('yyyyMM')}`;
+  const notFound = await db.collection(goneName).countDocuments({ status: 404 });
 
   say(`Rotating while ${WRITERS} plain-driver writers insert into "events"`);
   const acknowledged = await underWriters(db, () => command(configFile, 'rotate'));
@@ -75,7 +91,7 @@ async function tour(db, configFile) {
     `${acknowledged} inserts were acknowledged meanwhile, none failed, and ${found} are there.`,
   );
 
-  say('Dropping what is past retention');
+  say('Exporting and dropping what is past retention');
   await command(configFile, 'prune');
 
   say('One query over the last six months');
@@ -93,44 +109,71 @@ async function tour(db, configFile) {
 
   say('Where things stand');
   await command(configFile, 'status');
+
+  say(`Which pages were not found in ${gone.toFormat('LLLL yyyy')}, which has left the database?`);
+  assert.deepEqual(await db.listCollections({ name: goneName }).toArray(), []);
+  const missing = '[{$match: {status: 404}}, {$sortByCount: "$path"}, {$limit: 5}]';
+  const range = ['--from', gone.toISODate(), '--to', gone.plus({ months: 1 }).toISODate()];
+  await command(
+    configFile,
+    'aggregate',
+    missing,
+    ...range,
+    '--include-exports',
+    '--format',
+    'table',
+  );
+  const time = { $gte: gone.toJSDate(), $lt: gone.plus({ months: 1 }).toJSDate() };
+  const all = rotatingCollection(db, 'events', { includeExports: true });
+  assert.equal(await all.countDocuments({ status: 404, time }), notFound);
+  console.log(
+    `The export has all ${notFound} such requests that the month had. Nothing was restored.`,
+  );
 }
 
-function leaveRunning(server, configFile) {
+function leaveRunning(server, s3, configFile) {
+  const variables = Object.entries({ MONGO_ROTATE_CONFIG: configFile, ...s3?.env });
   const log = join(server.directory, 'daemon.log');
   const daemon = spawn(process.execPath, [CLI, 'run', '--config', configFile], {
     detached: true,
     stdio: ['ignore', 'ignore', openSync(log, 'a')],
   });
   say('The server and the daemon are still running. Try:');
-  console.log(`  export MONGO_ROTATE_CONFIG=${configFile}
+  console.log(`  export ${variables.map((pair) => pair.join('=')).join(' ')}
   npx mongo-rotate find '{status: 500}' --sort=-time --limit 3
+  npx mongo-rotate count '{status: 500}' --include-exports --explain
   npx mongo-rotate plan --at ${DateTime.utc().plus({ months: 2 }).toISODate()}
   npx mongo-rotate rotate --force
   npx mongo-rotate history
   cat ${log}
 
-To stop both, and delete the data:
-  kill ${daemon.pid}; kill -9 ${server.cluster.serialize().servers[0].pid}; rm -r ${server.directory}`);
+To stop them, and delete the data:
+  kill ${daemon.pid}; kill -9 ${server.cluster.serialize().servers[0].pid} ${s3?.pid ?? ''}; rm -r ${server.directory} ${s3?.directory ?? ''}`);
   process.exit(0);
 }
 
-say('Starting a private replica set');
+isolateAws();
+say(`Starting a private replica set${canStartS3() ? ' and S3 server' : ''}`);
 // A server that outlives this process must log to a file, not to its pipe.
 const server = await startMongo('replset', { logsToFile: true });
+let s3;
+const stop = () => Promise.all([server.stop(), s3?.stop()]);
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'])
-  process.once(signal, () => server.stop().finally(() => process.exit(1)));
-process.stdout.once('error', () => server.stop().finally(() => process.exit(1)));
+  process.once(signal, () => stop().finally(() => process.exit(1)));
+process.stdout.once('error', () => stop().finally(() => process.exit(1)));
 const uri = withDatabase(server.uri, 'logs');
 const client = new MongoClient(uri);
 try {
+  s3 = canStartS3() ? await startS3() : undefined;
+  const exportTo = await exportStore(s3, server.directory);
   const configFile = join(server.directory, 'mongo-rotate.yaml');
   writeFileSync(
     configFile,
-    stringify({ uri, collections: { events: { retention: { periods: 12 } } } }),
+    stringify({ uri, collections: { events: { retention: { periods: 12 }, exportTo } } }),
   );
   await tour(client.db(), configFile);
-  if (keep) leaveRunning(server, configFile);
+  if (keep) leaveRunning(server, s3, configFile);
 } finally {
   await client.close();
-  await server.stop();
+  await stop();
 }

@@ -59,6 +59,7 @@ export async function startRelay(roundTripMs = 0) {
 /**
  * Stands in for an HTTP endpoint on this machine. `cuts` may be set at any time: it sees each chunk
  * with its request's first line and the bytes so far each way, and cuts the connection by saying true.
+ * `sent` and `received` are the bytes of all connections.
  */
 export async function startHttpRelay(endpoint, roundTripMs = 0) {
   const { port, stop } = await listen((client, dial) => {
@@ -68,11 +69,12 @@ export async function startHttpRelay(endpoint, roundTripMs = 0) {
       const request = /^[A-Z]+ \S+(?= HTTP)/.exec(chunk.toString('latin1', 0, 4096))?.[0];
       if (request) exchange = { request, sent: 0, received: 0 };
       exchange[way] += chunk.length;
+      relay[way] += chunk.length;
       return relay.cuts?.(exchange);
     };
     forward(client, target, relay, watch('sent'));
     forward(target, client, relay, watch('received'));
   });
   const relay = { roundTripMs, endpoint: `http://127.0.0.1:${port}`, cuts: undefined, stop };
-  return relay;
+  return Object.assign(relay, { sent: 0, received: 0 });
 }

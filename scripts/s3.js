@@ -77,7 +77,7 @@ export async function startS3(settings = {}) {
     await stop();
     throw new Error('The S3 server did not start');
   }
-  return { endpoint, directory, env, stop };
+  return { endpoint, directory, env, pid: child.pid, stop };
 }
 
 /** A client of the SDK with the administrator's credentials. */

@@ -133,7 +133,12 @@ export async function exportArchive(
   }
   const mayWithdraw = isNew && provisional;
   const documents = manifest.count;
-  await writeExportRecord(series, { ...entry, provisional: mayWithdraw, documents });
+  await writeExportRecord(series, {
+    ...entry,
+    provisional: mayWithdraw,
+    documents,
+    times: manifest.index?.times,
+  });
   return {
     location,
     documents,

@@ -1,4 +1,4 @@
-import { BSON } from 'mongodb';
+import { BSONType as TYPE } from 'mongodb';
 import { RawValue } from './raw.js';
 import { isNamed, lengthOf, valueAt } from './scan.js';
 
@@ -33,7 +33,7 @@ export function rawArray(documents: Buffer[], fields?: string[]): RawValue {
   for (let position = 0; position < documents.length; position++) {
     const document = documents[position]!;
     const key = String(position);
-    bytes[at++] = BSON.BSONType.object;
+    bytes[at++] = TYPE.object;
     for (let digit = 0; digit < key.length; digit++) bytes[at++] = key.charCodeAt(digit);
     bytes[at++] = 0;
     if (!names) bytes.set(document, at);
@@ -41,5 +41,5 @@ export function rawArray(documents: Buffer[], fields?: string[]): RawValue {
   }
   bytes[at++] = 0;
   bytes.writeInt32LE(at);
-  return new RawValue(bytes.subarray(0, at), BSON.BSONType.array);
+  return new RawValue(bytes.subarray(0, at), TYPE.array);
 }

@@ -1,10 +1,9 @@
-import { BSON } from 'mongodb';
-import { decodeScalar, isNested, type Element } from './exact.js';
+import { BSONType as TYPE } from 'mongodb';
+import { decodeScalar, elementsOf, isNested, type Element } from './exact.js';
 import { isRawValue } from './raw.js';
 
 /* Walks raw BSON without decoding it, for work that is done on every document of an export. */
 
-const { BSONType: TYPE } = BSON;
 const MIN_KEY = 0xff;
 
 /** The length of the value at `at`. */
@@ -104,8 +103,7 @@ export class PathScanner {
     if (type === TYPE.object && step.next.length > 0)
       this.scan(bytes, element[3], step.next, inArray);
     if (type !== TYPE.array) return;
-    for (const item of BSON.onDemand.parseToElements(bytes, element[3]))
-      this.#visit(bytes, item as Element, step, true);
+    for (const item of elementsOf(bytes, element[3])) this.#visit(bytes, item, step, true);
   }
 }
 

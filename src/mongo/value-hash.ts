@@ -1,9 +1,8 @@
-import { BSON } from 'mongodb';
+import { BSONType as TYPE } from 'mongodb';
 import { decodeScalar, elementsOf, type Element } from './exact.js';
 
 /* Block indexes store these hashes, so a change here is a new format of the index. */
 
-const { BSONType: TYPE } = BSON;
 const number = Buffer.alloc(8);
 
 /** FNV-1a. */

@@ -8,6 +8,7 @@ import {
   makeMonths,
   rotationsIn,
   rotatorAt,
+  scratchFolder,
   utc,
 } from '../support/database.js';
 import { compareQueries, scatter } from '../support/differential.js';
@@ -98,11 +99,13 @@ test('a transaction whose shards see different moments of a refile starts over',
   });
 });
 
-test.each([
-  ['local', {}],
-  ['snapshot', {}],
-  ['local', STRICT],
-].slice(0, repetitions(1, 3)))('at %s, transactions on a client with %j stay right under rotations', async (level, client) => {
+test.each(
+  [
+    ['local', {}],
+    ['snapshot', {}],
+    ['local', STRICT],
+  ].slice(0, repetitions(1, 3)),
+)('at %s, transactions on a client with %j stay right under rotations', async (level, client) => {
   await admin({ shardCollection: 'logs.events', key: { _id: 'hashed' } });
   await admin({ shardCollection: 'logs.other', key: { _id: 'hashed' } });
   const rotator = rotatorAt(asDaemon(), '2026-10-20');
@@ -122,4 +125,26 @@ test.each([
     }
   });
   expect((await stop()).errors).toEqual([]);
+});
+
+test('through mongos, the read role queries exports, also in transactions and when strict', async () => {
+  const { db } = server;
+  const make = generator(SEEDED.seed);
+  for (const name of ['events', 'events-202602', 'events-202603'])
+    await admin({ shardCollection: `logs.${name}`, key: { _id: 'hashed' } });
+  const plain = await scatter(db, make, 'time');
+  const exportTo = { directory: scratchFolder() };
+  await rotatorAt(db, '2026-08-20', { exportTo }).export('2026-01..2026-03');
+  for (const name of ['events-202601', 'events-202603']) await db.dropCollection(name);
+  const options = { includeExports: true, exportTo, appendOnly: true };
+  const queries = repetitions(12, 100);
+  const reader = connect(server.uriOf('reader'));
+  const strict = connect(server.uriOf('reader'), STRICT);
+  const matches = [
+    await compareQueries(rotatingCollection(reader, 'events', options), plain, make, queries),
+    await compareQueries(rotatingCollection(strict, 'events', options), plain, make, queries),
+    await compareInTransactions(reader, plain, make, queries, undefined, options),
+  ];
+  for (const count of matches) expect(count).toBeGreaterThan(queries / 3);
+  expect(await db.collection('mongo_rotate.partials').countDocuments()).toBe(0);
 });

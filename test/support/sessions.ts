@@ -19,8 +19,15 @@ export function inSession(collection, session) {
 }
 
 /** Runs the differential test in transactions, each of which it lets `withTransaction` retry. */
-export async function compareInTransactions(db, plain, make, count, options = undefined) {
-  const series = rotatingCollection(db, 'events');
+export async function compareInTransactions(
+  db,
+  plain,
+  make,
+  count,
+  options = undefined,
+  seriesOptions = {},
+) {
+  const series = rotatingCollection(db, 'events', seriesOptions);
   let withMatches = 0;
   await db.client.withSession(async (session) => {
     for (let done = 0; done < count; done += 2)

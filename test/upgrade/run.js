@@ -119,6 +119,16 @@ function checks(current, setting, stored) {
       await fresh.restore(`${period(7)}..${period(3)}`);
       assert.equal(await current.rotatingCollection(other, 'events').countDocuments(), 12);
     },
+    async 'exports are queried where they lie, and a restored one counts once'() {
+      const all = current.rotatingCollection(db, 'events', { includeExports: true });
+      assert.equal(await all.countDocuments(), 31);
+      const time = { $gte: midMonth(7), $lte: midMonth(5) };
+      const found = await all.find({ host: 'b', time }).sort({ time: -1 }).toArray();
+      assert.deepEqual(
+        found.map((document) => document.time),
+        [5, 6, 7].map(midMonth),
+      );
+    },
     async 'page tokens carry on'() {
       for (const { options, next, rest } of stored.pages) {
         assert.equal(rest.length, 21);

@@ -166,8 +166,8 @@ function planServerSort(request: FindRequest, context: PlanContext): ReadPlan {
   const limit = mostNeeded(request);
   if (exportTargets(context, filter).length > 0) {
     const pipeline = [...sorted(limit), ...projectionStages(projection)];
-    const plan = planWithExports({ pipeline, buffered, mergesSort: request.mergesSort }, context)!;
-    return { ...plan, keys, fallback: plan.fallback && { ...request, mergesSort: true } };
+    const plan = planWithExports({ pipeline, buffered, inParts: request.inParts }, context)!;
+    return { ...plan, keys, fallback: plan.fallback && { ...request, inParts: true } };
   }
   if (!isFindOnly(projection) && !losesScore && !sortsKeys) {
     const plan = planUnion({ pipeline: [...sorted(limit), ...projectStage(projection)] }, context);

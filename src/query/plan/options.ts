@@ -84,6 +84,8 @@ export function refuseOthers(options: object, allowed: readonly string[]): void 
 }
 
 export function refuseUnfit(options: Document): void {
+  if (typeof (options.includeExports ?? false) !== 'boolean')
+    throw new RotateError('USAGE', 'includeExports must be true or false.');
   for (const name in options) {
     const advice = UNFIT_OPTIONS.get(name);
     if (advice && isAsked(options[name])) throw unsupported(`The option "${name}"`, advice);

@@ -73,8 +73,23 @@ function partsOf(value: unknown): Document[] {
 
 const FIELD_NAME = /^[^$.][^.]*$/;
 
-/** `$count` and `$sortByCount` are shorthand for a `$group`. */
-function expanded(stage: Document): Document[] {
+/** As the server spells out a `$bucket`. */
+function bucketStages(bucket: Document): Document[] {
+  const { groupBy, output = { count: { $sum: 1 } } } = bucket;
+  const edges = (bucket.boundaries as unknown[]).map(($literal) => ({ $literal }));
+  const branches = edges.slice(1).map((end, position) => ({
+    case: { $and: [{ $gte: [groupBy, edges[position]] }, { $lt: [groupBy, end] }] },
+    then: edges[position],
+  }));
+  const $switch = {
+    branches,
+    ...('default' in bucket && { default: { $literal: bucket.default } }),
+  };
+  return [{ $group: { _id: { $switch }, ...output } }, { $sort: { _id: 1 } }];
+}
+
+/** Some stages are shorthand for a `$group`. */
+function expanded(stage: Document, hasExports: boolean): Document[] {
   const name = stageName(stage);
   const body: unknown = stage[name];
   if (name === '$count' && typeof body === 'string' && FIELD_NAME.test(body) && body !== '_id') {
@@ -86,6 +101,7 @@ function expanded(stage: Document): Document[] {
   if (name === '$sortByCount' && isExpression) {
     return [{ $group: { _id: body, count: { $sum: 1 } } }, { $sort: { count: -1 } }];
   }
+  if (hasExports && Array.isArray(stage.$bucket?.boundaries)) return bucketStages(stage.$bucket);
   return [stage];
 }
 
@@ -94,7 +110,7 @@ export function splitGroup(
   [first, ...others]: Document[],
   { hasExports = false, splitsSums = false } = {},
 ): SplitGroup | undefined {
-  const [stage, ...after] = first ? expanded(first) : [];
+  const [stage, ...after] = first ? expanded(first, hasExports) : [];
   const group: unknown = stage?.$group;
   if (!isPlainObject(group) || !('_id' in group)) return undefined;
 

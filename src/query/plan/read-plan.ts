@@ -15,7 +15,7 @@ export interface FindRequest extends FindSpec {
   /** A sort on the server is given only keys, as the documents are too large to gather. */
   sortsKeys?: boolean;
   /** As in a PipelineRequest. */
-  mergesSort?: boolean;
+  inParts?: boolean;
   /** On resuming: the time field by which the documents already returned are known. */
   keyedBy?: TimeCodec;
   /** On resuming: the ids of the members that have been read to the end. */
@@ -29,8 +29,8 @@ export interface PipelineRequest {
   buffered?: boolean;
   /** A field in which each document gets the id of its collection. */
   label?: string;
-  /** With exports: the input of its sort is too large for one command. */
-  mergesSort?: boolean;
+  /** With exports: the input of its sort or its `$facet` is too large for one command. */
+  inParts?: boolean;
   /** With exports: its sums have fractions, and so are kept in parts that add up exactly. */
   splitsSums?: boolean;
 }
@@ -128,5 +128,13 @@ export interface CollectPlan extends Plan {
   buffered?: boolean;
 }
 
+/** Each facet is a query of its own. */
+export interface FacetPlan extends Plan {
+  kind: 'facet';
+  facets: [name: string, pipeline: Document[]][];
+  /** Stages for the one document that has their results. */
+  combine: Document[];
+}
+
 export type PipelinePlan = UnionPlan | GatherPlan | ConcatenatePlan;
-export type ReadPlan = PipelinePlan | MergePlan | GroupPlan | CollectPlan;
+export type ReadPlan = PipelinePlan | MergePlan | GroupPlan | CollectPlan | FacetPlan;

@@ -125,7 +125,7 @@ export class SelfReferences {
     if (this.hasExports) {
       const exported = { ...join, pipeline: [{ $documents: `$$${EXPORTED}` }] };
       stages.push({ $lookup: { ...exported, as: `${FOUND}.exported` } });
-      found.$concatArrays.unshift(`$${FOUND}.exported`);
+      found.$concatArrays = [`$${FOUND}.exported`, ...found.$concatArrays];
     }
     const gather = pipeline
       ? {

@@ -1,18 +1,29 @@
 import type { Document } from 'mongodb';
+import { rawArray } from '../../mongo/raw-array.js';
+import type { RawValue } from '../../mongo/raw.js';
+import { MOST_COLLECTED, overLimit } from '../plan/exports/limits.js';
 import { lookUpRequest } from '../plan/find.js';
 import type { FindSpec } from '../plan/options.js';
 import { planRead } from '../plan/planner.js';
-import type { FindRequest, ReadPlan, ReadRequest, UnionPlan } from '../plan/read-plan.js';
+import {
+  type FacetPlan,
+  type FindRequest,
+  type ReadPlan,
+  type ReadRequest,
+  type UnionPlan,
+} from '../plan/read-plan.js';
 import { batchesOf, NeedsFallback, type Batches, type ReadAttempt } from './attempt.js';
 import { concatenate } from './concatenate.js';
 import { collect } from './exports/collect.js';
 import { gather, mergeOnServer } from './gather.js';
-import { groupAndCombine } from './group.js';
+import { combine, groupAndCombine } from './group.js';
 import { inSortedOrder } from './look-up.js';
 import { TimeMerge } from './merge.js';
 import type { Query } from './query.js';
 import { resumePointFor, type ResumePoint } from './resume.js';
 import { Retries } from './retries.js';
+
+const FACET_ROW = '__mongoRotateFacet';
 
 async function* runUnion(attempt: ReadAttempt, plan: UnionPlan): Batches {
   const cursor = attempt.open(plan.commands[0]!);
@@ -29,6 +40,27 @@ async function* lookUp(attempt: ReadAttempt, plan: ReadPlan): Batches {
   }
 }
 
+async function* runFacets(attempt: ReadAttempt, plan: FacetPlan): Batches {
+  const { query } = attempt;
+  // The driver can leave a document as bytes only inside an array.
+  const $project = { _id: 0, [FACET_ROW]: { $concatArrays: [['$$ROOT']] } };
+  query.driverOptions.fieldsAsRaw = { ...query.driverOptions.fieldsAsRaw, [FACET_ROW]: true };
+  const results = new Map<string, RawValue>();
+  let bytes = 0;
+  for (const [name, stages] of plan.facets) {
+    const rows: Buffer[] = [];
+    const request: ReadRequest = { kind: 'aggregate', pipeline: [...stages, { $project }] };
+    for await (const { documents } of execute(query, request)) {
+      for (const document of documents) {
+        bytes += rows[rows.push(document[FACET_ROW][0]) - 1]!.length + 8;
+        if (bytes > MOST_COLLECTED) throw overLimit('the result of a $facet', MOST_COLLECTED);
+      }
+    }
+    results.set(name, rawArray(rows));
+  }
+  yield* combine(attempt, [results], plan.combine);
+}
+
 function run(attempt: ReadAttempt, plan: ReadPlan): Batches {
   switch (plan.kind) {
     case 'concatenate':
@@ -41,6 +73,8 @@ function run(attempt: ReadAttempt, plan: ReadPlan): Batches {
       return runUnion(attempt, plan);
     case 'collect':
       return collect(attempt, plan);
+    case 'facet':
+      return runFacets(attempt, plan);
     case 'gather':
       return (plan.isSorted ? mergeOnServer : gather)(attempt, plan);
   }

@@ -38,6 +38,7 @@ const STRATEGIES = {
   group: 'group each, then combine',
   union: 'union on the server',
   gather: 'gather, then combine',
+  facet: 'each facet apart',
   collect: 'collect from the exports, then combine',
 };
 

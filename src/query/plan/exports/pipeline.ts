@@ -7,7 +7,7 @@ import { batchSizeOf, branchesOf, unionCommand, type Command } from '../commands
 import { allowsUnion, narrowedFor } from '../gather.js';
 import type { PlanContext } from '../layout.js';
 import { hasOperator, splitPipeline, stageName, topOfEach } from '../pipeline.js';
-import type { CollectPlan, ConcatenatePlan, GatherPlan, PipelineRequest } from '../read-plan.js';
+import type { MergePlan, PipelineRequest, ReadPlan } from '../read-plan.js';
 import { SelfReferences } from '../self-reference.js';
 import { targetsToScan, type Target } from '../targets.js';
 import { keepSortedArrays, mergeStages, PLACE } from '../union.js';
@@ -50,10 +50,10 @@ function endOfEachGroup([sort, next]: Document[]): Document[] {
 export function planWithExports(
   request: Omit<PipelineRequest, 'kind'>,
   context: PlanContext,
-): CollectPlan | GatherPlan | ConcatenatePlan | undefined {
+): Exclude<ReadPlan, MergePlan> | undefined {
   const { layout, options } = context;
   if (!layout.exports?.length) return undefined;
-  const { label, buffered, mergesSort } = request;
+  const { label, buffered, inParts } = request;
   const { filter, each, rest } = splitPipeline(withoutSample(request.pipeline));
   const references = new SelfReferences(layout.shape.name, layout.members, true);
   const together = [...keepSortedArrays(rest), ...references.widen(rest)];
@@ -90,7 +90,7 @@ export function planWithExports(
   const narrowed = narrowedFor(rest);
   const finish = first.$sort && after[0]?.$limit ? after.slice(1) : after;
   const canMerge = first.$sort && streams(finish) && !references.found && !label;
-  if (canMerge && mergesSort) {
+  if (canMerge && inParts) {
     const onExports = cold.map((target) =>
       exportCommand(target, { stages: [...each, ...top, ...narrowed] }),
     );
@@ -105,6 +105,17 @@ export function planWithExports(
       limit,
       buffered,
     };
+  }
+
+  const hasFacets =
+    isPlainObject(first.$facet) &&
+    Object.values(first.$facet).every(Array.isArray) &&
+    !references.found;
+  if (hasFacets && inParts) {
+    const facets = Object.entries<Document[]>(first.$facet).map(
+      ([name, stages]): [string, Document[]] => [name, [{ $match: filter }, ...each, ...stages]],
+    );
+    return { kind: 'facet', commands: [], facets, combine: after };
   }
 
   const reduce = top.length > 0 ? top : endOfEachGroup(rest);
@@ -130,6 +141,6 @@ export function planWithExports(
     byName: references.found ? layout.members : joinsHot ? hot.map(({ member }) => member) : [],
     joined: references.found ? joined : undefined,
     buffered,
-    fallback: canMerge ? { ...request, kind: 'union', mergesSort: true } : undefined,
+    fallback: canMerge || hasFacets ? { ...request, kind: 'union', inParts: true } : undefined,
   };
 }

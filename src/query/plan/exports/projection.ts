@@ -18,7 +18,7 @@ function firstMatching(field: string, condition: Document): Document[] {
     { $lookup: { let: { elements }, pipeline, as: FIRST } },
     // As in a find, the field comes last.
     { $unset: field },
-    { $set: { [field]: { $first: `$${FIRST}.v` } } },
+    { $replaceWith: { $mergeObjects: ['$$ROOT', { [field]: { $first: `$${FIRST}.v` } }] } },
     { $unset: FIRST },
   ];
 }

@@ -1,9 +1,7 @@
-import { BSON, type BSONSerializeOptions, type Document } from 'mongodb';
+import { BSONType as TYPE, type BSONSerializeOptions, type Document } from 'mongodb';
 import { serialize } from '../../../mongo/bson.js';
 import { elementsOf, type Element } from '../../../mongo/exact.js';
 import { hashValue, matchesByHash } from '../../../mongo/value-hash.js';
-
-const { BSONType: TYPE } = BSON;
 
 /** What every match of a filter has. Whatever is not understood is left out. */
 export type Requirement =

@@ -91,7 +91,7 @@ export class OpenExport {
     if (cause instanceof StaleLayout || isOutage(cause)) throw cause;
     const code = cause instanceof RotateError && cause.code;
     if (code === 'LAYOUT_CHANGED' || (await this.#hasChanged())) throw new StaleLayout();
-    if (code) throw cause;
+    if (code && code !== 'FAILED') throw cause;
     const { name, location } = this.place;
     throw new RotateError(
       'EXPORT',

@@ -93,14 +93,14 @@ export class ExportScan {
       index && (await exported.checked(() => selectBlocks(index, this.#question))).blocks;
     if (!isCopy && !order && (blocks || !isReversed)) {
       const batches = this.#candidates(index, isReversed ? blocks!.toReversed() : blocks);
-      return yield* this.#through<T>(batches, [...stages, ...finish], raw, fields);
+      yield* this.#through<T>(batches, [...stages, ...finish], raw, fields);
+      return;
     }
     const rows = isCopy
       ? this.#fromCopy()
       : order
         ? this.#inTimeOrder(index, blocks)
         : backwards(this.#through(this.#candidates(), stages, true));
-    if (raw && finish.length === 0) return yield* rows as AsyncIterable<T[]>;
     yield* this.#through<T>(this.#sendable(rows), finish, raw);
   }
 
