@@ -1,7 +1,8 @@
-import { BSONType as TYPE } from 'mongodb';
+import { BSONType } from 'mongodb';
 import { RawValue } from './raw.js';
 import { isNamed, lengthOf, valueAt } from './scan.js';
 
+const OBJECT = BSONType.object;
 /** An element's type, its position in up to seven digits, and a zero. */
 const MOST_HEADER = 9;
 
@@ -12,7 +13,8 @@ function copyFields(document: Buffer, names: Buffer[], target: Buffer, start: nu
     const value = valueAt(document, at);
     const end = value + lengthOf(document, document[at]!, value);
     let isKept = false;
-    for (const name of names) isKept ||= isNamed(document, at, value, name);
+    for (let position = 0; position < names.length && !isKept; position++)
+      isKept = isNamed(document, at, value, names[position]!);
     // Most fields are too short for a call to `copy` to pay.
     if (isKept && end - at > 64) to += document.copy(target, to, at, end);
     else if (isKept) while (at < end) target[to++] = document[at++]!;
@@ -33,7 +35,7 @@ export function rawArray(documents: Buffer[], fields?: string[]): RawValue {
   for (let position = 0; position < documents.length; position++) {
     const document = documents[position]!;
     const key = String(position);
-    bytes[at++] = TYPE.object;
+    bytes[at++] = OBJECT;
     for (let digit = 0; digit < key.length; digit++) bytes[at++] = key.charCodeAt(digit);
     bytes[at++] = 0;
     if (!names) bytes.set(document, at);
@@ -41,5 +43,5 @@ export function rawArray(documents: Buffer[], fields?: string[]): RawValue {
   }
   bytes[at++] = 0;
   bytes.writeInt32LE(at);
-  return new RawValue(bytes.subarray(0, at), TYPE.array);
+  return new RawValue(bytes.subarray(0, at), BSONType.array);
 }

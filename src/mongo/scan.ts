@@ -1,46 +1,38 @@
-import { BSONType as TYPE } from 'mongodb';
+import { BSONType } from 'mongodb';
 import { decodeScalar, elementsOf, isNested, type Element } from './exact.js';
 import { isRawValue } from './raw.js';
 
 /* Walks raw BSON without decoding it, for work that is done on every document of an export. */
 
-const MIN_KEY = 0xff;
+/** A copy, as the driver's export is a getter, which is slow for each field of each document. */
+const TYPE = { ...BSONType };
+/** By type, the length of a value. Negative where it varies. */
+const FIXED_LENGTHS = Object.assign(new Int8Array(256).fill(-1), {
+  ...{ [TYPE.int]: 4, [TYPE.objectId]: 12, [TYPE.bool]: 1, [TYPE.decimal]: 16 },
+  ...{ [TYPE.double]: 8, [TYPE.date]: 8, [TYPE.long]: 8, [TYPE.timestamp]: 8 },
+  ...{ [TYPE.null]: 0, [TYPE.undefined]: 0, [TYPE.maxKey]: 0, [TYPE.minKey & 0xff]: 0 },
+}) as Int8Array;
 
 /** The length of the value at `at`. */
 export function lengthOf(bytes: Buffer, type: number, at: number): number {
+  const fixed = FIXED_LENGTHS[type]!;
+  if (fixed >= 0) return fixed;
+  if (type === TYPE.regex) return bytes.indexOf(0, bytes.indexOf(0, at) + 1) + 1 - at;
+  const stated =
+    bytes[at]! | (bytes[at + 1]! << 8) | (bytes[at + 2]! << 16) | (bytes[at + 3]! << 24);
   switch (type) {
     case TYPE.string:
     case TYPE.symbol:
     case TYPE.javascript:
-      return bytes.readInt32LE(at) + 4;
-    case TYPE.int:
-      return 4;
-    case TYPE.double:
-    case TYPE.date:
-    case TYPE.long:
-    case TYPE.timestamp:
-      return 8;
-    case TYPE.objectId:
-      return 12;
+      return stated + 4;
     case TYPE.object:
     case TYPE.array:
     case TYPE.javascriptWithScope:
-      return bytes.readInt32LE(at);
-    case TYPE.bool:
-      return 1;
+      return stated;
     case TYPE.binData:
-      return bytes.readInt32LE(at) + 5;
-    case TYPE.decimal:
-      return 16;
-    case TYPE.regex:
-      return bytes.indexOf(0, bytes.indexOf(0, at) + 1) + 1 - at;
+      return stated + 5;
     case TYPE.dbPointer:
-      return bytes.readInt32LE(at) + 16;
-    case TYPE.null:
-    case TYPE.undefined:
-    case TYPE.maxKey:
-    case MIN_KEY:
-      return 0;
+      return stated + 16;
     default:
       throw new Error('it is not BSON');
   }

@@ -49,6 +49,11 @@ function keepTextScores(pipeline: Document[]): Document[] {
   return isScored ? [{ $set: { [SCORE]: { $meta: 'textScore' } } }, { $unset: SCORE }] : [];
 }
 
+export function checkJoins({ found }: SelfReferences, context: PlanContext): void {
+  if (found && context.layout.refusesJoins)
+    throw withoutUnion(context, 'a $lookup from the series through mongos', 'Use MongoDB 8.0');
+}
+
 export function planUnion(
   request: Omit<PipelineRequest, 'kind'>,
   context: PlanContext,
@@ -58,8 +63,7 @@ export function planUnion(
   const { filter, each, rest } = splitPipeline(pipeline);
   const references = new SelfReferences(layout.shape.name, layout.members);
   const together = [...keepSortedArrays(rest), ...references.widen(rest)];
-  if (references.found && layout.refusesJoins)
-    throw withoutUnion(context, 'a $lookup from the series through mongos', 'Use MongoDB 8.0');
+  checkJoins(references, context);
   const targets = targetsToScan(layout, filter, options.hint);
   // Only the first collection is read by UUID, and only it may be renamed once it has been read.
   if (context.liveFirst && targets.at(-1)?.member.role === 'live') targets.unshift(targets.pop()!);

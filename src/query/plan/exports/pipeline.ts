@@ -10,7 +10,7 @@ import { hasOperator, splitPipeline, stageName, topOfEach } from '../pipeline.js
 import type { MergePlan, PipelineRequest, ReadPlan } from '../read-plan.js';
 import { SelfReferences } from '../self-reference.js';
 import { targetsToScan, type Target } from '../targets.js';
-import { keepSortedArrays, mergeStages, PLACE } from '../union.js';
+import { checkJoins, keepSortedArrays, mergeStages, PLACE } from '../union.js';
 import { exportCommand, exportTargets, inPeriodOrder } from './commands.js';
 
 const RANDOM = '__mongoRotateRandom';
@@ -57,6 +57,7 @@ export function planWithExports(
   const { filter, each, rest } = splitPipeline(withoutSample(request.pipeline));
   const references = new SelfReferences(layout.shape.name, layout.members, true);
   const together = [...keepSortedArrays(rest), ...references.widen(rest)];
+  checkJoins(references, context);
   const joined = references.found
     ? exportTargets(context, { $or: references.filters }).map((target) =>
         exportCommand(target, { stages: [] }),
