@@ -48,8 +48,8 @@ export async function* inTimeOrder(
         if (rank === from) first.push(row);
         else if (from !== undefined && order.isBefore(rank, from)) continue;
         else if (until === undefined || order.isBefore(rank, until)) {
-          // A copy, as a part of a buffer would keep all of it in memory.
-          waiting.push({ rank, row: Buffer.from(row) });
+          // Where others are left out, a copy, as a part of a buffer keeps all of it in memory.
+          waiting.push({ rank, row: (from ?? until) === undefined ? row : Buffer.from(row) });
           bytes += sizeOf(row);
         }
       }

@@ -4,8 +4,9 @@ import { isSameTime, type Block } from '../../../export/blocks/format.js';
 import type { BlockIndex } from '../../../export/blocks/read.js';
 import { inBlocks, type Batches } from '../../../export/contents.js';
 import type { Rank } from '../../../model/time-codec.js';
+import { commandSized } from '../../../mongo/bulk.js';
 import { isSameUuid } from '../../../mongo/database.js';
-import type { Command, ExportRead } from '../../plan/commands.js';
+import { STREAM_BATCH, type Command, type ExportRead } from '../../plan/commands.js';
 import { MOST_HELD, overLimit } from '../../plan/exports/limits.js';
 import type { PlanContext } from '../../plan/layout.js';
 import { hasOperator } from '../../plan/pipeline.js';
@@ -17,7 +18,7 @@ import { candidatesFor, selectBlocks, type Question } from './select.js';
 /** How many blocks of one export are with the server at once. */
 const BLOCKS_AT_ONCE = 3;
 /** For the rows that wait for their turn in time order. The exports that are open together share it. */
-const SORT_BYTES = 48 * 2 ** 20;
+const SORT_BYTES = 32 * 2 ** 20;
 /** An export without an index has gzip members of up to 16 MB, each checked only at its end. */
 const UNCHECKED_BYTES = 18 * 2 ** 20;
 
@@ -117,8 +118,10 @@ export class ExportScan {
     }
   }
 
+  /** Small batches, as decoded documents that wait for long make the heap grow. */
   async *#sendable(batches: Batches): Batches {
-    for await (const rows of batches) yield* inBlocks([rows]);
+    for await (const rows of batches)
+      yield* commandSized(rows, ({ length }) => length, STREAM_BATCH / 2);
   }
 
   /** A batch for each batch. */
