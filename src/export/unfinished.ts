@@ -44,3 +44,13 @@ export async function discardExport(
   if (!manifest?.source || manifest.source === archive.uuid.toString()) await place.remove(lease);
   await deleteExportRecord(series, place.name);
 }
+
+/** Looks again, as an export that was under way when the step was planned may have ended well. */
+export async function discardUnfinished(
+  series: Series,
+  archive: Archive,
+  lease: Lease,
+): Promise<void> {
+  for (const found of await findUnfinished(series, [archive]))
+    await discardExport(series, found, lease);
+}

@@ -244,21 +244,21 @@ test('10,000 parts hold 290 GiB, and none is above 64 MiB', () => {
     expect([await names(db), await bucket.uploads()]).toEqual([[], []]);
   });
 
-  test.each([['drops the archive', {}, []]])(
-    'after a kill in mid-upload, a run that %s leaves no upload',
-    async (_name, change, left) => {
-      const [db, bucket] = await Promise.all([expired(9), freshBucket()]);
-      const { relay, s3 } = await relayed(bucket.s3);
-      const { child, result } = startCli(['prune', '--config', fileFor(s3), '--uri', db.uri]);
-      relay.cuts = ({ request }) => request.includes('partNumber=2') && child.kill('SIGKILL');
-      await result;
-      expect([await bucket.keys(), (await bucket.uploads()).length]).toEqual([[], 1]);
-      relay.cuts = undefined;
-      await expireLeases(db);
-      await rotatorAt(db, NOW, { ...policyOf(s3), ...change }).prune();
-      expect([await names(db), await bucket.uploads()]).toEqual([left, []]);
-    },
-  );
+  test.each([
+    ['drops the archive', {}, []],
+    ['has no drop to make', { retention: undefined }, [ARCHIVE]],
+  ])('after a kill in mid-upload, a run that %s leaves no upload', async (_name, change, left) => {
+    const [db, bucket] = await Promise.all([expired(9), freshBucket()]);
+    const { relay, s3 } = await relayed(bucket.s3);
+    const { child, result } = startCli(['prune', '--config', fileFor(s3), '--uri', db.uri]);
+    relay.cuts = ({ request }) => request.includes('partNumber=2') && child.kill('SIGKILL');
+    await result;
+    expect([await bucket.keys(), (await bucket.uploads()).length]).toEqual([[], 1]);
+    relay.cuts = undefined;
+    await expireLeases(db);
+    await rotatorAt(db, NOW, { ...policyOf(s3), ...change }).prune();
+    expect([await names(db), await bucket.uploads()]).toEqual([left, []]);
+  });
 
   test.each([
     ['a part', 9, ({ sent }) => sent > MB],

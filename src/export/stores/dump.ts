@@ -76,7 +76,9 @@ function dumpLocation(blobs: BlobStore, name: string): ExportLocation {
     async *read(manifest) {
       const key = stem + DATA;
       const sums: Record<string, string> = {};
-      const gunzip = createGunzip({ chunkSize: 2 ** 20 });
+      // With room to run ahead, zlib's thread inflates one chunk while this one checks the last.
+      const options = { chunkSize: 2 ** 20, highWaterMark: 2 ** 22 };
+      const gunzip = createGunzip(options);
       const piped = pipeline(summed(key, blobs.get(key), sums), gunzip);
       // A failure also ends the loop below, which reports it.
       piped.catch(() => {});

@@ -3,6 +3,7 @@ import { discardLoading } from '../../export/load.js';
 import { deleteExportRecord, readExportRecords, type ExportRecord } from '../../export/records.js';
 import { settleRewrite } from '../../export/rewrite.js';
 import { storeOf } from '../../export/stores/open.js';
+import { discardExport } from '../../export/unfinished.js';
 import { isSameUuid } from '../../mongo/database.js';
 import { changeLayout } from '../../series/change-layout.js';
 import { Lease } from '../../series/leases.js';
@@ -30,9 +31,13 @@ export async function clearUnfinishedWork(series: Series, lease: Lease): Promise
   for (const { _id, period, location, source } of await unfinishedExports(series)) {
     const store = await storeOf(series, location);
     const place = store.at(_id, series.calendar.withAllUnits().parse(period)!);
-    const canBeMadeAgain = archives.some(({ uuid }) => isSameUuid(uuid, source));
+    const archive = archives.find(({ uuid }) => isSameUuid(uuid, source));
+    if (archive) {
+      await discardExport(series, { archive, place }, lease);
+      continue;
+    }
     // What may be an only copy stays. Without its record, it is searched like any other export.
-    if (canBeMadeAgain || !(await place.isTaken())) await place.remove(lease);
+    if (!(await place.isTaken())) await place.remove(lease);
     await deleteExportRecord(series, _id);
   }
   await settleRewrite(series, lease);

@@ -77,6 +77,8 @@ export interface ArchivesFacts {
   otherBytes: number;
   exports: AuditedExport[];
   store?: StoreFacts;
+  /** Archives with an export that was cut short, and that no drop is about to make again. */
+  halfExported?: Archive[];
   ttl: TtlPlan;
   /** The archives whose fences were checked by reading them whole, if any were checked. */
   scanned?: string[];
@@ -121,7 +123,7 @@ export type ArchivesStep =
   | (Step & { action: 'recover' | 'view' })
   | (Step & { action: 'remove-ttl'; copy: ExpiringCopy })
   | (Step & { action: 'write-off'; names: string[] })
-  | (Step & { action: 'reprieve'; archive: Archive })
+  | (Step & { action: 'reprieve' | 'discard-export'; archive: Archive })
   | (Step & { action: 'fence'; archive: Archive; range: Range })
   | RefileStep
   | UnfiledStep

@@ -3,6 +3,7 @@ import { discardLoading } from '../../export/load.js';
 import { writeExportRecord, writeOff } from '../../export/records.js';
 import { settleRewrite } from '../../export/rewrite.js';
 import { stopExpiry } from '../../export/stores/database.js';
+import { discardUnfinished } from '../../export/unfinished.js';
 import { planOf, record, type Job, type Request, type Step } from '../../maintain/job.js';
 import { mend } from '../../maintain/mend.js';
 import type { Maintained } from '../../maintain/policy.js';
@@ -121,6 +122,8 @@ export function archivesJob(
           return;
         case 'delete-export':
           return deleteExport(series, step.target!, lease);
+        case 'discard-export':
+          return discardUnfinished(series, step.archive, lease);
         case 'write-off':
           return writeOff(series.db, step.names);
         case 'recover':

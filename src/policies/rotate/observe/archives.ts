@@ -1,4 +1,5 @@
 import { auditExports } from '../../../export/audit.js';
+import { findUnfinished } from '../../../export/unfinished.js';
 import type { Request } from '../../../maintain/job.js';
 import type { ScanCache } from '../../../maintain/scan-cache.js';
 import { NAMEABLE } from '../../../model/period.js';
@@ -102,6 +103,10 @@ export async function observeArchives(
   // A first keepPeriods that reaches no export yet needs no confirmation.
   const isHarmless = !state.settings?.keptExports && store?.aged.length === 0 && !store.failure;
 
+  const dropped = state.paused ? [] : expiries.map(({ archive }) => archive.id);
+  const staying = actual.archives.filter(({ id }) => !dropped.includes(id));
+  const unfinished = request.prune && config.exportTo ? await findUnfinished(series, staying) : [];
+
   return {
     now,
     state,
@@ -115,6 +120,7 @@ export async function observeArchives(
     otherBytes,
     exports,
     store,
+    halfExported: unfinished.map(({ archive }) => archive),
     ttl: await planTtl(series, actual, state, now),
     scanned: fences?.scanned,
     canModify: series.server.can('collMod'),

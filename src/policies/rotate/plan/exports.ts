@@ -1,7 +1,7 @@
 import type { ExportRecord } from '../../../export/records.js';
 import { planOf, type Request } from '../../../maintain/job.js';
 import { listNames } from '../../../text.js';
-import { type ArchivesFacts, type ArchivesPlan, type ArchivesStep } from '../facts.js';
+import { about, type ArchivesFacts, type ArchivesPlan, type ArchivesStep } from '../facts.js';
 import { isExportHeld } from './keep.js';
 
 /** The exports that are gone, have no archive to be made again from, and that nobody has written off. */
@@ -70,6 +70,10 @@ export function planExports(facts: ArchivesFacts, series: string, request: Reque
       pending: { kind: 'drift', message },
       copy,
     });
+  }
+  for (const archive of facts.halfExported ?? []) {
+    const step = about(archive, 'it was left unfinished', 'discard the export of');
+    plan.steps.push({ action: 'discard-export', ...step, archive });
   }
   const names = lostExports(facts);
   if (names.length === 0) return plan;
