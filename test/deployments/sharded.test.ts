@@ -93,6 +93,9 @@ test.each([
       await events.updateMany({ path: { $exists: true } }, { $set: { seen: true } }),
     ).toMatchObject({ modifiedCount: 90 });
     expect(await events.countDocuments()).toBe(91);
+    const { erased } = (await rotator.erase({ path: { $in: ['/0', '/1'] } }, { yes: true }))
+      .series[0];
+    expect(erased).toMatchObject({ database: 2, exports: [{ period: '202601', documents: 1 }] });
     expect(
       (await rotator.check()).series[0].findings
         .filter(({ level }) => level !== 'ok')

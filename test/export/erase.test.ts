@@ -179,6 +179,8 @@ describe.each(STORES)('erasing from a %s store', (kind, fresh) => {
 
       const [{ exports }] = (await rotator().verify()).series;
       expect(exports.map(({ documents }) => documents).join()).toMatch(/^[34],2,2$/);
+      const events = rotatingCollection(db, 'events', { includeExports: true });
+      expect(await events.countDocuments()).toBe(exports[0].documents + 8);
       expect((await rotator().plan()).series[0].attention).toEqual([]);
       if (cuts % 2) {
         await rotator().prune();
@@ -192,7 +194,9 @@ describe.each(STORES)('erasing from a %s store', (kind, fresh) => {
   }, 300_000);
 
   test('a reader sees the old generation or the new, never both or neither', async () => {
-    const { rotator } = await partlyExported(await fresh());
+    const { db, rotator } = await partlyExported(await fresh());
+    const events = rotatingCollection(db, 'events', { includeExports: true });
+    const january = { time: { $lt: utc('2026-02-01') } };
     let isErasing = true;
     const erasing = rotator()
       .erase(ANN, YES)
@@ -203,7 +207,20 @@ describe.each(STORES)('erasing from a %s store', (kind, fresh) => {
         expect(exports.map(({ documents }) => documents).join()).toMatch(/^(4,2,2|2,2,[12])$/);
       } while (isErasing);
     };
-    await Promise.all([erasing, read(), read()]);
+    const query = async () => {
+      do {
+        const found = await events.find(january).toArray();
+        expect(
+          found
+            .map(({ _id }) => _id.at(-1))
+            .sort()
+            .join(''),
+        ).toMatch(/^(0123|13)$/);
+        expect([4, 2]).toContain(await events.countDocuments(january));
+      } while (isErasing);
+    };
+    await Promise.all([erasing, read(), query(), query()]);
+    expect(await events.countDocuments()).toBe(OTHERS.length);
   });
 });
 

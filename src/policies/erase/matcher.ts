@@ -1,5 +1,5 @@
 import type { Db, Document } from 'mongodb';
-import { Readable } from 'node:stream';
+import { mapAhead } from '../../export/ahead.js';
 import { inBlocks, type Batches } from '../../export/contents.js';
 import { BatchCursor } from '../../mongo/batch-cursor.js';
 import { PLAIN_BSON } from '../../mongo/database.js';
@@ -56,10 +56,10 @@ export class Matcher {
   }
 
   /** Each block with its matches. The server works on one while the next is being read. */
-  async *inEach(batches: Batches): AsyncGenerator<{ documents: Buffer[]; matches: Buffer[] }> {
-    yield* Readable.from(inBlocks(batches), { highWaterMark: 1 }).map(
-      async (documents: Buffer[]) => ({ documents, matches: await this.matches(documents) }),
-      { concurrency: 2, highWaterMark: 1 } as { concurrency: number },
-    );
+  inEach(batches: Batches): AsyncIterable<{ documents: Buffer[]; matches: Buffer[] }> {
+    return mapAhead(inBlocks(batches), 2, async (documents) => ({
+      documents,
+      matches: await this.matches(documents),
+    }));
   }
 }
