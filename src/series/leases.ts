@@ -25,15 +25,22 @@ import {
 const WAITS_FOR: Record<LeaseKind, LeaseKind[]> = {
   live: ['live'],
   archives: ['archives'],
-  swap: ['edit'],
-  move: ['edit', 'move', 'publish'],
-  publish: ['edit', 'move'],
-  edit: ['swap', 'move', 'publish'],
+  swap: ['edit', 'rekey'],
+  move: ['edit', 'rekey', 'move', 'publish'],
+  publish: ['edit', 'rekey', 'move'],
+  edit: ['swap', 'rekey', 'move', 'publish'],
+  rekey: ['swap', 'edit', 'rekey', 'move', 'publish'],
   recorded: [],
 };
 
 /** The locks under which documents or names move. Taking or releasing one makes the view fail. */
 const LAYOUT_CHANGES: LeaseKind[] = ['swap', 'move', 'publish'];
+
+/** The state's counters that go up when a lock is taken, and again when it is released. */
+const COUNTERS: Partial<Record<LeaseKind, string[]>> = {
+  edit: ['edits'],
+  rekey: ['edits', 'rekeys'],
+};
 
 const LIFETIME_MS = 8000;
 const RENEWAL_MS = 2000;
@@ -87,7 +94,7 @@ export class Lease {
 
   constructor(
     private readonly series: SeriesId,
-    private readonly kind: LeaseKind,
+    readonly kind: LeaseKind,
     private readonly options: LeaseOptions = {},
   ) {}
 
@@ -140,7 +147,7 @@ export class Lease {
     const fields = {
       format: { $ifNull: ['$format', STATE_FORMAT] },
       claims: { $concatArrays: [this.#survivors, [entry]] },
-      ...(this.kind === 'edit' && { edits: { $sum: ['$edits', 1] } }),
+      ...this.#eachCounter((name) => ({ $sum: [`$${name}`, 1] })),
       ...(this.#changesLayout && { changedAt: '$$NOW', layoutVersion: '$$REMOVE' }),
     };
     this.state = checkedState(
@@ -173,7 +180,7 @@ export class Lease {
       { _id: this.series.name },
       {
         $pull: { claims: { token: this.#token } },
-        ...(this.kind === 'edit' && { $inc: { edits: 1 } }),
+        $inc: this.#eachCounter(() => 1),
         ...(this.#changesLayout && {
           $currentDate: { changedAt: true },
           $unset: { layoutVersion: true },
@@ -195,6 +202,10 @@ export class Lease {
         ...(writeConcern && { writeConcern }),
       })
       .finally(() => this.#writing--);
+  }
+
+  #eachCounter(value: (name: string) => unknown): Document {
+    return Object.fromEntries((COUNTERS[this.kind] ?? []).map((name) => [name, value(name)]));
   }
 
   get #changesLayout(): boolean {
@@ -250,10 +261,11 @@ export async function withEditLock<T>(
   series: Holder,
   work: (lease: Lease) => Promise<T>,
   options?: LeaseOptions,
+  kind: 'edit' | 'rekey' = 'edit',
 ): Promise<T> {
   const unlessHalfMoved = (lease: Lease): Promise<T> =>
     lease.state.batch ? Promise.reject(halfMovedError(series.name)) : work(lease);
-  return withLease(series, 'edit', unlessHalfMoved, options);
+  return withLease(series, kind, unlessHalfMoved, options);
 }
 
 export function halfMovedError(series: string): RotateError {

@@ -58,7 +58,8 @@ export interface Hold {
   until?: Date;
 }
 
-export type LeaseKind = 'live' | 'archives' | 'swap' | 'move' | 'publish' | 'edit' | 'recorded';
+export type LeaseKind =
+  'live' | 'archives' | 'swap' | 'move' | 'publish' | 'edit' | 'rekey' | 'recorded';
 
 export interface LeaseEntry {
   token: string;
@@ -111,6 +112,8 @@ export interface SeriesState {
   layoutVersion?: number;
   /** Goes up before and after this tool changes documents in archives. */
   edits?: number;
+  /** Goes up before and after a document outside the live collection gets a new unique key. */
+  rekeys?: number;
   /** A move without a transaction, whose documents may be in both collections. `ids` is BSON. */
   batch?: { from: string; to: string; ids: Binary };
   claims?: LeaseEntry[];
@@ -147,7 +150,7 @@ export async function readState({ db, name }: SeriesId): Promise<SeriesState> {
 
 /** The same for as long as this tool has not edited an archive. Undefined while it may be doing so. */
 export function editStamp({ claims = [], edits = 0 }: SeriesState): number | undefined {
-  return claims.some(({ kind }) => kind === 'edit') ? undefined : edits;
+  return claims.some(({ kind }) => kind === 'edit' || kind === 'rekey') ? undefined : edits;
 }
 
 /** Whether work is recorded that the holder of the `archives` lease must finish or clear away. */

@@ -96,7 +96,9 @@ export async function apply(
     let: call.options.let,
     ...overrides,
   };
-  const deadline = await call.deadline(layout);
+  // The statement's own is the earlier, but says nothing of moves.
+  const beforeMove = await call.deadline(layout);
+  const deadline = statement.deadline ?? beforeMove;
   let outcome: Outcome | undefined;
   try {
     const { reply, writeConcernError } = await call.send(

@@ -33,11 +33,14 @@ import type { Member } from '../series/members.js';
 import { isLate, withDeadline } from '../series/moves/notice.js';
 import { rootsOf } from './index-keys.js';
 import type { Statement, WriteOptions } from './options.js';
-import { withSharedEditLock } from './shared-lock.js';
-import type { WriteSource } from './source.js';
+import { withSharedEditLock, type LockKind } from './shared-lock.js';
+import type { Clearance, WriteSource } from './source.js';
 
 /** Nothing has been written, and the write can be safe only under the edit lock. Callers never see it. */
 export class NeedsLock extends Error {}
+
+/** Nothing has been written, and a document outside the live collection is to get a new unique key. */
+export class NeedsRekeyLock extends Error {}
 
 /** In a read for a write, the field that comes as raw BSON. */
 export const ROW = '__mongoRotateRow';
@@ -126,14 +129,25 @@ export class WriteCall {
     if (!this.lock && !this.transaction) throw new NeedsLock();
   }
 
-  async locked<T>(work: (lock: Lease) => Promise<T>): Promise<T> {
+  /** For a write that gives a document in `member` a new unique key. */
+  requireLockForKeys({ role }: Member): void {
+    if (role !== 'live' && !this.transaction && this.lock?.kind !== 'rekey')
+      throw new NeedsRekeyLock();
+  }
+
+  async locked<T>(work: (lock: Lease) => Promise<T>, kind: LockKind = 'edit'): Promise<T> {
     if (this.lock) return work(this.lock);
     const { db, name } = this.source.layouts;
     const { w, wtimeout } = this.writeConcern ?? {};
-    return withSharedEditLock({ db, name }, (w !== 1 && wtimeout) || undefined, async (lock) => {
-      this.lock = lock;
-      return work(lock).finally(() => (this.lock = undefined));
-    });
+    return withSharedEditLock(
+      { db, name },
+      kind,
+      (w !== 1 && wtimeout) || undefined,
+      async (lock) => {
+        this.lock = lock;
+        return work(lock).finally(() => (this.lock = undefined));
+      },
+    );
   }
 
   /** Runs `attempt` again for as long as it fails with nothing written, because the layout has changed. */
@@ -209,9 +223,28 @@ export class WriteCall {
       (await this.source.layouts.isReplicaSet()) &&
       !layout.members.some(({ options }) => options.capped);
     if (this.lock || this.transaction || (usesTransactions && !layout.unsettled)) return undefined;
-    const deadline = await this.source.deadline();
-    if (!deadline) throw new NeedsLock();
+    const { isMoving, deadline } = await this.source.clearance();
+    if (isMoving) throw new NeedsLock();
     return deadline;
+  }
+
+  /**
+   * Runs a look for the keys of a write to `member`, and says until when that write may start.
+   * `layout` must be from before the look. See duplicates.ts.
+   */
+  async lookForKeys(
+    layout: LoadedLayout,
+    member: Member | undefined,
+    look: () => Promise<unknown>,
+  ): Promise<Clearance | undefined> {
+    const { source, lock, transaction } = this;
+    await Promise.all([look(), lock || transaction ? undefined : source.clearance()]);
+    if (member) this.requireLockForKeys(member);
+    if (lock || transaction) return undefined;
+    const clearance = await source.clearance();
+    if (clearance.isRekeying || performance.now() > clearance.expiresAt) throw new NeedsLock();
+    if (clearance.rekeys > (layout.state.rekeys ?? 0)) throw new StaleLayout();
+    return clearance;
   }
 
   /** Sends one write command. Its `writeErrors` are left in the reply. */

@@ -22,11 +22,10 @@ import {
 
 /*
  * A unique index decides only within its collection. So a write first looks for its keys in all the
- * others. Two writes in different collections can both pass that look. The one in a closed collection
- * therefore waits, looks again, and undoes itself if need be; one in the live collection does the
- * same, without the wait, if it has been too slow for the other to have seen it.
+ * others. Two writes in different collections could both pass that look. So the rare one, outside the
+ * live collection, takes the exclusive `rekey` lock and gives notice as a recorded move does. One in the
+ * live collection needs no lock if it has seen no such notice, and meets its deadline.
  */
-export const GRACE_MS = 100;
 
 const KEYS_AT_ONCE = 1000;
 const KEY = '__mongoRotateKey';

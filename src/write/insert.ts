@@ -6,26 +6,20 @@ import { StaleLayout } from '../query/run/attempt.js';
 import type { LoadedLayout } from '../query/run/layout.js';
 import { apply, liveIn } from './apply.js';
 import { isRenamed, type Reply, type WriteCall } from './call.js';
-import { findDuplicates, GRACE_MS } from './duplicates.js';
+import { findDuplicates } from './duplicates.js';
 import { lookUpsFor, type LookUp } from './look-ups.js';
 import type { NewDocument } from './new-document.js';
+import type { Clearance } from './source.js';
 
 /** Takes each document as soon as its fate is known. `error` is the server's description. */
 export type Settle = (document: NewDocument, error?: Document) => void;
 
-/** Undoes inserts that have lost a race for a unique key. A rotation may have come in between. */
-export async function removeInserted(call: WriteCall, ids: unknown[]): Promise<void> {
-  const statement = { q: { _id: { $in: ids } }, multi: true };
-  const remove = async (layout: LoadedLayout): Promise<void> => {
-    for (const member of layout.members) await apply(call, layout, member, statement);
-  };
-  await call
-    .locked(() => call.retrying(remove))
-    .catch((cause: unknown) => {
-      const message =
-        'This insert raced an update for a unique key, and could not be undone. Two documents may now have that key.';
-      throw new RotateError('PARTIAL_WRITE', message, { cause });
-    });
+/** A rotation may have come in between. */
+function removeInserted(call: WriteCall, ids: unknown[]): Promise<void> {
+  return call.retrying(async (layout) => {
+    for (const member of layout.members)
+      await apply(call, layout, member, { q: { _id: { $in: ids } }, multi: true });
+  });
 }
 
 /** One try at inserting some documents, on one layout. */
@@ -47,12 +41,15 @@ class InsertAttempt {
     const lookUps = await lookUpsFor(call, layout, rules, batch);
     if (live && lookUps.length > 0 && !call.uuidOf(live)) call.requireLock();
 
-    const began = performance.now();
-    await this.#look(lookUps);
+    // No update changes an `_id`, so that look stays good.
+    const keys = lookUps.filter(([index]) => index !== rules.idIndex);
+    const look = (): Promise<void> => this.#look(lookUps);
+    const clearance =
+      keys.length > 0 ? await call.lookForKeys(layout, undefined, look) : void (await look());
     const writeConcernError = await this.#send(this.#allowed(batch), batch.length === 1);
-    // No update changes an `_id`.
-    if (!call.transaction && performance.now() - began >= GRACE_MS)
-      await this.#lookAgain(lookUps.filter(([index]) => index !== rules.idIndex));
+    // An insert can carry no deadline, so one that may have missed it is checked afterwards.
+    if (clearance && performance.now() > clearance.expiresAt)
+      await this.#checkLate(keys, clearance);
 
     const left: NewDocument[] = [];
     for (const one of batch) {
@@ -107,10 +104,23 @@ class InsertAttempt {
     return writeConcernError;
   }
 
+  /** The documents are stored by now, so a failure must not look like one that can be tried again. */
+  async #checkLate(lookUps: LookUp[], { rekeys }: Clearance): Promise<void> {
+    const { call } = this;
+    try {
+      if ((await call.source.clearance()).rekeys > rekeys)
+        await call.locked(() => this.#lookAgain(lookUps));
+    } catch (cause) {
+      const message =
+        'This insert was made, but may have raced an update for a unique key. Two documents may now have that key.';
+      throw new RotateError('PARTIAL_WRITE', message, { cause });
+    }
+  }
+
   /** Takes back what has lost a race with an update. Without its `_id`, a document cannot be. */
   async #lookAgain(lookUps: LookUp[]): Promise<void> {
     const stored = [...this.#stored];
-    if (lookUps.length === 0 || stored.some(({ storedId }) => storedId === undefined)) return;
+    if (stored.some(({ storedId }) => storedId === undefined)) return;
     const own = lookUps.map(([index, some]): LookUp => [
       index,
       some.filter((one) => this.#stored.has(one)),

@@ -10,7 +10,7 @@ import { apply, liveIn, NOTHING, type Outcome } from './apply.js';
 import type { WriteCall } from './call.js';
 import { readHolds, respectHolds } from './held.js';
 import type { Statement } from './options.js';
-import { firstDuplicate, previewChanges, refuseMoves, risksOf } from './preview.js';
+import { newKeysOf, previewChanges, refuseDuplicates, refuseMoves, risksOf } from './preview.js';
 import { insertByUpsert } from './upsert.js';
 
 const ON_PRIMARY = { writeConcern: { w: 1 } };
@@ -47,9 +47,9 @@ class MultiWrite {
       .map(({ member }) => member)
       .filter(({ id }) => !this.#done.has(id))
       .reverse();
-    for (const member of members) await this.#refuseMoves(layout, member);
+    for (const member of members) await this.#preview(layout, member, false);
     for (const member of members) {
-      await this.#refuseDuplicates(layout, member);
+      await this.#preview(layout, member, true);
       const isExpiring = member.role === 'archive' && member.expiring;
       // A transaction may not write there, which matters only if there is a match.
       if (isExpiring && call.transaction && !(await this.#hasMatch(layout, member))) continue;
@@ -105,19 +105,19 @@ class MultiWrite {
     if (member) this.#done.add(member.id);
   }
 
-  async #refuseMoves(layout: LoadedLayout, member: Member): Promise<void> {
-    const risks = await risksOf(this.call, layout, member, this.statement);
-    if (!risks?.time) return;
-    for await (const changes of previewChanges(this.call, layout, member, this.statement, risks))
-      refuseMoves(layout, member, changes);
-  }
-
-  async #refuseDuplicates(layout: LoadedLayout, member: Member): Promise<void> {
-    const risks = await risksOf(this.call, layout, member, this.statement);
-    if (!risks?.indexes.length) return;
-    for await (const changes of previewChanges(this.call, layout, member, this.statement, risks)) {
-      const duplicate = await firstDuplicate(this.call, risks.indexes, changes);
-      if (duplicate) throw await this.call.refusal(duplicate, this.statement);
+  /**
+   * Before anything is written, it refuses a time that does not fit, and asks for the lock that new
+   * keys need. Those are looked for just before each collection's turn, when the earlier ones have theirs.
+   */
+  async #preview(layout: LoadedLayout, member: Member, isItsTurn: boolean): Promise<void> {
+    const { call, statement } = this;
+    const risks = await risksOf(call, layout, member, statement);
+    if (!risks || (isItsTurn ? risks.indexes.length === 0 : member.role === 'live')) return;
+    for await (const changes of previewChanges(call, layout, member, statement, risks)) {
+      if (risks.time && !isItsTurn) refuseMoves(layout, member, changes);
+      const newKeys = await newKeysOf(call, risks.indexes, changes);
+      if (isItsTurn) await refuseDuplicates(call, statement, newKeys);
+      else if (newKeys.length > 0 && this.#done.size === 0) call.requireLockForKeys(member);
     }
   }
 

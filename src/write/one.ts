@@ -1,28 +1,26 @@
 import type { Document } from 'mongodb';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { RotateError } from '../errors.js';
 import { contains, type Range } from '../model/period.js';
 import { timeCodec } from '../model/time-codec.js';
-import { rawFields, RawValue } from '../mongo/raw.js';
+import { rawFields } from '../mongo/raw.js';
 import { sortOrder } from '../query/plan/options.js';
 import { both, targetsOf } from '../query/plan/targets.js';
 import type { LoadedLayout } from '../query/run/layout.js';
 import type { Member } from '../series/members.js';
 import { apply, liveIn, NOTHING, type Outcome } from './apply.js';
 import type { WriteCall } from './call.js';
-import { GRACE_MS } from './duplicates.js';
 import { readHolds, respectHolds } from './held.js';
 import { decodeTyped, rootsOf } from './index-keys.js';
 import type { Statement } from './options.js';
 import {
-  firstDuplicate,
+  newKeysOf,
   previewChanges,
+  refuseDuplicates,
   refuseMoves,
-  rekeyed,
   risksOf,
   type Change,
 } from './preview.js';
-import { equalities, undoStages } from './update-stages.js';
+import { equalities } from './update-stages.js';
 import { insertByUpsert } from './upsert.js';
 
 /*
@@ -59,18 +57,7 @@ function unchanged(stored: Buffer, paths: string[]): Document {
   return Object.fromEntries(rootsOf(['_id', ...paths]).map((root) => [root, condition(root)]));
 }
 
-/** Puts back the fields that an update has written. */
-async function undo(call: WriteCall, { stored, id }: Change, { u }: Statement): Promise<void> {
-  const restore = undoStages(u!, rawFields(stored));
-  const statement = { q: { _id: { $eq: id } }, u: restore ?? new RawValue(stored), isUndo: true };
-  await writeOne(call, statement).catch((cause: unknown) => {
-    const message =
-      'This update raced another for a unique key, and could not be undone. Two documents may now have that key.';
-    throw new RotateError('PARTIAL_WRITE', message, { cause });
-  });
-}
-
-/** Undefined if nothing was sent, or what was written has been undone. */
+/** Undefined if nothing was sent. */
 async function writeIn(
   call: WriteCall,
   layout: LoadedLayout,
@@ -78,7 +65,7 @@ async function writeIn(
   given: Statement,
 ): Promise<Outcome | undefined> {
   const statement = { ...given, upsert: false };
-  const risks = given.isUndo ? undefined : await risksOf(call, layout, member, statement);
+  const risks = await risksOf(call, layout, member, statement);
   if (!risks) return apply(call, layout, member, statement);
 
   let changes: Change[] = [];
@@ -86,24 +73,11 @@ async function writeIn(
   const [change] = changes;
   if (!change) return undefined;
   if (risks.time) refuseMoves(layout, member, changes);
-  const began = performance.now();
-  const duplicate = await firstDuplicate(call, risks.indexes, changes);
-  if (duplicate) throw await call.refusal(duplicate, statement);
-  const outcome = await apply(call, layout, member, {
-    ...statement,
-    q: both(statement.q, unchanged(change.stored, risks.paths)),
-  });
-
-  const hasNewKey =
-    outcome.n > 0 && risks.indexes.some((index) => rekeyed(index, changes).length > 0);
-  if (!hasNewKey || call.transaction) return outcome;
-  if (member.role !== 'live') await sleep(GRACE_MS);
-  if (performance.now() - began < GRACE_MS || !(await firstDuplicate(call, risks.indexes, changes)))
-    return outcome;
-  await undo(call, change, statement);
-  // Both sides may have given way.
-  await sleep(Math.random() * GRACE_MS * 2);
-  return undefined;
+  const newKeys = await newKeysOf(call, risks.indexes, changes);
+  const look = (): Promise<void> => refuseDuplicates(call, statement, newKeys);
+  const clearance = newKeys.length > 0 ? await call.lookForKeys(layout, member, look) : undefined;
+  const q = both(statement.q, unchanged(change.stored, risks.paths));
+  return apply(call, layout, member, { ...statement, q, deadline: clearance?.deadline });
 }
 
 /** Undefined if another write, or a move, got to the document first. */
@@ -116,7 +90,7 @@ async function attempt(
   const fixed = new Map(equalities(statement.q));
   const order = sortOrder(statement.sort);
   const isSorted = order.size > 0 && !fixed.has('_id');
-  const holds = statement.u || statement.isUndo ? undefined : await readHolds(call, layout);
+  const holds = statement.u ? undefined : await readHolds(call, layout);
 
   let miss: Outcome | undefined;
   const [likeliest] = candidates(
@@ -177,7 +151,7 @@ export async function writeOne(call: WriteCall, statement: Statement): Promise<O
     );
   }
   // One that holds a lock or a transaction must not wait for others, which may be waiting for it.
-  if (call.lock || call.transaction || statement.isUndo) return persist();
+  if (call.lock || call.transaction) return persist();
   const isContended = statement.sort !== undefined && turns.activeCount > 0;
   return (!isContended && (await tryOnce())) || turns(persist);
 }

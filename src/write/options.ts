@@ -22,6 +22,6 @@ export interface Statement extends Pick<
   sort?: Sort;
   /** Makes it a `findAndModify`, with these fields. */
   returning?: { new: boolean; fields?: Document };
-  /** It puts back what another has written, so nothing is checked. */
-  isUndo?: boolean;
+  /** When its look for duplicates stops being good. */
+  deadline?: Date;
 }

@@ -2,7 +2,8 @@ import type { ClientSession, Document } from 'mongodb';
 import { RotateError } from '../errors.js';
 import { contains } from '../model/period.js';
 import { BatchCursor } from '../mongo/batch-cursor.js';
-import { isEqual } from '../mongo/bson.js';
+import { isEqual, serialize } from '../mongo/bson.js';
+import { commandSized } from '../mongo/bulk.js';
 import type { Index } from '../mongo/indexes.js';
 import { rawId, type RawValue } from '../mongo/raw.js';
 import { snapshotOf } from '../mongo/transactions.js';
@@ -11,7 +12,7 @@ import { defined, sortOrder, unsupported } from '../query/plan/options.js';
 import type { LoadedLayout } from '../query/run/layout.js';
 import type { Member } from '../series/members.js';
 import { matchOptions } from './apply.js';
-import type { WriteCall } from './call.js';
+import { ROW, type WriteCall } from './call.js';
 import { findDuplicates } from './duplicates.js';
 import { decodeTyped, indexedPaths, keysOf, rootsOf } from './index-keys.js';
 import type { Statement } from './options.js';
@@ -80,13 +81,12 @@ export async function* previewChanges(
   const shared = { collectionUUID: call.uuidOf(member), collation };
   const projection = projectionOf(paths);
   const stages = [...updateStages(u!, paths), { $project: projection }];
-  // A single document is read whole, so that its update can be undone.
   const extent = multi
-    ? { projection, batchSize: BATCH }
+    ? { batchSize: BATCH }
     : { sort: sortOrder(statement.sort), limit: 1, singleBatch: true };
   const cursor = openRaw(
     call,
-    { find: member.name, ...shared, filter: q, hint, ...extent },
+    { find: member.name, ...shared, filter: q, hint, projection, ...extent },
     call.transaction,
   );
   try {
@@ -139,41 +139,90 @@ export function refuseMoves(
   changes: Change[],
 ): void {
   if (member.role !== 'archive') return;
+  const range = member.fence ?? member.period;
   const belongs = (document: Document): boolean => {
     const start = time.instantOf(time.valueIn(document)) ?? NaN;
-    return contains(member.fence ?? member.period, { start, end: start + 1 });
+    return contains(range, { start, end: start + 1 });
   };
   if (!changes.some(({ before, after }) => belongs(before) && !belongs(after))) return;
+  const span = [range.start, range.end].map((instant) => new Date(instant).toISOString());
   throw new RotateError(
     'UNSUPPORTED',
-    `This update would take "${time.path}" out of the period of "${member.name}", and the time decides a document's collection. Nothing was written. Delete the document and insert it again instead.`,
+    `This update would take "${time.path}" out of the period of "${member.name}" (${span.join(' to ')}), and the time decides a document's collection. Nothing was written. Delete the document and insert it again instead.`,
   );
 }
 
-/** The changes that give a document another key in the index, or may bring it into the index. */
-export function rekeyed(index: Index, changes: Change[]): Change[] {
-  const key = Object.fromEntries(indexedPaths(index).map((path) => [path, 1]));
-  const keys = (document: Document): unknown => keysOf(document, { name: '', key });
-  return changes.filter(({ before, after }) => !isEqual(keys(before), keys(after)));
+/** An index, and the changes that give a document a key that it did not have there. */
+export type NewKeys = [Index, Change[]];
+
+/** The documents that a partial index takes, which only the server can tell. */
+async function inIndex(
+  call: WriteCall,
+  index: Index,
+  documents: Document[],
+): Promise<Set<Document>> {
+  const { partialFilterExpression: $match, collation } = index;
+  if (!$match) return new Set(documents);
+  const taken = new Set<Document>();
+  for (const group of commandSized(documents, (document) => serialize(document).length + 32)) {
+    const numbered = group.map((document, position) => ({ ...document, [ROW]: position }));
+    const command = {
+      ...aggregateOn(numbered, [{ $match }, { $project: { [ROW]: 1 } }]),
+      collation,
+    };
+    for (const row of await openRaw(call, command).toArray())
+      taken.add(group[decodeTyped(row)[ROW] as number]!);
+  }
+  return taken;
 }
 
-/** The error for the first change that would make a duplicate, if any would. */
-export async function firstDuplicate(
+export async function newKeysOf(
   call: WriteCall,
   indexes: Index[],
   changes: Change[],
-): Promise<Document | undefined> {
+): Promise<NewKeys[]> {
+  const found: NewKeys[] = [];
   for (const index of indexes) {
-    const changed = rekeyed(index, changes);
+    const deciding = {
+      name: '',
+      key: Object.fromEntries(indexedPaths(index).map((path) => [path, 1])),
+    };
+    const changed = changes.filter(
+      ({ before, after }) => !isEqual(keysOf(before, deciding), keysOf(after, deciding)),
+    );
+    const taken = await inIndex(
+      call,
+      index,
+      changed.flatMap(({ before, after }) => [before, after]),
+    );
+    const gaining = changed.filter(({ before, after }) => {
+      const had = taken.has(before) ? keysOf(before, index) : [];
+      return (
+        taken.has(after) &&
+        keysOf(after, index).some((key) => !had.some((old) => isEqual(old, key)))
+      );
+    });
+    if (gaining.length > 0) found.push([index, gaining]);
+  }
+  return found;
+}
+
+/** Throws the error for the first change that would make a duplicate, if any would. */
+export async function refuseDuplicates(
+  call: WriteCall,
+  statement: Statement,
+  newKeys: NewKeys[],
+): Promise<void> {
+  for (const [index, changes] of newKeys) {
+    const ids = changes.map(({ id }) => id);
     const [error] = (
       await findDuplicates(
         call,
         index,
-        changed.map(({ after }) => after),
-        changed.map(({ id }) => id),
+        changes.map(({ after }) => after),
+        ids,
       )
     ).values();
-    if (error) return error;
+    if (error) throw await call.refusal(error, statement);
   }
-  return undefined;
 }

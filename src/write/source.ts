@@ -21,6 +21,17 @@ export interface KeyRules {
   highestId?: Promise<string>;
 }
 
+/** What a recent look at the state allows a write that has no lock. */
+export interface Clearance {
+  /** By the server's clock, until when it may begin. */
+  deadline: Date;
+  /** The same moment at the earliest, by `performance.now()`. */
+  expiresAt: number;
+  isMoving: boolean;
+  isRekeying: boolean;
+  rekeys: number;
+}
+
 /** Keeps a promise while it is pending or young, but never one that has failed. */
 class Recent<T> {
   #value?: Promise<T>;
@@ -44,7 +55,7 @@ export class WriteSource {
     pLimit(1);
   readonly #rules = new WeakMap<LoadedLayout, Recent<KeyRules>>();
   readonly #underLock = new WeakMap<Lease, Promise<LoadedLayout>>();
-  readonly #deadline = new Recent<Date | undefined>(WRITE_WINDOW_MS / 3);
+  readonly #clearance = new Recent<Clearance>(WRITE_WINDOW_MS / 3);
   #loading?: Promise<LoadedLayout>;
 
   /** `live` has the caller's defaults: the write concern, and how values are serialized. */
@@ -71,16 +82,24 @@ export class WriteSource {
     return this.#rules.get(layout)!.get(() => this.#readRules(layout));
   }
 
-  /** Until when a write may begin without the lock. Undefined during a recorded move. */
-  deadline(): Promise<Date | undefined> {
-    return this.#deadline.get(async () => {
-      // The clock is read first, so that the state is at least as late.
-      const now = await serverTime(this.layouts.db);
-      const { state, unsettled } = await this.layouts.readState();
-      const hasNotice = state.claims?.some(
-        ({ kind, until }) => kind === 'recorded' && +until > now,
-      );
-      return hasNotice || unsettled ? undefined : new Date(now + WRITE_WINDOW_MS);
+  clearance(): Promise<Clearance> {
+    return this.#clearance.get(async () => {
+      const expiresAt = performance.now() + WRITE_WINDOW_MS;
+      let { state, unsettled } = await this.layouts.readState();
+      let now = (state as { now?: Date }).now?.getTime();
+      if (now === undefined) {
+        // With no state there is no time. The clock is then read first, so that the state is as late.
+        now = await serverTime(this.layouts.db);
+        ({ state, unsettled } = await this.layouts.readState());
+      }
+      const kinds = state.claims?.filter(({ until }) => +until > now).map(({ kind }) => kind) ?? [];
+      return {
+        deadline: new Date(now + WRITE_WINDOW_MS),
+        expiresAt,
+        isMoving: unsettled || kinds.includes('recorded'),
+        isRekeying: kinds.includes('rekey'),
+        rekeys: state.rekeys ?? 0,
+      };
     });
   }
 

@@ -4,7 +4,7 @@ import { copyOf } from '../mongo/copy.js';
 import { driverOf } from '../mongo/driver.js';
 import { unsupported } from '../query/plan/options.js';
 import type { Outcome } from './apply.js';
-import type { WriteCall } from './call.js';
+import { NeedsRekeyLock, type WriteCall } from './call.js';
 import { writeMany } from './many.js';
 import { writeOne } from './one.js';
 import type { Statement } from './options.js';
@@ -55,5 +55,10 @@ function dropUndefined(filter: Document, update: Document, isUpdate: boolean): v
 }
 
 export function runStatement(call: WriteCall, statement: Statement): Promise<Outcome> {
-  return (statement.multi ? writeMany : writeOne)(call, statement);
+  const run = (): Promise<Outcome> => (statement.multi ? writeMany : writeOne)(call, statement);
+  // By here, any edit lock has been given up. The rekey lock would wait for it.
+  return run().catch((error: unknown) => {
+    if (error instanceof NeedsRekeyLock) return call.locked(run, 'rekey');
+    throw error;
+  });
 }

@@ -2,7 +2,6 @@ import type { Document } from 'mongodb';
 import { isPlainObject, pathsOverlap } from '../documents.js';
 import { unsupported } from '../query/plan/options.js';
 import { stageName } from '../query/plan/pipeline.js';
-import { rootsOf } from './index-keys.js';
 
 /*
  * A unique key and a time must be checked before an update is made, and the server has no dry run.
@@ -64,41 +63,6 @@ export function mayChange(update: Update, paths: string[]): boolean {
       entriesOf(stage[name]).some(([path]) => reaches(path, paths))
     );
   });
-}
-
-/** The top-level fields that a pipeline writes. Undefined if a stage could write any. */
-function rootsSetBy(pipeline: Document[]): string[] | undefined {
-  const paths = pipeline.map((stage) => {
-    const name = stageName(stage);
-    if (name === '$unset') return [stage.$unset as string | string[]].flat();
-    return ['$set', '$addFields'].includes(name) && entriesOf(stage[name]).map(([path]) => path);
-  });
-  return paths.includes(false) ? undefined : rootsOf(paths.flat() as string[]);
-}
-
-/**
- * Stages that take back an update, given the top-level fields as they were. Other fields, and what
- * others have added to a counter since, are kept. Undefined if the update could have written any field.
- */
-export function undoStages(update: Update, before: Map<string, unknown>): Document[] | undefined {
-  const restore = (root: string): Document => ({
-    $set: { [root]: before.has(root) ? { $literal: before.get(root) } : '$$REMOVE' },
-  });
-  if (Array.isArray(update)) return rootsSetBy(update)?.map(restore);
-  if (!hasOperators(update)) return undefined;
-  const changes = changesOf(update).filter(([operator]) => operator !== '$setOnInsert');
-  const isCounter = ([operator, path]: Change): boolean => operator === '$inc' && before.has(path);
-  const others = changes
-    .filter((change) => !isCounter(change))
-    .flatMap(([operator, path, operand]) =>
-      operator === '$rename' ? [path, String(operand)] : path,
-    );
-  return [
-    ...changes.filter(isCounter).map(([, path, step]) => ({
-      $set: { [path]: { $subtract: [`$${path}`, { $literal: step }] } },
-    })),
-    ...rootsOf(others).map(restore),
-  ];
 }
 
 /** An expression for `value` with `leaf` at the end of the path. In `leaf`, `$$old` is what was there. */

@@ -6,9 +6,8 @@ import type { LoadedLayout } from '../query/run/layout.js';
 import type { Member } from '../series/members.js';
 import { apply, liveIn, type Outcome } from './apply.js';
 import { NeedsLock, type WriteCall } from './call.js';
-import { findDuplicates, GRACE_MS } from './duplicates.js';
+import { findDuplicates } from './duplicates.js';
 import { indexedPaths } from './index-keys.js';
-import { removeInserted } from './insert.js';
 import type { Statement } from './options.js';
 import { previewUpsert } from './preview.js';
 import { equalities, updateStages } from './update-stages.js';
@@ -19,10 +18,9 @@ async function firstClash(
   call: WriteCall,
   indexes: Index[],
   document: Document,
-  exceptIds?: unknown[],
 ): Promise<Document | undefined> {
   for (const index of indexes) {
-    const [error] = (await findDuplicates(call, index, [document], exceptIds)).values();
+    const [error] = (await findDuplicates(call, index, [document])).values();
     if (error) return error;
   }
   return undefined;
@@ -104,16 +102,13 @@ export async function insertByUpsert(
     indexes.length > 0
       ? await previewUpsert(call, layout, statement, indexes.flatMap(indexedPaths))
       : {};
-  const began = performance.now();
-  const duplicate = await firstClash(call, '_id' in document ? indexes : unique, document);
+  let duplicate: Document | undefined;
+  const look = async (): Promise<unknown> =>
+    (duplicate = await firstClash(call, '_id' in document ? indexes : unique, document));
+  // No update changes an `_id`, so that look stays good.
+  const clearance =
+    unique.length > 0 ? await call.lookForKeys(layout, undefined, look) : void (await look());
   if (duplicate && (await findMatch())) return undefined;
   if (duplicate) throw await call.refusal(duplicate, statement);
-
-  const outcome = await applyToLive(call, layout, statement);
-  if (!outcome?.upserted || call.transaction || performance.now() - began < GRACE_MS)
-    return outcome;
-  const ids = [outcome.upserted._id];
-  if (!(await firstClash(call, unique, document, ids))) return outcome;
-  await removeInserted(call, ids);
-  return undefined;
+  return applyToLive(call, layout, { ...statement, deadline: clearance?.deadline });
 }

@@ -57,6 +57,7 @@ const STATE_FIELDS = {
   settings: 1,
   version: 1,
   edits: 1,
+  rekeys: 1,
   claims: 1,
   inherits: 1,
   changedAt: 1,

@@ -13,7 +13,7 @@ import type { AnySeries } from '../series.js';
 /** How long after a look at the state a write may begin without the lock. */
 export const WRITE_WINDOW_MS = 300;
 /** The margin is for the clocks of two mongos. */
-const NOTICE_MS = WRITE_WINDOW_MS + 50;
+export const NOTICE_MS = WRITE_WINDOW_MS + 50;
 const LATE = 'mongo-rotate: this write came too late, and is sent again';
 
 /** Makes a write command fail, with nothing written, if it starts after `deadline`. */
