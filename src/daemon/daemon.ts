@@ -4,6 +4,7 @@ import type { Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Config, SeriesConfig } from '../config/schema.js';
 import { isSetupError } from '../errors.js';
+import { readCapacity } from '../maintain/capacity.js';
 import { clearHeartbeats, recordHeartbeat } from '../maintain/heartbeat.js';
 import type { Request } from '../maintain/job.js';
 import type { RotatorOptions } from '../maintain/maintainer.js';
@@ -78,6 +79,7 @@ export class Daemon {
     this.#stopping.abort();
     await this.#ticker?.destroy();
     await Promise.all(this.#runners.map((runner) => runner.stop()));
+    this.#metrics.capacity.forget();
     if (this.#served.size > 0) await clearHeartbeats(ownDatabase(this.db), [...this.#served]);
     this.#server?.close().closeAllConnections();
   }
@@ -87,6 +89,11 @@ export class Daemon {
     const maintainer = maintainerFor(this.db, config, { ...this.options, signal });
     const pass = (slots: Slots, request: Request): Promise<SeriesReport | undefined> =>
       slots.run(async () => (signal.aborted ? undefined : maintainer.pass(request)));
+    const measure = ({ name, now, steps }: SeriesReport): void => {
+      if (!now) return;
+      const read = readCapacity.bind(undefined, maintainer);
+      this.#metrics.capacity.watch(this.db.databaseName, name, read, steps.length > 0);
+    };
     const archives = new JobRunner(
       async () => {
         await this.#liveSlots.started();
@@ -94,6 +101,7 @@ export class Daemon {
       },
       async (report) => {
         this.#note('archives', report);
+        measure(report);
         if (report.policy !== 'rotate') await this.#beat(report);
       },
     );
@@ -103,6 +111,7 @@ export class Daemon {
       () => pass(this.#liveSlots, { rotate: true }),
       async (report) => {
         this.#note('live', report);
+        measure(report);
         // With an error and no plan, the series could not even be opened.
         if (report.now || !report.error) void archives.look();
         await this.#beat(report);

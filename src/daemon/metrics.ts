@@ -1,12 +1,14 @@
 import { Counter, Gauge, Registry } from 'prom-client';
 import type { Attention } from '../maintain/job.js';
 import type { SeriesReport } from '../maintain/report.js';
+import { CapacityMetrics } from './capacity-metrics.js';
 
 const PREFIX = 'mongo_rotate_';
 const LABELS = ['db', 'series'];
 
 export class Metrics {
   readonly registry = new Registry();
+  readonly capacity = new CapacityMetrics(this.registry, PREFIX);
   readonly #attention: Record<Exclude<Attention['kind'], 'absent'>, Gauge> = {
     overdue: this.#gauge('rotation_overdue', '1 if a rotation is more than a minute late.'),
     paused: this.#gauge('retention_paused', '1 if deleting waits for a person.'),

@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { BSON } from 'mongodb';
 import { withDatabase } from '../../scripts/mongodb.js';
 import { parseConfig } from '../../src/config/schema.js';
 import { Daemon } from '../../src/daemon/daemon.js';
@@ -91,6 +92,30 @@ test('it catches up at start, and its metrics show a pause and a failing series'
   expect(daemon.logged().map(({ level }) => level)).toEqual(
     expect.arrayContaining(['info', 'warn', 'error']),
   );
+});
+
+test('its metrics show documents, bytes and exports', async () => {
+  const db = freshDatabase();
+  await insertTimes(db, 'events-202001', '2020-01-15', '2020-01-16');
+  await insertTimes(db, 'events', new Date().toISOString().slice(0, -1));
+  const daemon = await startDaemon(db.uri, {
+    events: { retention: { periods: 3 }, exportTo: { directory: scratchFolder() } },
+  });
+  const size = BSON.calculateObjectSize(await db.collection('events').findOne());
+  const expected = Object.entries({
+    documents: 1,
+    data_bytes: size,
+    archives: 0,
+    exports: 1,
+    exported_documents: 2,
+    exported_bytes: 2 * size,
+  }).map(([name, value]) => `mongo_rotate_${name}{series="events"} ${value}\n`);
+  await until(() => daemon.logged().some(({ action }) => action === 'drop'));
+  await until(async () => {
+    const metrics = await daemon.metrics();
+    return expected.every((line) => metrics.includes(line));
+  });
+  expect(await daemon.metrics()).toMatch(/disk_bytes\{series="events"\} [1-9]/);
 });
 
 test('a rotation that keeps failing shows as overdue, and is done once it can be', async () => {
