@@ -11,6 +11,7 @@ const SETTINGS = [
   'collection',
   'retain',
   'timeField',
+  'timeFormat',
   'period',
   'timezone',
   'httpHost',
@@ -92,14 +93,14 @@ function numeric(text: string): number | string {
 
 function withSeriesFlags(
   collections: Document,
-  { collection, retain, timeField, period, timezone }: Overrides,
+  { collection, retain, timeField, timeFormat, period, timezone }: Overrides,
 ): Document {
-  if ((retain ?? timeField ?? period ?? timezone) === undefined) return collections;
+  if ((retain ?? timeField ?? timeFormat ?? period ?? timezone) === undefined) return collections;
   const names = Object.keys(collections);
   if (collection === undefined && names.length > 1) {
     throw new RotateError(
       'USAGE',
-      `The file has several series, so --retain, --time-field, --period and --timezone need --collection: ${names.join(', ')}.`,
+      `The file has several series, so --retain, --time-field, --time-format, --period and --timezone need --collection: ${names.join(', ')}.`,
     );
   }
   const name = collection ?? names[0]!;
@@ -108,7 +109,7 @@ function withSeriesFlags(
   if (retain === 'all') series.retention = undefined;
   else if (retain !== undefined)
     series.retention = { ...series.retention, periods: numeric(retain) };
-  for (const [key, value] of Object.entries({ timeField, period, timezone }))
+  for (const [key, value] of Object.entries({ timeField, timeFormat, period, timezone }))
     if (value !== undefined) series[key] = value;
   return { ...collections, [name]: series };
 }

@@ -6,6 +6,7 @@ import * as z from 'zod';
 import { RotateError } from '../errors.js';
 import { Naming } from '../model/naming.js';
 import { Calendar, isZone, UNITS } from '../model/period.js';
+import { TIME_FORMATS } from '../model/time-codec.js';
 import { mapsToDocuments } from '../mongo/exact.js';
 import { s3Target } from './s3.js';
 
@@ -149,7 +150,11 @@ const exportTo = z.union(
   'set one of directory, database and s3',
 );
 
-const common = { timeField: field.default('time'), indexes: z.array(index).default([]) };
+const common = {
+  timeField: field.default('time'),
+  timeFormat: z.enum(TIME_FORMATS, 'use date, millis, seconds or iso').default('date'),
+  indexes: z.array(index).default([]),
+};
 
 const rotate = z.strictObject({
   ...common,
@@ -169,6 +174,10 @@ const ttl = z.strictObject({
   ...common,
   policy: z.literal('ttl'),
   timeField: common.timeField.refine((path) => path !== '_id', 'a TTL index needs a Date field'),
+  timeFormat: common.timeFormat.refine(
+    (format) => format === 'date',
+    'a TTL index expires only Dates, so store one, or use policy rotate with a retention',
+  ),
   expireAfter: seconds,
 });
 const capped = z.strictObject({

@@ -2,6 +2,7 @@ import type { Db } from 'mongodb';
 import { parseSeries, type SeriesConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
 import { Calendar } from '../model/period.js';
+import { recordedFormat } from '../model/time-codec.js';
 import { ownDatabase } from '../mongo/database.js';
 import { retryOnLayoutChange, toFailure, toRotateError } from '../mongo/errors.js';
 import { inspectServer, requirePrivileges, serverTime, WRITE_ACTIONS } from '../mongo/server.js';
@@ -97,7 +98,7 @@ export class SeriesMaintainer {
     if (JSON.stringify(this.#calendar) !== JSON.stringify(calendar)) this.#calendar = calendar;
     const series: Opened['series'] = {
       db,
-      ...seriesShape(config.name, this.#calendar!, config.timeField),
+      ...seriesShape(config.name, this.#calendar!, config.timeField, config.timeFormat),
       config,
       server,
       clock: this.#clock,
@@ -112,7 +113,7 @@ export class SeriesMaintainer {
       const timeField = series.time.path;
       // Sampling stops once documents with the time field have been seen.
       const sampled =
-        (recorded?.sampled && recorded.timeField === timeField) ||
+        (recorded?.sampled && series.time.isNamedBy(recorded)) ||
         (await policy.sampleTime?.(series));
       const ttl = await reviewConfiguredTtl(series, state, request.yes);
       return {
@@ -121,6 +122,7 @@ export class SeriesMaintainer {
         settings: {
           policy: config.policy,
           timeField,
+          timeFormat: recordedFormat(series.time.format),
           sampled: Boolean(sampled),
           ...own,
           ttlIndexes: ttl.accepted,

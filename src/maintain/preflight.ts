@@ -69,7 +69,7 @@ export async function sampleTypes(
 export async function sampleTimeField(series: Sampled): Promise<boolean> {
   const { db, name, time } = series;
   const { sources, types } = await sampleTypes(series);
-  const dated = types.filter((type) => type === time.bsonType).length;
+  const dated = types.filter((type) => time.hasType(type)).length;
   if (dated * 2 >= types.length) return types.length > 0;
   throw new RotateError(
     'CONFIG',

@@ -3,7 +3,7 @@ import type { RotateConfig, SeriesConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
 import { Naming } from '../model/naming.js';
 import { Calendar } from '../model/period.js';
-import { TimeCodec, timeCodec } from '../model/time-codec.js';
+import { TimeCodec, timeCodec, type TimeFormat } from '../model/time-codec.js';
 import type { Server } from '../mongo/server.js';
 
 /** Which series is meant: its database, and the name of its live collection. */
@@ -20,8 +20,18 @@ export interface SeriesShape {
   naming: Naming;
 }
 
-export function seriesShape(name: string, calendar: Calendar, timeField = 'time'): SeriesShape {
-  return { name, calendar, time: timeCodec(timeField), naming: new Naming(name, calendar) };
+export function seriesShape(
+  name: string,
+  calendar: Calendar,
+  timeField = 'time',
+  timeFormat?: TimeFormat,
+): SeriesShape {
+  return {
+    name,
+    calendar,
+    time: timeCodec(timeField, timeFormat, calendar.zone),
+    naming: new Naming(name, calendar),
+  };
 }
 
 export interface Progress {

@@ -2,6 +2,7 @@ import type { Binary, Collection, Db, UUID } from 'mongodb';
 import type { RotateConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
 import { Calendar, type Range, type Unit } from '../model/period.js';
+import type { TimeFormat } from '../model/time-codec.js';
 import type { SeriesId } from './series.js';
 
 export const STATE = 'mongo_rotate.state';
@@ -14,6 +15,7 @@ export interface ConfirmedRetention {
   pauseAbove: number | false;
   period: Unit;
   timeField: string;
+  timeFormat?: TimeFormat;
 }
 
 export interface ConfirmedKeep {
@@ -21,6 +23,7 @@ export interface ConfirmedKeep {
   period: Unit;
   timezone: string;
   timeField: string;
+  timeFormat?: TimeFormat;
   store: string;
 }
 
@@ -28,6 +31,8 @@ export interface ConfirmedKeep {
 export interface Settings {
   policy: string;
   timeField: string;
+  /** Absent for `date`, here and in what was confirmed. */
+  timeFormat?: TimeFormat;
   /** The time field has been seen in real documents. */
   sampled?: boolean;
   period?: Unit;

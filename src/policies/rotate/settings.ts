@@ -42,13 +42,17 @@ export function calendarFor(
 }
 
 /** Whether documents have their time in this field. One that none has may be corrected freely. */
-async function isInUse(series: Series, { timeField, sampled }: Settings): Promise<boolean> {
+async function isInUse(
+  series: Series,
+  { timeField, timeFormat, sampled }: Settings,
+): Promise<boolean> {
   return (
     Boolean(sampled) ||
-    sampleTimeField({ ...series, time: timeCodec(timeField) }).catch((error: unknown) =>
-      error instanceof RotateError && error.code === 'CONFIG'
-        ? false
-        : Promise.reject(error as Error),
+    sampleTimeField({ ...series, time: timeCodec(timeField, timeFormat) }).catch(
+      (error: unknown) =>
+        error instanceof RotateError && error.code === 'CONFIG'
+          ? false
+          : Promise.reject(error as Error),
     )
   );
 }
@@ -65,11 +69,15 @@ export async function acceptSettings(
   series.clock.allowSteps(
     retention?.pauseAbove === false ? Infinity : 1.5 * DAYS[period].most * 86_400_000,
   );
-  const hasChanged = recorded?.policy === 'rotate' && recorded.timeField !== time.path;
+  const hasChanged = recorded?.policy === 'rotate' && !time.isNamedBy(recorded);
   if (hasChanged && !changeCalendar && (await isInUse(series, recorded))) {
+    const difference =
+      recorded.timeField === time.path
+        ? `timeFormat ${recorded.timeFormat ?? 'date'}, but the configuration says ${time.format}`
+        : `its time in "${recorded.timeField}", but the configuration says timeField "${time.path}"`;
     throw new RotateError(
       'CONFIG',
-      `"${name}" has its time in "${recorded.timeField}", but the configuration says timeField "${time.path}". Correct it, or change on purpose with "mongo-rotate rotate --change-calendar".`,
+      `"${name}" has ${difference}. Correct it, or change on purpose with "mongo-rotate rotate --change-calendar".`,
     );
   }
   const earlierPeriods = [...calendar.earlierUnits];
@@ -78,7 +86,7 @@ export async function acceptSettings(
 
 /**
  * Flags alone leave all the rest to the record. A file states the whole policy, but may leave out
- * the time field, period and zone, unless it is being used to change them.
+ * the time's field and format, the period and the zone, unless it is being used to change them.
  */
 export function fillIn(
   { settings, isComplete, timezone: zone }: RotateConfig['stated'],
@@ -89,18 +97,30 @@ export function fillIn(
   if (isComplete) {
     const {
       timeField = recorded!.timeField,
+      timeFormat = recorded!.timeFormat,
       period = recorded!.period,
       timezone = zone ?? recorded!.timezone,
     } = settings;
-    return { ...settings, timeField, period, timezone };
+    return { ...settings, timeField, timeFormat, period, timezone };
   }
-  const { timeField, period, timezone, appendOnly, exportTo, maxSize, refileLimit } = recorded!;
+  const { timeField, timeFormat, period, timezone, appendOnly, exportTo, maxSize, refileLimit } =
+    recorded!;
   const { periods, maxSize: most, pauseAbove } = recorded!.retention ?? {};
   const kept =
     (periods ?? most) && !recorded!.retentionOff
       ? { periods, maxSize: most, pauseAbove }
       : undefined;
-  const base = { timeField, period, timezone, appendOnly, exportTo, view, maxSize, refileLimit };
+  const base = {
+    timeField,
+    timeFormat,
+    period,
+    timezone,
+    appendOnly,
+    exportTo,
+    view,
+    maxSize,
+    refileLimit,
+  };
   const merged: Document = { ...base, retention: kept, ...settings };
   if (settings.retention) merged.retention = { ...kept, ...settings.retention };
   return merged;
