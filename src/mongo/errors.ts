@@ -29,6 +29,7 @@ export const SERVER_CODES = {
   CollectionUUIDMismatch: 361,
   CannotDropShardKeyIndex: 370,
   TransactionTooLargeForCache: 388,
+  BadValue: 2,
   DuplicateKey: 11000,
   Interrupted: 11601,
   IndexBuildInProgress: 12587,

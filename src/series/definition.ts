@@ -50,7 +50,7 @@ export async function readDefinition(
 /** Give `server` for a collection with documents, or the build waits for a member that is down. */
 export async function createIndexes(
   db: Db,
-  { name, uuid }: CollectionRef,
+  { name, uuid }: Pick<CollectionRef, 'name'> & Partial<CollectionRef>,
   indexes: Index[],
   server?: Server,
 ): Promise<void> {

@@ -42,6 +42,13 @@ export class NeedsLock extends Error {}
 /** Nothing has been written, and a document outside the live collection is to get a new unique key. */
 export class NeedsRekeyLock extends Error {}
 
+/** The live collection does not enforce a unique index yet. */
+class LacksIndex extends StaleLayout {
+  constructor(readonly index: string) {
+    super();
+  }
+}
+
 /** In a read for a write, the field that comes as raw BSON. */
 export const ROW = '__mongoRotateRow';
 const PATIENCE_MS = 30_000;
@@ -135,6 +142,19 @@ export class WriteCall {
       throw new NeedsRekeyLock();
   }
 
+  /** For a write that has a unique key. Only the live collection's own index can decide a race for it. */
+  async requireUniqueIndexes(layout: LoadedLayout): Promise<void> {
+    const { lacking } = await this.source.keyRules(layout);
+    if (lacking.length === 0) return;
+    const live = layout.members.find(({ role }) => role === 'live');
+    // The lock waits for a swap that is between its two renames.
+    if (!live) this.requireLock();
+    const building = this.source.buildLacking(this.uuidOf(live), lacking);
+    // The build waits for open transactions, and so perhaps for this one.
+    if (!this.transaction) await building;
+    throw new LacksIndex(lacking[0]!.name);
+  }
+
   async locked<T>(work: (lock: Lease) => Promise<T>, kind: LockKind = 'edit'): Promise<T> {
     if (this.lock) return work(this.lock);
     const { db, name } = this.source.layouts;
@@ -165,11 +185,14 @@ export class WriteCall {
         if (!(error instanceof StaleLayout) && !isRenamed(error)) throw error;
         if (this.transaction) throw transientError(this.db, error);
         if (performance.now() - began > PATIENCE_MS) {
-          const message = `The collections of "${layout.shape.name}" kept changing during this write. Try again.`;
+          const message =
+            error instanceof LacksIndex
+              ? `"${layout.shape.name}" has lacked its unique index ${error.index} since a rotation, so this write was not made. "mongo-rotate run --once" adds the index, or says what stands in the way.`
+              : `The collections of "${layout.shape.name}" kept changing during this write. Try again.`;
           throw new RotateError('LAYOUT_CHANGED', message, { cause: error });
         }
         if (source.layouts.latest === layout) source.layouts.forget();
-        if (tries > 2) await sleep(Math.min(tries * 2, 25));
+        if (tries > 2) await sleep(Math.min(tries * 2, error instanceof LacksIndex ? 250 : 25));
       }
     }
   }

@@ -37,9 +37,10 @@ class InsertAttempt {
   async run(batch: NewDocument[], settle: Settle): Promise<NewDocument[]> {
     const { call, layout, ordered } = this;
     const live = liveIn(layout);
+    await call.requireUniqueIndexes(layout);
     const rules = await call.source.keyRules(layout);
     const lookUps = await lookUpsFor(call, layout, rules, batch);
-    if (live && lookUps.length > 0 && !call.uuidOf(live)) call.requireLock();
+    if ((live ?? layout.state.live) && lookUps.length > 0 && !call.uuidOf(live)) call.requireLock();
 
     // No update changes an `_id`, so that look stays good.
     const keys = lookUps.filter(([index]) => index !== rules.idIndex);

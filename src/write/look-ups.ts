@@ -7,7 +7,7 @@ import { liveIn } from './apply.js';
 import type { WriteCall } from './call.js';
 import { isLeftOut, keysOf } from './index-keys.js';
 import type { NewDocument } from './new-document.js';
-import type { KeyRules } from './source.js';
+import type { KeyRules } from './key-rules.js';
 
 /** An index, and the new documents whose keys in it must be looked for in every period. */
 export type LookUp = [Index, NewDocument[]];
@@ -23,10 +23,9 @@ async function readHighestId(call: WriteCall): Promise<string> {
 }
 
 /** Whether no refile takes a document with this time out of the live collection. */
-function staysLive({ shape: { time, calendar }, state }: LoadedLayout, value: unknown): boolean {
+function staysLive({ shape: { time, calendar } }: LoadedLayout, value: unknown): boolean {
   const start = time.instantOf(value) ?? NaN;
-  const period = (state.live && calendar.parse(state.live.period)) ?? calendar.at(Date.now());
-  return contains(period, { start, end: start + 1 });
+  return contains(calendar.at(Date.now()), { start, end: start + 1 });
 }
 
 /** Leaves out the ObjectIds that are above all those of the closed collections. */

@@ -49,6 +49,7 @@ export async function risksOf(
   const indexes = unique.filter((index) => mayChange(u, indexedPaths(index)));
   const time = member.role === 'archive' && mayChange(u, [path]);
   if (indexes.length === 0 && !time) return undefined;
+  if (indexes.length > 0) await call.requireUniqueIndexes(layout);
   return { indexes, time, paths: [...indexes.flatMap(indexedPaths), ...(time ? [path] : [])] };
 }
 

@@ -1,25 +1,15 @@
-import type { Collection, Db, Document } from 'mongodb';
+import type { Collection, Db, Document, UUID } from 'mongodb';
 import pLimit from 'p-limit';
-import { isEqual } from '../mongo/bson.js';
-import { tolerate } from '../mongo/errors.js';
 import type { Index } from '../mongo/indexes.js';
 import { serverTime } from '../mongo/server.js';
 import type { LayoutSource, LoadedLayout } from '../query/run/layout.js';
-import { collationOf, listIndexes } from '../series/definition.js';
+import { createIndexes } from '../series/definition.js';
 import type { Lease } from '../series/leases.js';
 import { WRITE_WINDOW_MS } from '../series/moves/notice.js';
+import { readKeyRules, type KeyRules } from './key-rules.js';
 
 /** How long it may take to notice a unique index that was made by other means. */
 const INDEXES_MS = 10_000;
-
-/** What is known about a layout's keys. */
-export interface KeyRules {
-  /** The unique indexes, besides that of `_id`. */
-  unique: Index[];
-  idIndex: Index;
-  /** No closed collection has an ObjectId above this one. It is looked up when first needed. */
-  highestId?: Promise<string>;
-}
 
 /** What a recent look at the state allows a write that has no lock. */
 export interface Clearance {
@@ -56,6 +46,7 @@ export class WriteSource {
   readonly #rules = new WeakMap<LoadedLayout, Recent<KeyRules>>();
   readonly #underLock = new WeakMap<Lease, Promise<LoadedLayout>>();
   readonly #clearance = new Recent<Clearance>(WRITE_WINDOW_MS / 3);
+  #build?: { id: string; latest: Recent<void> };
   #loading?: Promise<LoadedLayout>;
 
   /** `live` has the caller's defaults: the write concern, and how values are serialized. */
@@ -79,7 +70,16 @@ export class WriteSource {
 
   keyRules(layout: LoadedLayout): Promise<KeyRules> {
     if (!this.#rules.has(layout)) this.#rules.set(layout, new Recent(INDEXES_MS));
-    return this.#rules.get(layout)!.get(() => this.#readRules(layout));
+    return this.#rules.get(layout)!.get(() => readKeyRules(this.layouts.db, layout));
+  }
+
+  /** A build that is under way already is waited for. One that fails is left to the next pass, or try. */
+  buildLacking(uuid: UUID | undefined, indexes: Index[]): Promise<void> {
+    const { db, name } = this.layouts;
+    const build = (): Promise<void> => createIndexes(db, { name, uuid }, indexes).catch(() => {});
+    const id = String(uuid);
+    if (this.#build?.id !== id) this.#build = { id, latest: new Recent(INDEXES_MS) };
+    return this.#build.latest.get(build);
   }
 
   clearance(): Promise<Clearance> {
@@ -101,29 +101,5 @@ export class WriteSource {
         rekeys: state.rekeys ?? 0,
       };
     });
-  }
-
-  async #readRules({ members, state, collation }: LoadedLayout): Promise<KeyRules> {
-    // A live collection that a writer made in mid-swap has yet to get its indexes.
-    const newest = members.findLast(({ role }) => role !== 'unfiled');
-    const models = members.filter((one) => one === newest || one.name === state.inherits);
-    const listed = await Promise.all(
-      models.map(({ name }) =>
-        listIndexes(this.layouts.db, name).catch(tolerate('NamespaceNotFound')),
-      ),
-    );
-    const unique = listed
-      .flatMap((indexes) => indexes ?? [])
-      .filter(
-        ({ key, unique, prepareUnique, clustered }) =>
-          (unique || prepareUnique) &&
-          !clustered &&
-          Object.values(key).every((kind) => typeof kind === 'number'),
-      )
-      .filter(
-        (index, position, all) => all.findIndex((other) => isEqual(other, index)) === position,
-      )
-      .map((index) => ({ ...index, collation: collationOf(index) }));
-    return { unique, idIndex: { name: '_id_', key: { _id: 1 }, collation } };
   }
 }

@@ -70,6 +70,7 @@ async function applyToLive(
   statement: Statement,
 ): Promise<Outcome | undefined> {
   const live = liveIn(layout);
+  if (!live && layout.state.live) call.requireLock();
   const isProtected =
     !live || call.lock || call.transaction || (call.uuidOf(live) && !statement.returning);
   if (isProtected) return apply(call, layout, live, statement);
@@ -89,6 +90,7 @@ export async function insertByUpsert(
   findMatch: () => Promise<unknown>,
 ): Promise<Outcome | undefined> {
   const { q, u } = statement;
+  await call.requireUniqueIndexes(layout);
   const { unique, idIndex } = await call.source.keyRules(layout);
   const namesId =
     equalities(q).some(([path]) => path.split('.')[0] === '_id') ||

@@ -203,6 +203,19 @@ describe.each(repetitions(CASES.slice(0, 1), CASES))(
       expect(held).toEqual(expect.arrayContaining(keys));
     });
 
+    test('a key has one holder, though updateMany races for it', async () => {
+      const { helper, duringMaintenance, add, rotator } = await startSeries(server, link, [
+        UNIQUE_KEY,
+      ]);
+      await add(4);
+      await rotator.refile();
+      await duringMaintenance(async (key) => {
+        const write = (_id) => helper(_id).updateMany({ _id }, { $set: { key } });
+        const winners = (await each(4, (_id) => wins(write(_id)))).filter(Boolean);
+        expect([winners.length, await helper(0).countDocuments({ key })]).toEqual([1, 1]);
+      });
+    });
+
     test('an update that loses a race for a key takes no other write with it', async () => {
       const { helper, stored, duringMaintenance, add, rotator } = await startSeries(server, link, [
         UNIQUE_KEY,

@@ -59,6 +59,7 @@ const STATE_FIELDS = {
   edits: 1,
   rekeys: 1,
   claims: 1,
+  live: 1,
   inherits: 1,
   changedAt: 1,
   'batch.to': 1,
