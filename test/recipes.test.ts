@@ -2,7 +2,13 @@ import { expect, test } from '@jest/globals';
 import { exec } from 'node:child_process';
 import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { afterTest, connect, freshDatabase, REPLICA_SET, scratchFolder } from './support/database.js';
+import {
+  afterTest,
+  connect,
+  freshDatabase,
+  REPLICA_SET,
+  scratchFolder,
+} from './support/database.js';
 
 const RECIPES = readFileSync('docs/recipes.md', 'utf8')
   .split(/^## /m)
@@ -40,7 +46,8 @@ async function dropNewDatabasesAfterTest() {
     (await client.db().admin().listDatabases({ nameOnly: true })).databases.map(({ name }) => name);
   const before = await list();
   afterTest(async () => {
-    for (const name of await list()) if (!before.includes(name)) await client.db(name).dropDatabase();
+    for (const name of await list())
+      if (!before.includes(name)) await client.db(name).dropDatabase();
   });
 }
 
