@@ -1,6 +1,7 @@
 export { RotateError, type ErrorCode } from './errors.js';
 
 export type { RotatorConfig } from './config/schema.js';
+export type { TimeFormat } from './model/time-codec.js';
 export type { Attention } from './maintain/job.js';
 export type { RotatorOptions } from './maintain/maintainer.js';
 export type {

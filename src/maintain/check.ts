@@ -2,6 +2,7 @@ import { toFailure } from '../mongo/errors.js';
 import { findQuietDaemon } from './heartbeat.js';
 import { FULL_PASS, unresolved } from './job.js';
 import type { SeriesMaintainer } from './maintainer.js';
+import { sampleOtherOffset } from './preflight.js';
 import type { Finding, SeriesCheck } from './report.js';
 
 /** Never throws: a failure is part of the result. */
@@ -17,6 +18,13 @@ export async function checkSeries(maintainer: SeriesMaintainer): Promise<SeriesC
     add('ok', 'The user may make the changes that the policy needs.');
     if (settings.sampled && (await policy.sampleTime?.(series)))
       add('ok', `Documents have their time in "${time.path}".`);
+    const shifted = await sampleOtherOffset(series);
+    if (shifted) {
+      add(
+        'note',
+        `Times like ${JSON.stringify(shifted)} are read as written, as if in ${time.zone}, so --from and --to are off by the difference. Set timezone to the zone that they are written in.`,
+      );
+    }
     for await (const finding of policy.check?.(series) ?? []) findings.push(finding);
     for (const { message } of [...attention, ...(await findQuietDaemon(db, name))])
       add('problem', message);

@@ -1,5 +1,6 @@
 import type { Db, Document } from 'mongodb';
 import { RotateError } from '../errors.js';
+import { TIME_FORMATS, timeCodec, type TimeFormat } from '../model/time-codec.js';
 import { listMembers } from '../series/members.js';
 import type { AnySeries, SeriesId, SeriesShape } from '../series/series.js';
 import { STATE } from '../series/state.js';
@@ -12,15 +13,29 @@ type Sampled = SeriesShape & SeriesId;
 
 const hasType = (value: string, type: string): Document => ({ $eq: [{ $type: value }, type] });
 
-/** An expression for the paths of the dates in `document`. */
-function datePaths(document: string, prefix: string[] = [], depth = 1): Document {
+/** The other formats, by their values from 2001 to 2096, as a count or a size is seldom among those. */
+const LIKELY_TIMES = TIME_FORMATS.slice(1).map((format) => {
+  const time = timeCodec('', format);
+  return { format, from: time.bound(1e12), to: time.bound(4e12) };
+});
+
+/** An expression for the format of a value that looks like a time, or else null. */
+function likelyFormat(value: string): Document {
+  const text = { $cond: [hasType(value, 'string'), value, ''] };
+  const isIso = { $regexMatch: { input: text, regex: '^\\d{4}-\\d\\d-\\d\\d' } };
+  const branches = LIKELY_TIMES.map(({ format, from, to }) => ({
+    case: format === 'iso' ? isIso : { $and: [{ $gte: [value, from] }, { $lt: [value, to] }] },
+    then: format,
+  }));
+  return { $switch: { branches, default: { $cond: [hasType(value, 'date'), 'date', null] } } };
+}
+
+/** An expression for the likely times in `document`, each as its format, a space and its path. */
+function timePaths(document: string, prefix: string[] = [], depth = 1): Document {
   const [name, value] = [`$$field${depth}.k`, `$$field${depth}.v`];
-  const within = depth < DEEPEST_PATH ? datePaths(value, [...prefix, name, '.'], depth + 1) : [];
-  const branches = [
-    { case: hasType(value, 'date'), then: [{ $concat: [...prefix, name] }] },
-    { case: hasType(value, 'object'), then: within },
-  ];
-  const paths = { $switch: { branches, default: [] } };
+  const within = depth < DEEPEST_PATH ? timePaths(value, [...prefix, name, '.'], depth + 1) : [];
+  const own = [{ $concat: [likelyFormat(value), ' ', ...prefix, name] }];
+  const paths = { $cond: [hasType(value, 'object'), within, { $setDifference: [own, [null]] }] };
   const input = { $map: { input: { $objectToArray: document }, as: `field${depth}`, in: paths } };
   return { $reduce: { input, initialValue: [], in: { $concatArrays: ['$$value', '$$this'] } } };
 }
@@ -39,41 +54,71 @@ async function sample<T>(db: Db, sources: string[], expression: Document): Promi
   return samples.flat().map(({ value }) => value as T);
 }
 
-async function adviseField(db: Db, sources: string[]): Promise<string> {
+async function adviseField({ db, time }: Sampled, sources: string[]): Promise<string> {
   const documents = await sample<string[]>(db, sources, {
     $concatArrays: [
-      { $slice: [datePaths('$$ROOT'), MOST_PATHS] },
-      { $cond: [hasType('$_id', 'objectId'), ['_id'], []] },
+      { $slice: [timePaths('$$ROOT'), MOST_PATHS] },
+      { $cond: [hasType('$_id', 'objectId'), ['date _id'], []] },
     ],
   });
   const counts = new Map<string, number>();
   for (const path of documents.flat()) counts.set(path, (counts.get(path) ?? 0) + 1);
   const usable = [...counts]
     .filter(([, count]) => count * 2 >= documents.length)
-    .map(([path]) => `"${path}"`);
+    .map(([entry]) => {
+      const [, format, path] = /^(\w+) (.*)/s.exec(entry)!;
+      return `"${path}"${format === time.format ? '' : ` with timeFormat ${format}`}`;
+    });
   return usable.length > 0
     ? `Set timeField (or --time-field) to ${usable.join(' or ')}.`
-    : 'No field would do: store the time as a BSON Date, or use an ObjectId as _id.';
+    : 'No field would do: store the time as a BSON Date, as seconds or milliseconds since 1970 or as an ISO string, or use an ObjectId as _id.';
+}
+
+async function newestCollections(series: Sampled): Promise<string[]> {
+  const { live, archives } = await listMembers(series);
+  return [live, archives.at(-1)].flatMap((member) => member?.name ?? []);
 }
 
 /** The BSON types of the time field in a sample of the newest collections. */
-export async function sampleTypes(
-  series: Sampled,
-): Promise<{ sources: string[]; types: string[] }> {
-  const { live, archives } = await listMembers(series);
-  const sources = [live, archives.at(-1)].flatMap((member) => member?.name ?? []);
-  return { sources, types: await sample(series.db, sources, { $type: `$${series.time.path}` }) };
+export async function sampleTypes(series: Sampled): Promise<string[]> {
+  return sample(series.db, await newestCollections(series), { $type: `$${series.time.path}` });
+}
+
+/** A sampled string whose offset is not that of the series' zone, in which it is read. */
+export async function sampleOtherOffset(series: Sampled): Promise<string | undefined> {
+  const { db, time } = series;
+  if (!time.isText) return undefined;
+  const start = { $cond: [time.isDated, { $substrCP: [`$${time.path}`, 0, 40] }, ''] };
+  const texts = await sample<string>(db, await newestCollections(series), start);
+  const others = texts.filter(
+    (text) =>
+      /:\d\d[\d.]*(Z|[+-]\d\d:?\d\d)$/.test(text) &&
+      Math.abs(Date.parse(text) - time.instantOf(text)!) > 1000,
+  );
+  return others.length * 2 > texts.length ? others[0] : undefined;
 }
 
 /** Throws if most documents lack the time field. Returns whether any has it. */
 export async function sampleTimeField(series: Sampled): Promise<boolean> {
   const { db, name, time } = series;
-  const { sources, types } = await sampleTypes(series);
-  const dated = types.filter((type) => time.hasType(type)).length;
-  if (dated * 2 >= types.length) return types.length > 0;
+  const sources = await newestCollections(series);
+  const branches = TIME_FORMATS.map((format) => ({
+    case: timeCodec(time.path, format).isDated,
+    then: format,
+  }));
+  const formats = await sample<TimeFormat | null>(db, sources, {
+    $switch: { branches, default: null },
+  });
+  const count = (format: TimeFormat): number => formats.filter((one) => one === format).length;
+  const fits = (format: TimeFormat): boolean => count(format) * 2 >= formats.length;
+  if (fits(time.format)) return formats.length > 0;
+  const other = TIME_FORMATS.find(fits);
+  const advice = other
+    ? `It is ${timeCodec(time.path, other).noun} in ${count(other)}. Set timeFormat (or --time-format) to ${other}.`
+    : await adviseField(series, sources);
   throw new RotateError(
     'CONFIG',
-    `timeField "${time.path}" is ${time.noun} in only ${dated} of ${types.length} sampled documents of "${name}". ${await adviseField(db, sources)}`,
+    `timeField "${time.path}" is ${time.noun} in only ${count(time.format)} of ${formats.length} sampled documents of "${name}". ${advice}`,
   );
 }
 

@@ -8,6 +8,8 @@ export const TIME_FORMATS = ['date', 'millis', 'seconds', 'iso'] as const;
 export type TimeFormat = (typeof TIME_FORMATS)[number];
 
 const LAST_DATE = 8.64e15;
+/** Every zone's offset is a multiple of this, so no such stretch has a period's boundary within it. */
+const QUARTER_HOUR_MS = 900_000;
 const LAST_OBJECT_ID_SECOND = 0xffffffff;
 /** From strings up, in the server's order. An array sorts as one of its elements. */
 const SORTED_TYPES =
@@ -43,6 +45,12 @@ export abstract class TimeCodec {
   readonly precision: number = 1;
   /** Whether different values can have the same instant. */
   readonly sharesInstants: boolean = false;
+  /** The instants that it can hold. */
+  readonly span: Range = ALL_TIME;
+  /** Whether a collation can change the order of its values. */
+  readonly isText: boolean = false;
+  /** The zone that it reads values in, if their instants depend on one. */
+  readonly zone?: string;
   readonly #steps: string[];
 
   constructor(readonly path: string) {
@@ -92,9 +100,38 @@ export abstract class TimeCodec {
     return timeField === this.path && timeFormat === this.format;
   }
 
-  /** Whether `{ $type: alias }` can match a time. */
-  hasType(alias: string): boolean {
-    return alias === this.bsonType;
+  /** What a manifest says of it. */
+  get recorded(): { timeField: string; timeFormat?: TimeFormat; timezone?: string } {
+    return { timeField: this.path, timeFormat: recordedFormat(this.format), timezone: this.zone };
+  }
+
+  /** The aliases with which `$type` can match a time. */
+  get types(): string[] {
+    return [this.bsonType];
+  }
+
+  /** No value with an exact rank, null aside, sorts before this one. */
+  get least(): unknown {
+    return this.bound(ALL_TIME.start);
+  }
+
+  /** An expression for whether a document has a single time. */
+  get isDated(): Document {
+    return this.inside(ALL_TIME).$expr as Document;
+  }
+
+  /** An expression for the time of a dated document, as a Date. */
+  get asDate(): Document {
+    return { $toDate: `$${this.path}` };
+  }
+
+  /** An expression that is equal only for dated documents of one period, and sorts as they do. */
+  get slot(): Document {
+    return { $floor: { $divide: [{ $toLong: this.asDate }, QUARTER_HOUR_MS] } };
+  }
+
+  instantOfSlot(slot: unknown): number {
+    return Number(slot) * QUARTER_HOUR_MS;
   }
 
   /** The BSON types that sort after every time. */
@@ -221,6 +258,7 @@ class EpochCodec extends TimeCodec {
   readonly bsonType = 'number';
   readonly noun: string;
   override readonly sharesInstants = true;
+  override readonly span = EPOCH_TIMES;
   /** In milliseconds. */
   readonly #unit: number;
 
@@ -263,8 +301,20 @@ class EpochCodec extends TimeCodec {
     return rank;
   }
 
-  override hasType(alias: string): boolean {
-    return NUMBER_TYPES.includes(alias);
+  override get types(): string[] {
+    return NUMBER_TYPES;
+  }
+
+  /** The fraction is scaled apart, so that rounding cannot take a time into the next second. */
+  override get asDate(): Document {
+    const [field, unit] = [`$${this.path}`, this.#unit];
+    const whole = { $floor: field };
+    const fraction = { $round: { $multiply: [{ $subtract: [field, whole] }, unit] } };
+    const parts = [
+      { $multiply: [{ $toLong: whole }, unit] },
+      { $toLong: { $min: [fraction, unit - 1] } },
+    ];
+    return { $toDate: { $add: parts } };
   }
 
   protected override tests(range: Range): { passes: Document; fails: Document }[] {
@@ -300,9 +350,13 @@ class IsoCodec extends TimeCodec {
   readonly noun = 'a string that begins with a date like 2026-01-31';
   override readonly format = 'iso';
   override readonly sharesInstants = true;
+  override readonly isText = true;
   readonly #days: Calendar;
 
-  constructor(path: string, zone: string) {
+  constructor(
+    path: string,
+    override readonly zone: string,
+  ) {
     super(path);
     this.#days = new Calendar('day', zone);
   }
@@ -374,6 +428,32 @@ class IsoCodec extends TimeCodec {
     return rank;
   }
 
+  override get least(): string {
+    return '';
+  }
+
+  override get asDate(): Document {
+    const read = (text: unknown, format: string, onError: unknown): Document => ({
+      $dateFromString: { dateString: text, format, timezone: this.zone, onError },
+    });
+    const part = (start: number, length: number): Document => ({
+      $substrCP: [`$${this.path}`, start, length],
+    });
+    const withClock = (length: number): Document => ({
+      $concat: [this.slot, ' ', part(11, length)],
+    });
+    const day = read(this.slot, '%Y-%m-%d', null);
+    return read(withClock(8), '%Y-%m-%d %H:%M:%S', read(withClock(5), '%Y-%m-%d %H:%M', day));
+  }
+
+  override get slot(): Document {
+    return { $substrCP: [`$${this.path}`, 0, 10] };
+  }
+
+  override instantOfSlot(slot: unknown): number {
+    return this.instantOf(slot)!;
+  }
+
   protected override tests(): { passes: Document; fails: Document }[] {
     const field = `$${this.path}`;
     const input = { $cond: [{ $eq: [{ $type: field }, 'string'] }, field, ''] };
@@ -382,7 +462,7 @@ class IsoCodec extends TimeCodec {
   }
 
   #local<T>(instant: number, use: (time: DateTime) => T): T {
-    return withLuxonDefaults(() => use(DateTime.fromMillis(instant, { zone: this.#days.zone })));
+    return withLuxonDefaults(() => use(DateTime.fromMillis(instant, { zone: this.zone })));
   }
 }
 

@@ -125,7 +125,8 @@ export function collectionPolicy<C extends SeriesConfig, S extends Step>(
     fillIn({ settings, isComplete }, { settings: recorded }) {
       if (isComplete) return settings;
       const limits = own.fromRecord(recorded!);
-      return limits && { policy: recorded!.policy, ...limits, ...settings };
+      const { policy, timeFormat } = recorded!;
+      return limits && { policy, timeFormat, ...limits, ...settings };
     },
     async accept(series, state) {
       const [hold] = state.holds ? activeHolds(state, await series.now()) : [];

@@ -29,7 +29,7 @@ const FEW_UNEXPIRED = 100;
 /** A TTL may be on a field that few documents have, or on an array of dates. */
 async function sampleTime(series: Series<TtlConfig>): Promise<boolean> {
   const { db, name, time } = series;
-  const { types } = await sampleTypes(series);
+  const types = await sampleTypes(series);
   if (types.includes('date')) return true;
   const collection = db.collection(name);
   const has = async (condition: Document): Promise<boolean> =>
@@ -39,7 +39,7 @@ async function sampleTime(series: Series<TtlConfig>): Promise<boolean> {
   if (!(await has({ $nin: [null, []] }))) return false;
   throw new RotateError(
     'CONFIG',
-    `timeField "${time.path}" is never a Date in "${name}", so nothing would expire. Store it as a BSON Date, or correct timeField.`,
+    `timeField "${time.path}" is never a Date in "${name}", so nothing would expire. Store it as a BSON Date, or correct timeField. For a number or a string, use policy rotate with timeFormat.`,
   );
 }
 

@@ -1,6 +1,6 @@
 import type { Document } from 'mongodb';
 import type { Attention, Job, Plan } from '../maintain/job.js';
-import { ALL_TIME, isObjectId } from '../model/time-codec.js';
+import { isObjectId } from '../model/time-codec.js';
 import { retryOnLayoutChange, tolerate } from '../mongo/errors.js';
 import { hasTimeIndex } from '../mongo/indexes.js';
 import { listIndexes } from '../series/definition.js';
@@ -47,12 +47,13 @@ async function findUndated(
 ): Promise<string | undefined> {
   const mistyped = ['string', 'int', 'long', 'double'];
   const suspect = isTimeOptional
-    ? { $type: mistyped }
-    : { $not: { $gte: time.bound(ALL_TIME.start) } };
-  if (count && (await count({ [time.path]: suspect }, FEW_UNDATED)) < FEW_UNDATED) return undefined;
+    ? [{ $type: mistyped }]
+    : [{ $not: { $gte: time.bound(time.span.start) } }, { $gte: time.bound(time.span.end) }];
+  const $or = suspect.map((condition) => ({ [time.path]: condition }));
+  if (count && (await count({ $or }, FEW_UNDATED)) < FEW_UNDATED) return undefined;
 
   const type = { $type: `$${time.path}` };
-  const isUndated = isTimeOptional ? { $in: [type, mistyped] } : { $ne: [type, time.bsonType] };
+  const isUndated = isTimeOptional ? { $in: [type, mistyped] } : { $not: [time.isDated] };
   const id = { $cond: [{ $eq: [{ $type: '$_id' }, 'objectId'] }, '$_id', true] };
   const marks = { $push: { $cond: [isUndated, id, false] } };
   const newest = await db

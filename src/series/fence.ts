@@ -50,9 +50,13 @@ export function fenceValidator(
 /** The range that the server keeps this collection's times in, if it does. */
 export function trustedFence(options: Document, time: TimeCodec): Range | undefined {
   if (options.validator?.$comment !== VERIFIED || !enforcesValidator(options)) return undefined;
-  const [lower, upper] = options.validator.$expr?.$and ?? [];
+  const conditions: Document[] = options.validator.$expr?.$and ?? [];
+  const [lower, upper] = conditions;
   if (lower?.$gte?.[0] !== `$${time.path}`) return undefined;
-  const start = time.instantOf(lower.$gte[1]);
-  const end = time.instantOf(upper?.$lt?.[1]);
-  return start === undefined || end === undefined ? undefined : { start, end };
+  const start = time.placeOf(lower.$gte[1]);
+  const end = time.placeOf(upper?.$lt?.[1]);
+  if (start === undefined || end === undefined) return undefined;
+  // Read in another unit, its bounds are no times, and would need more conditions than it has.
+  const isOwn = time.inside({ start, end }).$expr.$and.length === conditions.length;
+  return isOwn ? { start, end } : undefined;
 }

@@ -103,9 +103,6 @@ export interface PeriodTally {
   documents: number;
 }
 
-/** Every zone's offset is a multiple of this, so no such stretch has a period's boundary within it. */
-const QUARTER_HOUR_MS = 900_000;
-
 /** How many of the matching documents each period has, oldest first. */
 export async function tallyByPeriod(
   db: Db,
@@ -113,17 +110,16 @@ export async function tallyByPeriod(
   name: string,
   filter: Document,
 ): Promise<PeriodTally[]> {
-  const instant = { $toLong: { $toDate: `$${time.path}` } };
   const rows = db
     .collection(name)
     .aggregate([
       { $match: { $and: [filter, time.inside(NAMEABLE)] } },
-      { $group: { _id: { $floor: { $divide: [instant, QUARTER_HOUR_MS] } }, n: { $sum: 1 } } },
+      { $group: { _id: time.slot, n: { $sum: 1 } } },
       { $sort: { _id: 1 } },
     ]);
   const tallies: PeriodTally[] = [];
   for await (const { _id, n } of rows) {
-    const period = calendar.at(_id * QUARTER_HOUR_MS);
+    const period = calendar.at(time.instantOfSlot(_id));
     if (tallies.at(-1)?.period !== period) tallies.push({ period, documents: 0 });
     tallies.at(-1)!.documents += n;
   }

@@ -1,5 +1,5 @@
 import type { Range } from '../../model/period.js';
-import type { TimeCodec } from '../../model/time-codec.js';
+import type { TimeCodec, TimeFormat } from '../../model/time-codec.js';
 
 /*
  * An export's data is a run of gzip members, each of them a block. Its index is one more file:
@@ -20,14 +20,16 @@ export interface Block {
 }
 
 /** What some spans are of. */
-export type TimeField = Pick<TimeCodec, 'path' | 'bsonType'>;
+export type TimeField = Pick<TimeCodec, 'path' | 'bsonType' | 'zone'> & { format?: TimeFormat };
 
 /** The times of a whole export. `span` is absent unless each document has a single time. */
 export type Times = TimeField & { span?: Range };
 
-/** The series may have had another time field when an export was made. */
+/** The series may have had another time field, format or zone when an export was made. */
 export function isSameTime(a: TimeField, b: TimeField): boolean {
-  return a.path === b.path && a.bsonType === b.bsonType;
+  const identity = ({ path, bsonType, format, zone }: TimeField): string =>
+    JSON.stringify([path, bsonType, format ?? 'date', zone]);
+  return identity(a) === identity(b);
 }
 
 export interface BlockTable {

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { promisify } from 'node:util';
 import { crc32, gzip, gzipSync } from 'node:zlib';
 import type { Range } from '../../model/period.js';
-import type { TimeCodec } from '../../model/time-codec.js';
+import { recordedFormat, type TimeCodec } from '../../model/time-codec.js';
 import type { Index } from '../../mongo/indexes.js';
 import { hasNumericStep, PathScanner, singleValue } from '../../mongo/scan.js';
 import { hashValue } from '../../mongo/value-hash.js';
@@ -54,9 +54,11 @@ export class BlockWriter {
       this.#scanner.on(path, (bytes, element) => addTo(filters.at(-1)!, hashValue(bytes, element)));
     }
     this.#scanner.on(time.path, (bytes, element, inArray) => {
-      const instant = time.instantOf(singleValue(bytes, element, inArray)) ?? NaN;
-      this.#span.start = Math.min(this.#span.start, instant);
-      this.#span.end = Math.max(this.#span.end, instant + time.precision);
+      const instant = time.instantOf(singleValue(bytes, element, inArray));
+      const { start, end } =
+        instant === undefined ? { start: NaN, end: NaN } : time.stepAt(instant);
+      this.#span.start = Math.min(this.#span.start, start);
+      this.#span.end = Math.max(this.#span.end, end);
       this.#hasTime = true;
     });
   }
@@ -79,9 +81,10 @@ export class BlockWriter {
 
   /** To be read after the data. */
   *index(): Generator<Buffer> {
-    const { path, bsonType } = this.time;
+    const { path, bsonType, format, zone } = this.time;
+    const time = { path, bsonType, format: recordedFormat(format), zone };
     const fields = [...this.#filters].map(([path, filters]) => ({ path, rows: fold(filters) }));
-    const table: BlockTable = { time: { path, bsonType }, fields, blocks: this.#blocks };
+    const table: BlockTable = { time, fields, blocks: this.#blocks };
     const bytes = gzipSync(JSON.stringify(table));
     const times = { ...table.time, span: spanOfAll(this.#blocks) };
     const tableSha256 = hash('sha256', bytes);

@@ -147,5 +147,9 @@ export async function copiesOutOfReach(series: Series, exports: ListedExport[]):
 
 /** The series in the database, as the configuration describes it. */
 export function collectionOf({ db, name, time }: AnySeries): RotatingCollection {
-  return rotatingCollection(db, name, { timeField: time.path, appendOnly: false });
+  return rotatingCollection(db, name, {
+    timeField: time.path,
+    timeFormat: time.format,
+    appendOnly: false,
+  });
 }

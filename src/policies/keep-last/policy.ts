@@ -67,7 +67,8 @@ export const keepLastPolicy = collectionPolicy<KeepLastConfig, Step>({
     keep,
     ...(timeField !== 'time' && { timeField }),
   }),
-  sampleTime: async (series) => Boolean(series.config.timeField) && sampleTimeField(series),
+  sampleTime: async (series) =>
+    (Boolean(series.config.timeField) || series.time.format !== 'date') && sampleTimeField(series),
   async plan(series, facts, { yes }) {
     const { name, config, time, scans } = series;
     const { by, keep } = config;

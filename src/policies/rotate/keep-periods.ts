@@ -1,6 +1,7 @@
 import type { RotateConfig } from '../../config/schema.js';
 import type { Manifest } from '../../export/manifest.js';
 import type { Period, Range } from '../../model/period.js';
+import { recordedFormat } from '../../model/time-codec.js';
 import type { ConfirmedKeep } from '../../series/state.js';
 import { plural } from '../../text.js';
 import { describeStore } from './confirmed-policy.js';
@@ -33,19 +34,28 @@ export function keepOf({
   period,
   timezone,
   timeField,
+  timeFormat,
 }: RotateConfig): ConfirmedKeep | undefined {
   if (exportTo?.keepPeriods === undefined) return undefined;
   const { keepPeriods: periods, sourceDatabase } = exportTo;
   const store = describeStore(exportTo) + (sourceDatabase ? ` (for ${sourceDatabase})` : '');
-  return { periods, period, timezone, timeField, store };
+  return { periods, period, timezone, timeField, timeFormat: recordedFormat(timeFormat), store };
 }
 
 /** What has changed, other than the number of periods. */
 function changesOfScope(next: ConfirmedKeep, last: ConfirmedKeep): string[] {
-  const labels = { period: 'period', timezone: 'zone', timeField: 'time field', store: 'store' };
-  return (Object.keys(labels) as (keyof typeof labels)[])
-    .filter((field) => next[field] !== last[field])
-    .map((field) => `the ${labels[field]} has changed from "${last[field]}" to "${next[field]}"`);
+  const labels = {
+    period: 'period',
+    timezone: 'zone',
+    timeField: 'time field',
+    timeFormat: 'time format',
+    store: 'store',
+  };
+  return (Object.keys(labels) as (keyof typeof labels)[]).flatMap((field) => {
+    // Only the time format is ever absent.
+    const [from, to] = [last[field] ?? 'date', next[field] ?? 'date'];
+    return from === to ? [] : `the ${labels[field]} has changed from "${from}" to "${to}"`;
+  });
 }
 
 export interface KeepChange {

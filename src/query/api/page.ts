@@ -84,8 +84,9 @@ async function timeWindow(
 ): Promise<{ near: Document; far?: Document[] }> {
   const order = new TimeOrder(time, key.direction);
   const from: unknown = (last?.[0] as Document | undefined)?.key;
-  if (last && time.instantOf(from) === undefined) return { near: {} };
-  const near = last ? order.from(time.rankOf(from)!) : {};
+  const instant = time.instantOf(from);
+  if (last && instant === undefined) return { near: {} };
+  const near = last ? order.from(time.rankOf(from) ?? order.firstIn(time.stepAt(instant!))) : {};
   const edge = await farEdge(query, spec.filter, order, spec.limit, from);
   if (edge === undefined) return { near };
   const reach =

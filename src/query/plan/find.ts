@@ -37,7 +37,9 @@ export function planFind(request: FindRequest, context: PlanContext): ReadPlan {
   if (sort.size === 0 || (sort.size === 1 && sort.has('$natural')))
     return planStreamed(request, context);
   const direction = sort.size === 1 && sort.get(time.path);
-  return typeof direction === 'number' && !onServer
+  const { locale } = context.options.collation ?? context.layout.collation;
+  const isCollated = time.isText && locale !== 'simple';
+  return typeof direction === 'number' && !onServer && !isCollated
     ? planMerge(request, context, new TimeOrder(time, direction))
     : planServerSort(request, context);
 }

@@ -59,9 +59,9 @@ function every(all: TimeBounds[]): TimeBounds {
 }
 
 function compare(operator: string, value: unknown, time: TimeCodec): TimeBounds {
-  const instant = time.instantOf(value);
-  if (instant === undefined) return UNKNOWN;
-  const next = instant + time.precision;
+  const place = time.placeOf(value);
+  if (place === undefined) return UNKNOWN;
+  const { start: instant, end: next } = time.stepAt(place);
   // Where many values share an instant, some of them may be below this one and some above.
   const equal = [{ start: instant, end: next }];
   if (operator === '$eq') return { may: equal, must: time.sharesInstants ? [] : equal };
@@ -71,7 +71,7 @@ function compare(operator: string, value: unknown, time: TimeCodec): TimeBounds 
   const from = (start: number): Range[] => [{ start, end: Infinity }];
   if (operator === '$gt')
     return { may: from(time.sharesInstants ? instant : next), must: from(next) };
-  const isFirst = time.rankOf(value) === time.rankOf(time.bound(instant));
+  const isFirst = (time.rankOf(value) ?? NaN) <= time.rankOf(time.bound(instant))!;
   return operator === '$gte'
     ? { may: from(instant), must: from(isFirst ? instant : next) }
     : UNKNOWN;
@@ -84,7 +84,8 @@ function ofOperator(operator: string, operand: unknown, time: TimeCodec): TimeBo
   if (operator === '$in' && Array.isArray(operand))
     return any(operand.map((value) => compare('$eq', value, time)));
   if (operator === '$type') {
-    const isOther = (type: unknown): boolean => typeof type === 'string' && !time.hasType(type);
+    const isOther = (type: unknown): boolean =>
+      typeof type === 'string' && !time.types.includes(type);
     return [operand].flat().every(isOther) ? NEVER : UNKNOWN;
   }
   return compare(operator, operand, time);

@@ -1,11 +1,5 @@
 import type { Document } from 'mongodb';
-import {
-  ALL_TIME,
-  LOW_RANK,
-  NULL_RANK,
-  type Rank,
-  type TimeCodec,
-} from '../../model/time-codec.js';
+import { LOW_RANK, NULL_RANK, type Rank, type TimeCodec } from '../../model/time-codec.js';
 
 /** The server's order on a time field, for the values whose order the client can be sure of. */
 export class TimeOrder {
@@ -22,6 +16,8 @@ export class TimeOrder {
   /** An unknown rank comes first, so that a merge stops as soon as it meets one. */
   isBefore(a: Rank | undefined, b: Rank | undefined): boolean {
     if (a === undefined || b === undefined) return b !== undefined;
+    // Among strings, only null and the values below every string have a number as their rank.
+    if (typeof a !== typeof b) return (typeof a === 'number') === (this.direction === 1);
     return this.direction === 1 ? a < b : a > b;
   }
 
@@ -39,7 +35,7 @@ export class TimeOrder {
   from(rank: Rank): Document {
     const { time, direction } = this;
     if (rank === NULL_RANK)
-      return direction === 1 ? {} : { [time.path]: { $not: { $gte: time.bound(ALL_TIME.start) } } };
+      return direction === 1 ? {} : { [time.path]: { $not: { $gte: time.least } } };
     const value = time.valueAt(rank);
     return {
       [time.path]: direction === 1 ? { $not: { $lt: value }, $ne: null } : { $not: { $gt: value } },

@@ -8,6 +8,7 @@ import {
 } from 'mongodb';
 import { Naming } from '../../model/naming.js';
 import { Calendar, type Unit } from '../../model/period.js';
+import type { TimeFormat } from '../../model/time-codec.js';
 import { sessionAt } from '../../mongo/batch-cursor.js';
 import { ownDatabase, PLAIN_BSON } from '../../mongo/database.js';
 import { driverOf } from '../../mongo/driver.js';
@@ -31,6 +32,7 @@ import { VisibleNames, type Replica } from './replica.js';
 /** Each defaults to what the daemon recorded, and then to the configuration's default. */
 export interface SeriesOptions {
   timeField?: string;
+  timeFormat?: TimeFormat;
   period?: Unit;
   timezone?: string;
   appendOnly?: boolean;
@@ -94,9 +96,10 @@ export function shapeFor(name: string, options: SeriesOptions, recorded?: Settin
     period = recorded?.period ?? 'month',
     timezone = recorded?.timezone ?? 'UTC',
     timeField = recorded?.timeField,
+    timeFormat = recorded?.timeFormat,
   } = options;
   const otherUnits = [recorded?.period ?? period, ...(recorded?.earlierPeriods ?? [])];
-  return seriesShape(name, new Calendar(period, timezone, otherUnits), timeField);
+  return seriesShape(name, new Calendar(period, timezone, otherUnits), timeField, timeFormat);
 }
 
 /** Finds out a series' layout, and whether one that it found earlier still holds. */

@@ -54,7 +54,7 @@ async function* batchesByPeriod(
   const limit = Math.max(1, Math.min(BATCH_DOCUMENTS, Math.floor((rate ?? Infinity) / 4)));
   const field = `$${time.path}`;
   const projection = {
-    time: { $cond: [{ $eq: [{ $type: field }, time.bsonType] }, field, null] },
+    time: { $cond: [{ $in: [{ $type: field }, time.types] }, field, null] },
     bytes: { $bsonSize: '$$ROOT' },
   };
   const find = { find: source.name, collectionUUID: source.uuid, filter, projection };

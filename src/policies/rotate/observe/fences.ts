@@ -48,7 +48,7 @@ export async function observeFences(
     .filter((_, position) => !known.has(stamps[position]))
     .map(({ name, id, fence }) => ({
       name,
-      stages: [{ $match: time.outside(fence!) }, { $limit: 1 }, { $replaceWith: { id } }],
+      stages: [{ $match: time.beyond(fence!) }, { $limit: 1 }, { $replaceWith: { id } }],
     }));
   const breached = new Set<string>();
   if (branches.length > 0) {
