@@ -16,16 +16,16 @@ async function exportedPeriods(
   inStore?: RotatingCollection,
 ): Promise<Period[]> {
   const records = await readExportRecords(shape);
-  const naming = shape.naming.withAllUnits();
+  const calendar = shape.calendar.withAllUnits();
   if (records.length === 0) {
     const explanation = await inStore?.find({}, { includeExports: true }).explain();
-    return explanation?.exports!.map(({ name }) => naming.periodOf(name)!) ?? [];
+    return explanation?.exports!.map(({ period }) => calendar.parse(period)!) ?? [];
   }
   const { archives } = await listMembers(shape);
   return records
     .filter(({ documents, writtenOff, deleting }) => documents && !writtenOff && !deleting)
     .filter(({ source }) => !archives.some(({ uuid }) => isSameUuid(uuid, source)))
-    .flatMap(({ _id }) => naming.periodOf(_id) ?? []);
+    .flatMap(({ period }) => calendar.parse(period) ?? []);
 }
 
 /** An answer without the exports would otherwise look like one for the whole range. */

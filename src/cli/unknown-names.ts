@@ -1,8 +1,9 @@
 import type { Db } from 'mongodb';
 import { RotateError } from '../errors.js';
-import { Naming } from '../model/naming.js';
+import { Naming, type NameFormats } from '../model/naming.js';
 import { ownDatabase } from '../mongo/database.js';
 import { hasCode, tolerate, toRotateError } from '../mongo/errors.js';
+import { readState } from '../series/state.js';
 import { listNames } from '../text.js';
 import type { Invocation } from './invocation.js';
 import { warn } from './output.js';
@@ -28,12 +29,18 @@ async function databaseNames(db: Db): Promise<string[]> {
   return found?.databases.map(({ name }) => name) ?? [];
 }
 
+async function hasMembers(db: Db, name: string): Promise<boolean> {
+  const hasAny = async (formats?: NameFormats): Promise<boolean> =>
+    (await collectionNames(db, new Naming(name, undefined, formats).filter)).length > 0;
+  if (await hasAny()) return true;
+  const state = await readState({ db, name }).catch(tolerate('Unauthorized'));
+  return Boolean(state?.settings) && hasAny(state!.settings);
+}
+
 async function describeUnknown(given: Db, names: string[]): Promise<string | undefined> {
   const db = ownDatabase(given);
   const missing: string[] = [];
-  for (const name of names)
-    if ((await collectionNames(db, new Naming(name).filter)).length === 0)
-      missing.push(`"${name}"`);
+  for (const name of names) if (!(await hasMembers(db, name))) missing.push(`"${name}"`);
   if (missing.length === 0) return undefined;
 
   const collections = await collectionNames(db);

@@ -12,6 +12,7 @@ const SETTINGS = [
   'retain',
   'timeField',
   'timeFormat',
+  'nameFormat',
   'period',
   'timezone',
   'httpHost',
@@ -93,14 +94,15 @@ function numeric(text: string): number | string {
 
 function withSeriesFlags(
   collections: Document,
-  { collection, retain, timeField, timeFormat, period, timezone }: Overrides,
+  { collection, retain, timeField, timeFormat, nameFormat, period, timezone }: Overrides,
 ): Document {
-  if ((retain ?? timeField ?? timeFormat ?? period ?? timezone) === undefined) return collections;
+  if ((retain ?? timeField ?? timeFormat ?? nameFormat ?? period ?? timezone) === undefined)
+    return collections;
   const names = Object.keys(collections);
   if (collection === undefined && names.length > 1) {
     throw new RotateError(
       'USAGE',
-      `The file has several series, so --retain, --time-field, --time-format, --period and --timezone need --collection: ${names.join(', ')}.`,
+      `The file has several series, so --retain, --time-field, --time-format, --name-format, --period and --timezone need --collection: ${names.join(', ')}.`,
     );
   }
   const name = collection ?? names[0]!;
@@ -109,7 +111,13 @@ function withSeriesFlags(
   if (retain === 'all') series.retention = undefined;
   else if (retain !== undefined)
     series.retention = { ...series.retention, periods: numeric(retain) };
-  for (const [key, value] of Object.entries({ timeField, timeFormat, period, timezone }))
+  for (const [key, value] of Object.entries({
+    timeField,
+    timeFormat,
+    nameFormat,
+    period,
+    timezone,
+  }))
     if (value !== undefined) series[key] = value;
   return { ...collections, [name]: series };
 }

@@ -4,6 +4,7 @@ import ms from 'ms';
 import { resolve } from 'node:path';
 import * as z from 'zod';
 import { RotateError } from '../errors.js';
+import { checkNameFormat } from '../model/name-format.js';
 import { Naming } from '../model/naming.js';
 import { Calendar, isZone, UNITS } from '../model/period.js';
 import { TIME_FORMATS } from '../model/time-codec.js';
@@ -160,6 +161,11 @@ const rotate = z.strictObject({
   ...common,
   policy: z.literal('rotate').default('rotate'),
   period: z.enum(UNITS).default('month'),
+  // Without quotes, YAML takes it for a mapping.
+  nameFormat: z
+    .string("write it in quotes, like '{name}_{yyyy}_{MM}'")
+    .min(1, "write it like '{name}_{yyyy}_{MM}'")
+    .optional(),
   timezone: timezone.optional(),
   options: options.default({}),
   shardKey: keyPattern([1, 'hashed']).optional(),
@@ -260,14 +266,21 @@ function describe(issue: z.core.$ZodIssue): string {
 function refuseSharedNames(all: SeriesConfig[]): void {
   const rotating = all.filter((config) => config.policy === 'rotate');
   const names = [...all.map(({ name }) => name), ...rotating.flatMap(({ view }) => view ?? [])];
-  for (const [position, name] of names.entries()) {
-    const owner = rotating.find(
-      (other) =>
-        other.name !== name &&
-        new Naming(other.name, new Calendar(other.period, 'UTC')).parse(name),
+  const namings = rotating.map(
+    ({ name, period, nameFormat }) => new Naming(name, new Calendar(period, 'UTC'), { nameFormat }),
+  );
+  for (const one of namings.filter(({ isDefault }) => !isDefault)) {
+    const rival = namings.find((other) => other !== one && one.overlaps(other));
+    if (!rival) continue;
+    throw new RotateError(
+      'CONFIG',
+      `Bad configuration: the archives of "${one.live}" and of "${rival.live}" could have the same name. Choose another nameFormat for one of them.`,
     );
+  }
+  for (const [position, name] of names.entries()) {
+    const owner = namings.find((other) => other.live !== name && other.parse(name));
     if (owner || names.indexOf(name) !== position) {
-      const use = owner ? `the name of an archive of "${owner.name}"` : 'used twice';
+      const use = owner ? `the name of an archive of "${owner.live}"` : 'used twice';
       throw new RotateError(
         'CONFIG',
         `Bad configuration: "${name}" is ${use}. Choose another name.`,
@@ -297,7 +310,12 @@ function refuseShortKeep({ retention, exportTo }: z.output<typeof rotate>, name:
 
 export function parseSeries(name: string, stated: Stated, settings: Document): SeriesConfig {
   const config = parseWith(series, settings);
-  if (config.policy === 'rotate') refuseShortKeep(config, name);
+  if (config.policy === 'rotate') {
+    refuseShortKeep(config, name);
+    // Flags alone may leave the period to the record.
+    const period = stated.isComplete || settings.period ? config.period : undefined;
+    if (config.nameFormat) checkNameFormat(name, config.nameFormat, period);
+  }
   const own = config.policy === 'rotate' ? config.timezone : undefined;
   return { ...config, name, stated, timezone: own ?? stated.timezone ?? 'UTC' };
 }

@@ -58,6 +58,7 @@ async function write(
   }
   const about = {
     database: sourceDatabase(series),
+    series: series.name,
     collection: place.name,
     period: archive.period.key,
     timeField: time.path,
@@ -89,8 +90,9 @@ async function chooseLocation(
     }
   }
   let { part } = archive;
-  while (records.some(({ _id }) => _id === naming.part(period, part))) part++;
-  return store.at(naming.part(period, part), period);
+  const nameOf = (): string => naming.part(period, part, naming.formatOf(archive.name));
+  while (records.some(({ _id }) => _id === nameOf())) part++;
+  return store.at(nameOf(), period);
 }
 
 /** Ends with a verified export of the archive, made now or earlier, or throws. */

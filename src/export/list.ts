@@ -5,7 +5,8 @@ import { isSameUuid, PLAIN_BSON } from '../mongo/database.js';
 import type { Archive } from '../series/members.js';
 import type { Series } from '../series/series.js';
 import { readExportRecords, type ExportRecord } from './records.js';
-import { inspectExport, isOwnExport, listStore, openStore, storeOf } from './stores/open.js';
+import { inspectExport, isOwnExport, openStore, storeOf } from './stores/open.js';
+import { listStore } from './stores/listing.js';
 import type { ExportLocation } from './stores/store.js';
 
 export interface ListedExport {
@@ -23,13 +24,13 @@ export interface ListedExport {
  */
 export async function listExports(series: Series): Promise<ListedExport[]> {
   const calendar = series.calendar.withAllUnits();
-  const naming = series.naming.withAllUnits();
   const store = series.config.exportTo && (await openStore(series));
   let records = await readExportRecords(series);
   const known = new Set(records.map(({ _id }) => _id));
-  const stored = new Set(store && (await listStore(series, store, [...known])));
+  const stored = new Map(store && (await listStore(series, store, records)));
   // An export is recorded before it is written, so one that began meanwhile is recorded by now.
-  if ([...stored].some((name) => !known.has(name))) records = await readExportRecords(series);
+  if ([...stored.keys()].some((name) => !known.has(name)))
+    records = await readExportRecords(series);
   const byName = new Map(records.map((record) => [record._id, record]));
 
   async function recorded(record: ExportRecord): Promise<ListedExport | undefined> {
@@ -50,7 +51,7 @@ export async function listExports(series: Series): Promise<ListedExport[]> {
   }
 
   async function unrecorded(name: string): Promise<ListedExport | undefined> {
-    const period = naming.periodOf(name)!;
+    const period = stored.get(name)!;
     const place = store!.at(name, period);
     const manifest = await place.manifest().catch(() => undefined);
     // A damaged export is listed, so that reading it fails rather than passing over it.
@@ -58,7 +59,7 @@ export async function listExports(series: Series): Promise<ListedExport[]> {
     return isListed ? { name, period, place } : undefined;
   }
 
-  const found = await pLimit(8).map(new Set([...byName.keys(), ...stored]), (name) =>
+  const found = await pLimit(8).map(new Set([...byName.keys(), ...stored.keys()]), (name) =>
     byName.has(name) ? recorded(byName.get(name)!) : unrecorded(name),
   );
   return found

@@ -7,6 +7,8 @@ const MANIFEST_FORMAT = 1;
 
 export interface Manifest extends Contents {
   database: string;
+  /** Tells whose it is under any name format. Absent for an export made by 0.1.0. */
+  series?: string;
   collection: string;
   period: string;
   timeField: string;

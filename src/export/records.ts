@@ -42,6 +42,11 @@ export async function readExportRecords(
   return entries;
 }
 
+/** Those of these exports that another series of the database has recorded as its own. */
+export function recordedByOthers({ db, name }: SeriesId, names: string[]): Promise<string[]> {
+  return records(db).distinct('_id', { _id: { $in: names }, series: { $ne: name } });
+}
+
 /** Replaces the record, but leaves `found` as it is unless that is given. */
 export async function writeExportRecord(
   { db, name }: SeriesId,

@@ -47,7 +47,7 @@ export async function restore(
   lease: Lease,
   hold: () => Promise<void>,
 ): Promise<string> {
-  const { db } = series;
+  const { db, naming } = series;
   const places = exports.map(({ place }) => place);
   const parts: { collection: CollectionRef; place: ExportLocation; documents: number }[] = [];
   const ttlIndexes = new Set<string>();
@@ -77,6 +77,8 @@ export async function restore(
     }
     await hold();
     await changeLayout(series, 'publish', async () => {
+      const { taken } = await listMembers(series);
+      for (const { name } of places) taken.add(name);
       for (const { place, collection, documents } of parts) {
         const { name: _id, location } = place;
         const record = { _id, period: period.key, location, source: collection.uuid };
@@ -87,7 +89,11 @@ export async function restore(
           restored: true,
           ...(exports.some(({ name, record }) => name === _id && !record) && { found: true }),
         });
-        await renameCollection(db, collection, place.name);
+        // A name in a format that this database never had would leave it out of the series.
+        const isOwn = naming.periodOf(place.name)?.key === period.key;
+        const name = isOwn ? place.name : naming.freePart(period, taken);
+        taken.add(name);
+        await renameCollection(db, collection, name);
       }
     });
   } finally {

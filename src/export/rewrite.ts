@@ -53,7 +53,14 @@ async function writeGeneration(
 ): Promise<void> {
   const { database, period, exportedAt, generation, count } = manifest;
   const { time } = series;
-  const about = { database, collection: to.name, period, timeField: time.path, exportedAt };
+  const about = {
+    database,
+    series: series.name,
+    collection: to.name,
+    period,
+    timeField: time.path,
+    exportedAt,
+  };
   const contents = { ...NO_CONTENTS };
   const span = new TimeSpan(time);
   async function* counted(): Batches {

@@ -107,6 +107,7 @@ export class SeriesMaintainer {
       signal: this.options.signal,
       onProgress: this.options.onProgress,
     };
+    series.naming = (await policy.naming?.(series, recorded, request)) ?? series.naming;
     await checkExpressions(series);
     return retryOnLayoutChange(async () => {
       const own = await policy.accept(series, state, request);
@@ -124,6 +125,9 @@ export class SeriesMaintainer {
           timeField,
           timeFormat: recordedFormat(series.time.format),
           sampled: Boolean(sampled),
+          // Under another policy too, readers need these to find the archives.
+          nameFormat: recorded?.nameFormat,
+          earlierNameFormats: recorded?.earlierNameFormats,
           ...own,
           ttlIndexes: ttl.accepted,
         },

@@ -1,5 +1,6 @@
 import type { Document } from 'mongodb';
 import type { SeriesConfig } from '../config/schema.js';
+import type { Naming } from '../model/naming.js';
 import type { Calendar } from '../model/period.js';
 import type { Server } from '../mongo/server.js';
 import type { Series } from '../series/series.js';
@@ -22,6 +23,8 @@ export interface Policy<C extends SeriesConfig = SeriesConfig> {
   /** Throws if the server cannot serve the configuration. Returns the extra privileges it needs. */
   requirements?(config: C, server: Server): string[];
   calendar?(config: C, recorded: Settings | undefined, request: Request): Calendar;
+  /** `series` has the default names so far. */
+  naming?(series: Series<C>, recorded: Settings | undefined, request: Request): Promise<Naming>;
   /** Throws for a change that is not safe. Returns the policy's own settings, for the record. */
   accept(series: Maintained<C>, state: SeriesState, request: Request): Promise<Partial<Settings>>;
   /** Throws if the documents lack the time field. Returns whether any has it. */

@@ -36,10 +36,10 @@ export async function readStatus(maintainer: SeriesMaintainer): Promise<SeriesSt
     const state = await readRepairedState(series);
     status.attention.push(...(await findQuietDaemon(series.db, series.name)));
     status.failures = Object.values(state.failures ?? {});
-    return {
-      ...status,
-      ...(await retryOnLayoutChange(() => policy.status(series, state, status.now!.getTime()))),
-    };
+    const own = await retryOnLayoutChange(() =>
+      policy.status(series, state, status.now!.getTime()),
+    );
+    return { ...status, ...own, notes: [...status.notes, ...(own.notes ?? [])] };
   } catch (cause) {
     return { ...configured(maintainer), error: toFailure(cause) };
   }

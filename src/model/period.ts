@@ -43,6 +43,10 @@ export function isZone(name: string): boolean {
   return /^utc$/i.test(name) || Info.isValidIANAZone(name);
 }
 
+export function unitOfKey(key: string): Unit {
+  return UNITS.find((unit) => KEYS[unit].pattern.test(key))!;
+}
+
 export function overlaps(a: Range, b: Range): boolean {
   return a.start < b.end && b.start < a.end;
 }

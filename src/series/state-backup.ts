@@ -58,12 +58,13 @@ const HOLDS_UNKNOWN = `${LOST}, so holds may be missing; place them again`;
 async function lossWithoutBackup({
   db,
   name,
-}: SeriesId): Promise<Partial<SeriesState> | undefined> {
+  naming = new Naming(name),
+}: SeriesId & { naming?: Naming }): Promise<Partial<SeriesState> | undefined> {
   const last = await db.collection(HISTORY).findOne({ series: name }, { sort: { number: -1 } });
   const { historyLength = 0, settings, paused } = await readState({ db, name });
   if (last?.number > historyLength) return { historyLength: last!.number, paused: HOLDS_UNKNOWN };
   if (settings || paused) return undefined;
-  const fenced = await listCollections(db, { ...new Naming(name).filter, ...TRUSTED_FENCE });
+  const fenced = await listCollections(db, { ...naming.filter, ...TRUSTED_FENCE });
   // Another process may have recorded its settings and fenced since the state was read.
   return fenced.length > 0 && !(await readState({ db, name })).settings
     ? { paused: HOLDS_UNKNOWN }

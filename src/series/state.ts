@@ -1,6 +1,7 @@
 import type { Binary, Collection, Db, UUID } from 'mongodb';
 import type { RotateConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
+import type { NameFormats } from '../model/naming.js';
 import { Calendar, type Range, type Unit } from '../model/period.js';
 import type { TimeFormat } from '../model/time-codec.js';
 import type { SeriesId } from './series.js';
@@ -28,7 +29,7 @@ export interface ConfirmedKeep {
 }
 
 /** What readers take as their defaults, and what a changed configuration is compared with. */
-export interface Settings {
+export interface Settings extends NameFormats {
   policy: string;
   timeField: string;
   /** Absent for `date`, here and in what was confirmed. */
@@ -38,6 +39,8 @@ export interface Settings {
   period?: Unit;
   earlierPeriods?: Unit[];
   timezone?: string;
+  /** A new name format has brought in archives past retention, and their drop awaits a person. */
+  adoptedExpired?: boolean;
   appendOnly?: boolean;
   exportTo?: RotateConfig['exportTo'];
   /** The `keepPeriods` that was last confirmed, and what it was confirmed for. */

@@ -4,7 +4,6 @@ import type { Series } from '../../series/series.js';
 import type { Manifest } from '../manifest.js';
 import type { BlobStore } from './blob-store.js';
 import { databaseStore, inspectCopy } from './database.js';
-import { listCopies } from './databases.js';
 import { checkDirectory, directoryBlobs } from './directory.js';
 import { dumpStore, inspectDump } from './dump.js';
 import { withGenerations } from './generations.js';
@@ -62,25 +61,11 @@ export async function storeOf(series: Series, location: string): Promise<Store> 
   );
 }
 
-/** The names in the configured store that are those of the series' archives. */
-export async function listStore(
-  series: Series,
-  store: Store,
-  recorded: string[],
-): Promise<string[]> {
-  const { config, calendar } = series;
-  const naming = series.naming.withAllUnits();
-  const names =
-    'database' in config.exportTo!
-      ? await listCopies(series, config.exportTo.database)
-      : await store.names(calendar.at(0), recorded);
-  return names.filter((name) => naming.periodOf(name));
-}
-
 /** Files are in a folder for each database, but several may export to one database. */
-export function isOwnExport(series: Series, { database }: Manifest): boolean {
+export function isOwnExport(series: Series, manifest: Manifest): boolean {
   return (
-    !('database' in series.config.exportTo!) ||
-    [series.db.databaseName, sourceDatabase(series)].includes(database)
+    (manifest.series ?? series.name) === series.name &&
+    (!('database' in series.config.exportTo!) ||
+      [series.db.databaseName, sourceDatabase(series)].includes(manifest.database))
   );
 }

@@ -7,6 +7,7 @@ import type { Series } from '../../series/series.js';
 import { readState } from '../../series/state.js';
 import { isSuspended, ttlIndexesOf } from '../../series/ttl.js';
 import { formatDuration } from '../../text.js';
+import { describeLookalikes } from './lookalikes.js';
 import { windowStart } from './retention.js';
 
 function* judgeDefinition(
@@ -50,6 +51,7 @@ export async function* checkRotation(series: Series): AsyncGenerator<Finding> {
     (await readDesiredDefinition(series, members, state)).desired,
     now,
   );
+  for (const message of await describeLookalikes(series, state)) yield { level: 'note', message };
   if (!server.can('collMod')) {
     yield {
       level: 'note',

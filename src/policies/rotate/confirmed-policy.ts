@@ -91,6 +91,7 @@ export function unconfirmedChange(
     last &&
       last.timeField !== next.timeField &&
       `the time field has changed from "${last.timeField}" to "${next.timeField}"`,
+    recorded.adoptedExpired && 'a new nameFormat has brought in archives that are past it',
   ].filter(Boolean);
   const isTighter = last && !(keepsAsLong(next, last) && hasAsMuchRoom(next, last));
   if (!isTighter) return changes.length > 0 ? { description: changes.join(', and ') } : undefined;

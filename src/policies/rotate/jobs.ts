@@ -4,7 +4,7 @@ import { writeExportRecord, writeOff } from '../../export/records.js';
 import { settleRewrite } from '../../export/rewrite.js';
 import { stopExpiry } from '../../export/stores/database.js';
 import { discardUnfinished } from '../../export/unfinished.js';
-import { planOf, record, type Job, type Request, type Step } from '../../maintain/job.js';
+import { planOf, type Job, type Request, type Step } from '../../maintain/job.js';
 import { mend } from '../../maintain/mend.js';
 import type { Maintained } from '../../maintain/policy.js';
 import { retryOnLayoutChange } from '../../mongo/errors.js';
@@ -14,6 +14,7 @@ import type { Settings } from '../../series/state.js';
 import { configureView } from '../../series/view.js';
 import type { ArchivesPlan, ArchivesStep } from './facts.js';
 import { applyTtl } from './held-ttl.js';
+import { recordWithNotice } from './name-formats.js';
 import { observeArchives } from './observe/archives.js';
 import { observeLive } from './observe/live.js';
 import { planArchives } from './plan/archives.js';
@@ -62,7 +63,7 @@ export function liveJob(series: Series, settings: Settings): Job<LiveStep> {
         case 'discard':
           return discardStandby(series, lease);
         default:
-          return record(step, lease);
+          return recordWithNotice(series, step, lease);
       }
     },
   };
@@ -132,7 +133,7 @@ export function archivesJob(
         case 'view':
           return configureView(series);
         default:
-          return record(step, lease);
+          return recordWithNotice(series, step, lease);
       }
     },
   };

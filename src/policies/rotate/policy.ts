@@ -12,6 +12,7 @@ import { formatNumber } from '../../text.js';
 import { reportingUnenforced, type Enforcement } from '../unenforced.js';
 import { checkRotation } from './check.js';
 import { archivesJob, liveJob } from './jobs.js';
+import { namingFor } from './name-formats.js';
 import { acceptSettings, calendarFor, fillIn } from './settings.js';
 import { rotationStatus } from './status.js';
 
@@ -41,6 +42,7 @@ export const rotatePolicy: Policy<RotateConfig> = {
     );
   },
   calendar: calendarFor,
+  naming: namingFor,
   accept: acceptSettings,
   sampleTime: sampleTimeField,
   // Two jobs with a lease each, so that no refile or export holds up a rotation.

@@ -11,6 +11,7 @@ import type { SeriesState, Settings } from '../../series/state.js';
 import { plural } from '../../text.js';
 import { DAYS, describeRetention, describeStore, policyToRecord } from './confirmed-policy.js';
 import { keepToRecord } from './keep-periods.js';
+import { adoptsExpired, refuseOvertaken } from './name-formats.js';
 import { adoptionOf } from './plan/adoption.js';
 function zoneName(timeZone: string): string {
   return timeZone === 'UTC'
@@ -61,7 +62,7 @@ async function isInUse(
 export async function acceptSettings(
   series: Maintained<RotateConfig>,
   { settings: recorded }: SeriesState,
-  { changeCalendar }: Request,
+  { changeCalendar, yes }: Request,
 ): Promise<Partial<Settings>> {
   const { name, config, calendar, time } = series;
   const { period, timezone, appendOnly, maxSize, refileLimit, retention } = config;
@@ -81,12 +82,15 @@ export async function acceptSettings(
     );
   }
   const earlierPeriods = [...calendar.earlierUnits];
-  return { period, earlierPeriods, timezone, appendOnly, maxSize, refileLimit };
+  const { nameFormat, earlierNameFormats } = series.naming.recorded;
+  const waits = !yes && (recorded?.adoptedExpired ?? (await adoptsExpired(series, recorded)));
+  const names = { nameFormat, earlierNameFormats, adoptedExpired: waits || undefined };
+  return { period, earlierPeriods, timezone, ...names, appendOnly, maxSize, refileLimit };
 }
 
 /**
  * Flags alone leave all the rest to the record. A file states the whole policy, but may leave out
- * the time's field and format, the period and the zone, unless it is being used to change them.
+ * the time's field and format, the name format, the period and the zone, unless it is being used to change them.
  */
 export function fillIn(
   { settings, isComplete, timezone: zone }: RotateConfig['stated'],
@@ -98,10 +102,11 @@ export function fillIn(
     const {
       timeField = recorded!.timeField,
       timeFormat = recorded!.timeFormat,
+      nameFormat = recorded!.nameFormat,
       period = recorded!.period,
       timezone = zone ?? recorded!.timezone,
     } = settings;
-    return { ...settings, timeField, timeFormat, period, timezone };
+    return { ...settings, timeField, timeFormat, nameFormat, period, timezone };
   }
   const { timeField, timeFormat, period, timezone, appendOnly, exportTo, maxSize, refileLimit } =
     recorded!;
@@ -113,6 +118,7 @@ export function fillIn(
   const base = {
     timeField,
     timeFormat,
+    nameFormat: recorded!.nameFormat,
     period,
     timezone,
     appendOnly,
@@ -141,6 +147,7 @@ export function recordRotation(
   request: Request = {},
 ): RecordStep[] {
   const recorded = state.settings;
+  refuseOvertaken(config.name, accepted, recorded);
   const policy = policyToRecord(config, recorded, request);
   const keptExports = keepToRecord(
     config,

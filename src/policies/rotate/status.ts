@@ -8,6 +8,7 @@ import type { Series } from '../../series/series.js';
 import type { SeriesState } from '../../series/state.js';
 import { readStats, timeSpan } from '../../series/stats.js';
 import { exportStatus } from './export-status.js';
+import { describeLookalikes } from './lookalikes.js';
 import { expiredFilter, windowStart } from './retention.js';
 
 export async function rotationStatus(
@@ -50,6 +51,7 @@ export async function rotationStatus(
   const expired = cutoff === undefined ? undefined : { start: ALL_TIME.start, end: cutoff };
   return {
     collections,
+    notes: await describeLookalikes(series, state),
     holds: activeHolds(state, now).map((hold) => ({ ...hold, name: holdName(hold) })),
     exports: await exportStatus(series, members, held),
     pastRetention: expired

@@ -39,11 +39,11 @@ export function outputOf(given: Document[]): Output | undefined {
 export function checkTarget(
   { stage, target }: Output,
   series: { database: string; name: string },
-  { exportTo }: Partial<Settings> = {},
+  { exportTo, ...formats }: Partial<Settings> = {},
 ): void {
   const { coll } = target;
   const db = target.db || series.database;
-  const role = new Naming(series.name).parse(coll)?.role;
+  const role = new Naming(series.name, undefined, formats).parse(coll)?.role;
   const isExport =
     role === 'archive' && exportTo && 'database' in exportTo && exportTo.database === db;
   const owner = coll.startsWith('mongo_rotate.')

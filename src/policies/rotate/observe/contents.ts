@@ -24,13 +24,16 @@ export async function isDoubtful(
   { reader, state, request }: Observation,
   archive: Archive,
 ): Promise<boolean> {
-  const { db, time } = reader.series;
+  const { db, time, naming } = reader.series;
   const { name, period, uuid, options } = archive;
   const isKnown =
     hasFence(options) ||
     archive.expiring ||
     [state.live?.uuid, ...(state.rotated ?? [])].some((own) => isSameUuid(own, uuid));
-  const isConfirmed = request.yes || request.unlimited || request.changeCalendar;
+  // A change of the name format does not vouch for whatever happens to fit the new one.
+  const isNewlyNamed =
+    !naming.isDefault && naming.formats.length > 1 && naming.formatOf(name) === naming.formats[0];
+  const isConfirmed = request.yes || request.unlimited || (request.changeCalendar && !isNewlyNamed);
   if (isKnown || isConfirmed || name === reader.rotation?.to) return false;
   const near = time.inside({ start: period.start - NEAR_MS, end: period.end + NEAR_MS });
   return reader.remembered(

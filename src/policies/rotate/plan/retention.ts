@@ -179,7 +179,8 @@ function planPause(
   const expired = exports.steps.flatMap(({ target }) => target ?? []);
   const exportPeriods = new Set(expired.map(({ period }) => period.key)).size;
   const suspicion = reasonToPause(rules, facts, Math.max(periods, exportPeriods), takesNewest);
-  const change = unconfirmedChange(rules, state.settings);
+  const { adoptedExpired } = facts.settings;
+  const change = unconfirmedChange(rules, state.settings && { ...state.settings, adoptedExpired });
   const changeWaits =
     change &&
     drops.length > 0 &&

@@ -10,6 +10,7 @@ import { selectBlocks } from './select.js';
 /** The figures are there for an export with an index. A limit may be met with fewer blocks. */
 export interface ExplainedExport {
   name: string;
+  period: string;
   location: string;
   read: boolean;
   reason: string;
@@ -30,15 +31,15 @@ export function explainExports(plan: ReadPlan, context: PlanContext): Promise<Ex
   return mapConcurrently(context.layout.exports!, async (member) => {
     const exported = exportOf(member);
     const { name, location } = exported.place;
+    const about = { name, period: member.period.key, location };
     const command = commands.find(({ members }) => members[0] === member);
-    if (!command)
-      return { name, location, read: false, reason: "its times are outside the filter's" };
+    if (!command) return { ...about, read: false, reason: "its times are outside the filter's" };
     const index = await exported.index();
     if (!index) {
       const reason = (await exported.isCopy())
         ? 'it is a collection, which the server reads'
         : 'it has no index, so it is read whole';
-      return { name, location, read: true, reason };
+      return { ...about, read: true, reason };
     }
     const question = questionOf(context, command.exported!.filter);
     const { blocks, indexBytes } = await exported.checked(() => selectBlocks(index, question));
@@ -46,6 +47,6 @@ export function explainExports(plan: ReadPlan, context: PlanContext): Promise<Ex
     const [bytes, totalBytes] = [indexBytes + bytesOf(blocks), bytesOf(all)];
     const reason = `${formatNumber(blocks.length)} of ${plural(all.length, 'block')} may match; ${formatSize(bytes)} of ${formatSize(totalBytes)} to fetch`;
     const figures = { blocks: blocks.length, totalBlocks: all.length, bytes, totalBytes };
-    return { name, location, read: blocks.length > 0, reason, ...figures };
+    return { ...about, read: blocks.length > 0, reason, ...figures };
   });
 }
