@@ -19,7 +19,7 @@ const MOST_COLUMNS = 2000;
 const TABLE_ROWS = 200;
 const WIDEST_CELL = 60;
 
-function cellOf(value: unknown): Cell {
+export function cellOf(value: unknown): Cell {
   if (typeof value === 'string' || (typeof value === 'number' && Number.isFinite(value)))
     return value;
   if (value === null || value === undefined) return '';
@@ -77,7 +77,7 @@ function rowsOf(documents: Document[], columns: string[]): Cell[][] {
 }
 
 /** Text that a spreadsheet would run as a formula is escaped; a negative decimal is not text. */
-function writeCsv(rows: Cell[][]): Promise<void> {
+export function writeCsv(rows: Cell[][]): Promise<void> {
   const object = ({ digits }: Document): { value: string; escape_formulas: false } => ({
     value: digits,
     escape_formulas: false,
@@ -85,7 +85,12 @@ function writeCsv(rows: Cell[][]): Promise<void> {
   return write(stringify(rows, { escape_formulas: true, cast: { object } }));
 }
 
-export async function printCsv(cursor: Cursor, projection: Document = {}): Promise<void> {
+/** `standIns` gives the columns of a result that is empty. */
+export async function printCsv(
+  cursor: Cursor,
+  projection: Document = {},
+  standIns: () => Promise<Document[]>,
+): Promise<void> {
   const found = new Set<string>();
   let kept: Document[] | undefined = [];
   for await (const batch of cursor.batches()) {
@@ -96,6 +101,7 @@ export async function printCsv(cursor: Cursor, projection: Document = {}): Promi
       );
     kept = kept && kept.length < KEPT_ROWS ? kept.concat(batch) : undefined;
   }
+  if (kept?.length === 0) addColumns(found, await standIns());
   const asked = ['_id', ...Object.keys(projection)].filter((column) => found.has(column));
   const columns = [...new Set([...asked, ...found])];
   if (columns.length > 0) await writeCsv([columns]);
@@ -103,11 +109,12 @@ export async function printCsv(cursor: Cursor, projection: Document = {}): Promi
     await writeCsv(rowsOf(batch, columns));
 }
 
+export function cellText(cell: Cell): string {
+  const text = printable(typeof cell === 'object' ? cell.digits : String(cell));
+  return text.length > WIDEST_CELL ? `${text.slice(0, WIDEST_CELL - 1)}…` : text;
+}
+
 export async function printTable(cursor: Cursor): Promise<void> {
-  const shown = (cell: Cell): string => {
-    const text = printable(typeof cell === 'object' ? cell.digits : String(cell));
-    return text.length > WIDEST_CELL ? `${text.slice(0, WIDEST_CELL - 1)}…` : text;
-  };
   while (await cursor.hasNext()) {
     const documents: Document[] = [];
     while (documents.length < TABLE_ROWS && (await cursor.hasNext()))
@@ -115,8 +122,8 @@ export async function printTable(cursor: Cursor): Promise<void> {
     const columns = [...addColumns(new Set(), documents)];
     await print(
       ...tableLines(
-        columns.map(shown),
-        rowsOf(documents, columns).map((row) => row.map(shown)),
+        columns.map(cellText),
+        rowsOf(documents, columns).map((row) => row.map(cellText)),
       ),
     );
   }

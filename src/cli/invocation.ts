@@ -2,6 +2,7 @@ import type { Db } from 'mongodb';
 import { loadConfig, type Loaded, type Overrides } from '../config/load.js';
 import { RotateError } from '../errors.js';
 import { openDatabase } from './connect.js';
+import { queryText } from './query-file.js';
 
 type Switch =
   | 'json'
@@ -16,6 +17,7 @@ type Switch =
   | 'follow';
 type Text =
   | 'at'
+  | 'by'
   | 'from'
   | 'to'
   | 'filter'
@@ -47,9 +49,11 @@ export type Command = (invocation: Invocation) => Promise<number | void>;
 
 export async function invoke(args: Arguments, command: Command): ReturnType<Command> {
   const loaded = await loadConfig(args, process.env);
+  const filter = await queryText('filter', args.filter);
+  const pipeline = await queryText('pipeline', args.pipeline);
   const db = openDatabase(loaded);
   try {
-    return await command({ ...loaded, args, db });
+    return await command({ ...loaded, args: { ...args, filter, pipeline }, db });
   } finally {
     await db.client.close();
   }

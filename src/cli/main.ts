@@ -16,6 +16,7 @@ function parseArguments(): Arguments {
   const parser = yargs(process.argv.slice(2).map((word) => (word === '-' ? STDIN : word)))
     .scriptName('mongo-rotate')
     .usage('logrotate for MongoDB\n\n$0 <command> [options]')
+    .epilogue('A filter or a pipeline may be @FILE, or - for standard input.')
     .locale('en')
     .parserConfiguration({
       'parse-numbers': false,
@@ -55,6 +56,7 @@ function parseArguments(): Arguments {
     throw new RotateError('USAGE', `--${repeated} is given more than once. Give it once.`);
   if (_.length > 1) throw new RotateError('USAGE', 'There are words after "--". Leave them out.');
   const paths = (files as string[] | undefined)?.map((path) => (path === STDIN ? '-' : path));
+  for (const name in parsed) if (parsed[name] === STDIN) parsed[name] = '-';
   return { ...parsed, command: String(_[0]), files: paths };
 }
 

@@ -2,7 +2,13 @@ import type { Document } from 'mongodb';
 import { isPlainObject } from '../documents.js';
 import { messageOf, RotateError } from '../errors.js';
 import { orderedDocument } from '../mongo/exact.js';
-import { parseJson, protectShell, revive, unmarkSource } from '../mongo/extended-json.js';
+import {
+  parseJson,
+  protectShell,
+  revive,
+  unmarkSource,
+  withoutComments,
+} from '../mongo/extended-json.js';
 
 /** The shell parser may have its own copy of bson, whose values the driver would refuse. */
 function asExtendedJson(value: unknown): unknown {
@@ -22,7 +28,8 @@ function asExtendedJson(value: unknown): unknown {
     : value;
 }
 
-async function parseValue(text: string, zone: string): Promise<unknown> {
+async function parseValue(source: string, zone: string): Promise<unknown> {
+  const text = withoutComments(source).trimEnd().replace(/;$/, '');
   try {
     return parseJson(text, zone);
   } catch (error) {
@@ -30,7 +37,7 @@ async function parseValue(text: string, zone: string): Promise<unknown> {
   }
   const { parse, ParseMode } = await import('@mongodb-js/shell-bson-parser');
   // It returns '' for text that it cannot parse, which `parseAs` then refuses.
-  return revive(asExtendedJson(parse(protectShell(text.trim()), { mode: ParseMode.Loose })), zone);
+  return revive(asExtendedJson(parse(protectShell(text), { mode: ParseMode.Loose })), zone);
 }
 
 async function parseAs<T>(
@@ -45,7 +52,9 @@ async function parseAs<T>(
     const value = await parseValue(text, zone);
     if (fits(value)) return value;
   } catch (error) {
-    why = ` (${messageOf(error).replace(/( \(\d+:\d+\) in \(.*|\.)$/s, '')})`;
+    const [, message, line] = /^(.*?)(?: \((\d+):\d+\) in \(.*|\.)?$/s.exec(messageOf(error))!;
+    // The parser puts a line of its own first.
+    why = ` (${message}${line && /[\r\n]/.test(text) ? `, at line ${Number(line) - 1}` : ''})`;
   }
   throw new RotateError(
     'USAGE',

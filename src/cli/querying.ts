@@ -1,9 +1,7 @@
 import type { Document } from 'mongodb';
 import { chooseOne } from '../config/choose.js';
 import { needsTime } from '../config/needs-time.js';
-import { RotateError } from '../errors.js';
 import { sampleTimeField } from '../maintain/preflight.js';
-import { parseInstant } from '../model/instant.js';
 import type { TimeCodec } from '../model/time-codec.js';
 import { findCollection } from '../mongo/collections.js';
 import { ownDatabase } from '../mongo/database.js';
@@ -21,12 +19,15 @@ import { wholeNumberFlag, type Arguments, type Invocation } from './invocation.j
 import { warnOfExportsLeftOut } from './left-out.js';
 import { print, printJson } from './output.js';
 import { parseFields, parseFilter } from './parse-query.js';
+import { readRange, type AskedRange } from './range.js';
 import { warnOfUnknownNames } from './unknown-names.js';
 
 export interface OpenQuery {
   series: RotatingCollection;
   seriesOptions: SeriesOptions;
   zone: string;
+  time: TimeCodec;
+  range: AskedRange;
   filter: Document;
   options: Pick<RotatingFindOptions, 'sort' | 'skip' | 'limit' | 'projection'>;
   /** Says on stderr if the filter's range has exported periods that are not read. */
@@ -50,17 +51,6 @@ async function seriesToRead({
   const { timeField, period, timezone = topLevel, appendOnly = false } = settings;
   const exportTo = config.policy === 'rotate' ? config.exportTo : undefined;
   return [config.name, { timeField, period, timezone, appendOnly, exportTo }, config.policy];
-}
-
-function rangeFilter({ from, to }: Arguments, time: TimeCodec, zone: string): Document {
-  const [start, end] = [from, to].map((text) => text !== undefined && parseInstant(text, zone));
-  if (start && end && start > end)
-    throw new RotateError('USAGE', '--from is later than --to. Swap them.');
-  const bounds = {
-    ...(start && { $gte: time.bound(+start) }),
-    ...(end && { $lt: time.bound(+end) }),
-  };
-  return start || end ? { [time.path]: bounds } : {};
 }
 
 /** A query by a time field that the documents lack would find nothing, and look like an answer. */
@@ -97,12 +87,14 @@ export async function openQuery(
   const shape = shapeFor(name, seriesOptions, settings);
   const { time } = shape;
   const { zone } = shape.calendar;
-  const range = rangeFilter(args, time, zone);
+  const range = readRange(args, zone);
+  const inRange = time.query(range.start, range.end);
   const typed = await parseFilter(args.filter, zone);
   const sort = await parseFields('sort', args.sort, zone);
   const projection = await parseFields('projection', args.project, zone);
-  const filter = time.path in typed ? both(typed, range) : { ...typed, ...range };
-  if (readsByTime || time.path in range)
+  const clashes = Object.keys(inRange).some((key) => key in typed);
+  const filter = clashes ? both(typed, inRange) : { ...typed, ...inRange };
+  if (readsByTime || time.path in inRange)
     await checkTimeField({ db: ownDatabase(db), ...shape }, settings, policy);
   async function warnOfExports(asked: Document): Promise<void> {
     if (args.includeExports) return;
@@ -117,6 +109,8 @@ export async function openQuery(
     series,
     seriesOptions,
     zone,
+    time,
+    range,
     filter,
     warnOfExports,
     options: { sort, projection, skip, limit },

@@ -2,18 +2,14 @@ import type { Document } from 'mongodb';
 import type { CollectionStatus, SeriesStatus } from '../maintain/report.js';
 import { Calendar, rangeKey, type Period } from '../model/period.js';
 import { formatDuration, formatNumber, formatSize, plural, printable } from '../text.js';
+import { bar } from './bar.js';
 import { exportLines } from './exports-text.js';
+import { forecastFacts } from './forecast-text.js';
 import { style } from './output.js';
 import { formatTime } from './report-text.js';
 import { tableLines } from './table.js';
 
 const BAR_WIDTH = 12;
-const EIGHTHS = ' ▏▎▍▌▋▊▉';
-
-function bar(share: number): string {
-  const eighths = Math.ceil(share * BAR_WIDTH * 8);
-  return style('cyan', '█'.repeat(eighths >> 3) + EIGHTHS[eighths % 8]!.trim());
-}
 
 function describePolicy({ policy, timezone, limits }: SeriesStatus): string {
   const { period, retention, exportTo, maxSize, expireAfter, size, max, by, keep, timeField } =
@@ -51,7 +47,7 @@ function collectionLines({ collections, timezone, now, policy }: SeriesStatus): 
       printable(name),
       formatNumber(documents),
       formatSize(bytes),
-      bar(bytes / largest),
+      bar(bytes / largest, BAR_WIDTH),
       day(oldest),
       day(newest),
       fate(collection),
@@ -114,6 +110,7 @@ function factLines(status: SeriesStatus): string[] {
         cutoff &&
         `from ${time(cutoff)}; ${pastRetention ? plural(pastRetention, 'document') : 'nothing'} past it`,
     ],
+    ...forecastFacts(status),
     ['Undated', undated && `${plural(undated, 'unfiled document')}, never to expire`],
     ...describeHolds(status).map((text): [string, string] => ['Hold', text]),
     [

@@ -30,7 +30,7 @@ export function tableLines(
     chars: { ...Object.fromEntries(BORDERS.map((part) => [part, ''])), middle: '  ' },
     style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0, compact: true },
   });
-  table.push(...rows);
+  for (const row of rows) table.push(row);
   return table
     .toString()
     .split('\n')

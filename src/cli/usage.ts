@@ -18,12 +18,13 @@ export const GLOBAL_OPTIONS: Record<string, Options> = {
 
 const dryRun = { 'dry-run': flag('Say what would be done, and change nothing') };
 const range = {
-  from: text('Earliest time, inclusive, in the configured zone'),
+  from: text('Earliest time, inclusive: a date in the configured zone, or like 7d or 90min ago'),
   to: text('Latest time, exclusive'),
   'include-exports': flag('Also read the periods that have left the database'),
   explain: flag('Show which collections are read or skipped, and why'),
 };
 const window = { limit: text('At most this many'), skip: text('Skip this many first') };
+const FORMATS = ['ndjson', 'json', 'csv', 'table'];
 const documents = {
   ...range,
   ...window,
@@ -31,7 +32,7 @@ const documents = {
   project: text('Like "{host: 1}", or host,path'),
   format: {
     ...text('Output format (default: ndjson)'),
-    choices: ['ndjson', 'json', 'csv', 'table'],
+    choices: FORMATS,
   },
 };
 
@@ -68,7 +69,19 @@ export const COMMANDS: [usage: string, summary: string, options: Record<string, 
     { limit: text('Entries to show (default: 50)') },
   ],
   ['find [filter]', 'Find documents in all periods', documents],
-  ['count [filter]', 'Count documents in all periods', { ...range, ...window }],
+  [
+    'count [filter]',
+    'Count documents in all periods',
+    {
+      by: text('Count by hour, day, week, month or a field'),
+      ...range,
+      ...window,
+      format: {
+        ...text('With --by (default: table on a terminal, else ndjson)'),
+        choices: FORMATS,
+      },
+    },
+  ],
   ['aggregate <pipeline>', 'Run a pipeline over all periods', documents],
   [
     'tail [filter]',

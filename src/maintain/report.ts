@@ -63,6 +63,25 @@ export interface ExportStatus extends Pick<CollectionStatus, 'name' | 'oldest' |
   unreadable?: true;
 }
 
+/** `bytes` is the documents' own size, uncompressed. */
+export type Size = Pick<Stats, 'documents' | 'bytes'>;
+
+/** What a series comes to if documents keep arriving at their recent rate. Holds are not counted. */
+export interface Forecast {
+  perDay: Size;
+  perPeriod?: Size;
+  /** The setting that bounds the series. Without one, nothing below is given. */
+  limit?: 'periods' | 'maxSize' | 'expireAfter';
+  /** The most that the database will have. */
+  peak?: Size & { diskBytes?: number };
+  /** How many days' documents that is. */
+  days?: number;
+  /** Absent once the series is near its peak. */
+  reachedAt?: Date;
+  /** What the exports level off at, with `keepPeriods`. */
+  exports?: Size;
+}
+
 export interface SeriesStatus extends Omit<SeriesReport, 'steps'> {
   /** The policy's limits, as configured or recorded. */
   limits: Record<string, unknown>;
@@ -71,6 +90,8 @@ export interface SeriesStatus extends Omit<SeriesReport, 'steps'> {
   failures: string[];
   holds?: (Hold & { name: string })[];
   exports?: ExportStatus[];
+  /** Absent where there is too little to go by. */
+  forecast?: Forecast;
   /** Documents that are past retention, not held, and still there. */
   pastRetention?: number;
   /** Unfiled documents with no time, which never expire. */

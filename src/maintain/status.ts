@@ -1,5 +1,6 @@
 import { retryOnLayoutChange, toFailure } from '../mongo/errors.js';
 import { readRepairedState } from '../series/state-backup.js';
+import { forecast } from './forecast.js';
 import { findQuietDaemon } from './heartbeat.js';
 import { FULL_PASS, unresolved } from './job.js';
 import type { SeriesMaintainer } from './maintainer.js';
@@ -39,7 +40,8 @@ export async function readStatus(maintainer: SeriesMaintainer): Promise<SeriesSt
     const own = await retryOnLayoutChange(() =>
       policy.status(series, state, status.now!.getTime()),
     );
-    return { ...status, ...own, notes: [...status.notes, ...(own.notes ?? [])] };
+    const facts = { ...status, ...own, notes: [...status.notes, ...(own.notes ?? [])] };
+    return { ...facts, forecast: await forecast(series, facts, status.now!.getTime()) };
   } catch (cause) {
     return { ...configured(maintainer), error: toFailure(cause) };
   }

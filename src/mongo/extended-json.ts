@@ -11,10 +11,12 @@ const WHOLE_DOUBLE = /\.0+\s*[,}\]]|\d[eE][+-]?\d+\s*[,}\]]/;
 const QUOTED_NUMERIC_KEY = /"\d+"\s*:/;
 
 // Strings and regular expressions are matched too, so that digits inside them are passed over.
-const NUMERIC_KEY = /(?<=[{,]\s{0,40})(?:"\d+"|'\d+'|\d+)(?=\s*:)/;
+// Each looks ahead before it looks behind, so that a long run of spaces is read only once.
+const NUMERIC_KEY = /(?=["'\d])(?<=[{,]\s*)(?:"\d+"|'\d+'|\d+)(?=\s*:)/;
 const STRING = /"[^"\\]*(?:\\[^][^"\\]*)*"?|'[^'\\]*(?:\\[^][^'\\]*)*'?/;
-const REGEX = /(?<=[:,[(]\s{0,40})\/(?![*/])(?:\\.|\[(?:\\.|[^\]\\])*\]|[^/\\[])+\//;
-const LONG = /(?<=[:,[(]\s{0,40})-?\d{16,19}(?=\s{0,40}[,}\])])/;
+const REGEX =
+  /(?=\/)(?<=(?:[:,[(=!&|?]|\breturn)\s*)\/(?![*/])(?:\\.|\[(?:\\.|[^\]\\])*\]|[^/\\[])+\//;
+const LONG = /(?=[-\d])(?<=[:,[(]\s*)-?\d{16,19}(?=\s*[,}\])])/;
 // What comes before the next number or numeric key is one match, as each match is costly.
 const JSON_TOKENS = new RegExp(
   `((?:[^"'\\d-]+|(?!${QUOTED_NUMERIC_KEY.source})(?:${STRING.source})){0,100})(?:("\\d+"(?=\\s*:))|(-?\\d[\\d.eE+-]*))?`,
@@ -22,6 +24,12 @@ const JSON_TOKENS = new RegExp(
 );
 const SHELL_TOKENS = new RegExp(
   `(${NUMERIC_KEY.source})|${STRING.source}|${REGEX.source}|(${LONG.source})`,
+  'g',
+);
+const TEMPLATE = /`[^`]*`/;
+const COMMENT = /\/\/.*|\/\*[^]*?(?:\*\/|$)/;
+const COMMENT_TOKENS = new RegExp(
+  `${STRING.source}|${TEMPLATE.source}|${REGEX.source}|(${COMMENT.source})`,
   'g',
 );
 const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
@@ -62,6 +70,14 @@ export function protectJson(text: string): string {
     JSON_TOKENS,
     (_all, before: string, key?: string, number?: string) =>
       before + (key ? markedKey(key) : number ? protectNumber(number) : ''),
+  );
+}
+
+/** A quote in a comment would hide what follows from `protectShell`. The lines keep their numbers. */
+export function withoutComments(text: string): string {
+  return text.replace(COMMENT_TOKENS, (token, comment?: string) =>
+    // An unclosed comment stays, for the parser to refuse.
+    comment && /^\/\/|\*\/$/.test(comment) ? comment.replace(/.+/g, ' ') : token,
   );
 }
 

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { Decimal128, Long } from 'mongodb';
 import { freshDatabase, utc } from '../support/database.js';
-import { cli, lines, startCli } from '../support/processes.js';
+import { cli, lines, startCli, writeScratchFile } from '../support/processes.js';
 
 async function queryable() {
   const db = freshDatabase();
@@ -101,4 +101,35 @@ test('a long result keeps a late column in CSV, and a closed pipe ends it quietl
   const { child, result } = startCli(['find', '--uri', db.uri]);
   child.stdout.destroy();
   expect(await result).toMatchObject({ code: 0, stderr: '' });
+});
+
+test('a filter or a pipeline comes from a file, however it was saved, or from standard input', async () => {
+  const db = await queryable();
+  const text = "\ufeff// Zoë's\r\n{text: {$in: ['é', '=1+1']}}\r\n";
+  for (const bytes of [text, Buffer.from(text, 'utf16le'), Buffer.from(text, 'utf16le').swap16()])
+    expect((await cli(db, ['count', `@${writeScratchFile('f.js', bytes)}`])).stdout).toBe('1\n');
+  expect((await cli(db, ['aggregate', '-'], { input: '[{$count: "n"}]' })).stdout).toBe(
+    '{"n":2}\n',
+  );
+});
+
+test.each([
+  ['empty', '\n', 'it is empty'],
+  ['Latin-1', Buffer.from('{text: "é"}', 'latin1'), 'Save it as UTF-8'],
+  ['too large', ' '.repeat(2 ** 24 + 1), 'larger than 16 MB'],
+])('a filter that is %s is refused', async (_name, input, message) => {
+  expect(await cli(freshDatabase(), ['erase', '-', '--yes'], { input })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining(message),
+  });
+});
+
+test('an empty CSV has the header that its rows would have had', async () => {
+  const [db, empty] = [await queryable(), freshDatabase()];
+  const csv = async (where, ...args) => (await cli(where, [...args, '--format=csv'])).stdout;
+  const pipeline = '[{$match: {n: 0}}, {$group: {_id: {text: "$text"}, total: {$sum: 1}}}]';
+  expect(await csv(db, 'find', '{n: 0}')).toBe('_id,time,big,text,n,meta.tags\n');
+  expect(await csv(db, 'aggregate', pipeline)).toBe('_id.text,total\n');
+  expect(await csv(db, 'find', '{n: 0}', '--project=n,other')).toBe('_id,n,other\n');
+  expect(await csv(empty, 'find')).toBe('_id,time\n');
 });

@@ -4,43 +4,41 @@ import { toExtendedJson } from '../../mongo/to-json.js';
 import type { RotatingCursor } from '../../query/api/cursor.js';
 import { tail as tailDocuments } from '../../query/api/tail.js';
 import { splitPipeline } from '../../query/plan/pipeline.js';
+import { likelyDocuments } from '../empty-result.js';
+import { outputFormat, printDocuments } from '../formats.js';
 import { stopSignal, wholeNumberFlag, type Arguments, type Invocation } from '../invocation.js';
-import { print, write } from '../output.js';
+import { print } from '../output.js';
 import { parsePipeline } from '../parse-query.js';
-import { openQuery, printExplanation } from '../querying.js';
+import { openQuery, printExplanation, type OpenQuery } from '../querying.js';
 
-async function printJsonArray(cursor: RotatingCursor<Document>): Promise<void> {
-  let opening = '[\n';
-  for await (const batch of cursor.batches()) {
-    await write(opening + batch.map(toExtendedJson).join(',\n'));
-    opening = ',\n';
-  }
-  await print(opening === '[\n' ? '[]' : '\n]');
-}
-
+/** `stages` are those that shape the result. */
 async function printResult(
   cursor: RotatingCursor<Document>,
+  query: OpenQuery,
   args: Arguments,
-  projection?: Document,
+  stages: Document[],
 ): Promise<void> {
-  const { explain, json, format = json ? 'json' : 'ndjson' } = args;
-  if (explain) return printExplanation(await cursor.explain(), args);
-  if (json && format !== 'json')
-    throw new RotateError('USAGE', `--json and --format ${format} disagree. Give one of them.`);
-  if (format === 'json') return printJsonArray(cursor);
-  if (format === 'csv') return (await import('../columns.js')).printCsv(cursor, projection);
+  if (args.explain) return printExplanation(await cursor.explain(), args);
+  const format = outputFormat(args);
   if (format === 'table') return (await import('../columns.js')).printTable(cursor);
-  for await (const batch of cursor.batches()) await print(batch.map(toExtendedJson).join('\n'));
+  if (format !== 'csv') return printDocuments(cursor.batches(), format);
+  const { printCsv } = await import('../columns.js');
+  return printCsv(cursor, query.options.projection, () => likelyDocuments(query, stages));
 }
 
 export async function find(invocation: Invocation): Promise<void> {
-  const { series, filter, options, warnOfExports } = await openQuery(invocation);
+  const query = await openQuery(invocation);
+  const { series, filter, options, warnOfExports } = query;
   await warnOfExports(filter);
-  await printResult(series.find(filter, options), invocation.args, options.projection);
+  const stages = options.projection ? [{ $project: options.projection }] : [];
+  await printResult(series.find(filter, options), query, invocation.args, stages);
 }
 
 export async function count(invocation: Invocation): Promise<void> {
   const { args } = invocation;
+  if (args.by !== undefined) return (await import('../count-by.js')).countBy(invocation, args.by);
+  if (args.format)
+    throw new RotateError('USAGE', 'A count is one number. Leave out --format, or add --by.');
   const { series, filter, options, warnOfExports } = await openQuery(invocation, {
     printsDocuments: false,
   });
@@ -51,7 +49,8 @@ export async function count(invocation: Invocation): Promise<void> {
 
 export async function aggregate(invocation: Invocation): Promise<void> {
   const { args } = invocation;
-  const { series, filter, options, zone, warnOfExports } = await openQuery(invocation);
+  const query = await openQuery(invocation);
+  const { series, filter, options, zone, warnOfExports } = query;
   const { sort: $sort, skip: $skip, limit: $limit, projection: $project } = options;
   const pipeline = [
     ...((args.from ?? args.to) ? [{ $match: filter }] : []),
@@ -60,7 +59,7 @@ export async function aggregate(invocation: Invocation): Promise<void> {
       .filter(([, value]) => value)
       .map(([stage, value]) => ({ [stage]: value })),
   ];
-  await printResult(series.aggregate(pipeline), args, $project);
+  await printResult(series.aggregate(pipeline), query, args, pipeline);
   await warnOfExports(splitPipeline(pipeline).filter);
 }
 
