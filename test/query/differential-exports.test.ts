@@ -28,15 +28,24 @@ test.each([
   ['with the time in _id', { seed: 8, timeField: '_id' }],
   ['with the time in a nested field', { seed: 9, timeField: 'meta.at', maintained: false }],
   ['whose ids recur', { seed: 10, recurringIds: true, client: { promoteValues: false } }],
+  ['in milliseconds', { seed: 21, timeFormat: 'millis' }],
+  ['in seconds', { seed: 22, timeFormat: 'seconds', maintained: false, oddTimes: false }],
+  ['in ISO strings', { seed: 23, timeFormat: 'iso', oddTimes: false }],
+  ['in any strings', { seed: 24, timeFormat: 'iso', maintained: false }],
   ...STORES.map(([kind, store]) => [`to ${kind}`, { seed: 1, store }]),
 ])('months that are partly exported, %s, answer as one collection', async (_name, settings) => {
   const { seed, maintained = true, server = REPLICA_SET, timeField = 'time' } = settings;
-  const { store = directory, oddTimes, recurringIds, appendOnly } = settings;
+  const { store = directory, timeFormat, oddTimes, recurringIds, appendOnly } = settings;
   const db = freshDatabase(server, settings.client);
-  const make = generator(SEEDED.seed * 1000 + 100 + seed, { timeField, oddTimes, recurringIds });
+  const make = generator(SEEDED.seed * 1000 + 100 + seed, {
+    timeField,
+    timeFormat,
+    oddTimes,
+    recurringIds,
+  });
   const plain = await scatter(db, make, timeField, settings.options);
   const exportTo = await store();
-  const rotator = rotatorAt(db, NOW, { timeField, appendOnly, exportTo });
+  const rotator = rotatorAt(db, NOW, { timeField, timeFormat, appendOnly, exportTo });
   if (maintained) await rotator.runOnce();
   await rotator.export('2026-01..2026-06');
   // February stays in the database as well, and counts once.
@@ -46,7 +55,7 @@ test.each([
     if (settings.unindexed) removeIndex(join(exportTo.directory, db.databaseName, name));
   }
 
-  const told = maintained ? {} : { timeField, exportTo };
+  const told = maintained ? {} : { timeField, timeFormat, exportTo };
   const series = rotatingCollection(db, 'events', { includeExports: true, ...told });
   expect((await series.find().explain()).exports.map(({ name }) => name)).toEqual(gone);
   expect(await series.estimatedDocumentCount()).toBe(300);

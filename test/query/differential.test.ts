@@ -15,6 +15,7 @@ import { repetitions } from '../support/repetitions.js';
 import { CLUSTERED } from '../support/values.js';
 
 const NOW = '2026-08-20';
+const NUMERIC = { locale: 'en', numericOrdering: true, alternate: 'shifted' };
 const QUERIES = repetitions(40, 200);
 
 // A new row takes the next seed, so that the other rows keep their cases.
@@ -50,6 +51,25 @@ test.each([
       recurringIds: true,
     },
   ],
+  ['milliseconds', { seed: 31, timeFormat: 'millis' }],
+  [
+    'milliseconds and nulls as bigints',
+    { seed: 32, timeFormat: 'millis', oddTimes: false, client: { useBigInt64: true } },
+  ],
+  ['seconds', { seed: 33, timeFormat: 'seconds', client: { promoteLongs: false } }],
+  [
+    'seconds and nulls, unpromoted',
+    { seed: 34, timeFormat: 'seconds', oddTimes: false, client: { promoteValues: false } },
+  ],
+  ['ISO strings', { seed: 35, timeFormat: 'iso', timezone: 'America/New_York' }],
+  [
+    'weeks of ISO strings and nulls',
+    { seed: 36, timeFormat: 'iso', oddTimes: false, period: 'week' },
+  ],
+  [
+    'ISO strings under a collation',
+    { seed: 37, timeFormat: 'iso', options: { collation: NUMERIC } },
+  ],
 ])(
   '%s answer as one collection',
   async (
@@ -59,6 +79,8 @@ test.each([
       maintained = true,
       server = REPLICA_SET,
       timeField = 'time',
+      timeFormat,
+      timezone,
       oddTimes,
       appendOnly,
       options,
@@ -68,9 +90,15 @@ test.each([
     },
   ) => {
     const db = freshDatabase(server, client);
-    const make = generator(SEEDED.seed * 1000 + seed, { timeField, oddTimes, recurringIds });
+    const make = generator(SEEDED.seed * 1000 + seed, {
+      timeField,
+      timeFormat,
+      oddTimes,
+      recurringIds,
+    });
     const plain = await scatter(db, make, timeField, options, period);
-    if (maintained) await rotatorAt(db, NOW, { timeField, appendOnly, period }).runOnce();
+    if (maintained)
+      await rotatorAt(db, NOW, { timeField, timeFormat, timezone, appendOnly, period }).runOnce();
     const series = rotatingCollection(db, 'events');
     const { collections } = await series.find().explain();
     expect(

@@ -1,6 +1,7 @@
 import { BSON } from 'mongodb';
 import { deepStrictEqual, equal } from 'node:assert/strict';
 import { inspect } from 'node:util';
+import { timeCodec } from '../../src/model/time-codec.js';
 
 const exact = (value) => BSON.EJSON.stringify(value, { relaxed: false });
 
@@ -213,7 +214,8 @@ export async function scatter(db, make, timeField, options = {}, period = 'month
   const homeOf = (document) => {
     const time =
       timeField === '_id' ? document._id.getTimestamp() : (document.time ?? document.meta?.at);
-    const own = time instanceof Date && `events-${time.toISOString().slice(0, 7).replace('-', '')}`;
+    const iso = new Date(timeCodec('time', make.timeFormat).instantOf(time)).toJSON();
+    const own = iso && `events-${iso.slice(0, 7).replace('-', '')}`;
     return homes.includes(own) && make.random() < 0.9 ? own : make.pick(...homes);
   };
   const taken = new Set();

@@ -9,7 +9,7 @@ const WORDS = ['a', 'A', 'b', 'B', 'é', 'z', '10', '9', ''];
 /** Documents and queries that are meant to find the corners, the same for the same seed. */
 export function generator(
   seed,
-  { timeField = 'time', oddTimes = true, recurringIds = false } = {},
+  { timeField = 'time', timeFormat = 'date', oddTimes = true, recurringIds = false } = {},
 ) {
   const random = seededRandom(seed);
   const below = (limit) => Math.floor(random() * limit);
@@ -26,6 +26,64 @@ export function generator(
         Date.UTC(2026, below(9)) + pick(-1, 0, 1),
       ),
     );
+  const asNumber = (ms, unit) => {
+    const text = (fraction) =>
+      new Decimal128(`${ms}${fraction}E-${fraction.length + (unit === 1 ? 0 : 3)}`);
+    const whole = Math.floor(ms / unit);
+    const plain = [
+      ms / unit,
+      (ms + 0.999) / unit,
+      whole,
+      Long.fromNumber(whole),
+      new Double(whole),
+    ];
+    return oddTimes && random() < 0.1 ? pick(text(''), text('9'.repeat(18))) : pick(...plain);
+  };
+  const asText = (iso) =>
+    pick(
+      iso,
+      iso,
+      iso.slice(0, 10),
+      iso.slice(0, 19).replace('T', ' '),
+      iso.slice(0, 19) + pick('Z', '+09:00', '-05:00', '.5Z', '.25Z'),
+    );
+  const inFormat = {
+    date: (value) => value,
+    millis: (value) => asNumber(+value, 1),
+    seconds: (value) => asNumber(+value, 1000),
+    iso: (value) => asText(value.toISOString()),
+  }[timeFormat];
+  const stamp = () => inFormat(date());
+  /** What has the format's type and is no time, or has another format's. */
+  const nearMiss = () =>
+    timeFormat === 'iso'
+      ? pick(
+          '2026-03',
+          '2026',
+          '2026-02-30',
+          '2026-3-1',
+          '2026/03/01',
+          '03/01/2026',
+          '',
+          '2026-03-01T😀',
+          '2026-03-01T\uff5e',
+          date(),
+          NaN,
+        )
+      : pick(
+          NaN,
+          Infinity,
+          -Infinity,
+          0,
+          -1,
+          date() / 1000,
+          +date(),
+          date() * 1000,
+          `${+date()}`,
+          date(),
+        );
+  const sometimesAmiss = (make, share) => () =>
+    timeFormat !== 'date' && oddTimes && random() < share ? nearMiss() : make();
   const objectId = (n = pick(0, below(400))) =>
     new ObjectId(Math.floor(date() / 1000).toString(16) + n.toString(16).padStart(16, '0'));
   const number = () =>
@@ -66,18 +124,18 @@ export function generator(
       '2026-03-01',
       'a',
       5,
-      [date(), date()],
-      [date(), 'a'],
-      [null, date()],
+      [stamp(), stamp()],
+      [stamp(), 'a'],
+      [null, stamp()],
       new Timestamp({ t: 1, i: 1 }),
       true,
     );
   const time = () =>
     random() < 0.92
-      ? date()
+      ? sometimesAmiss(stamp, 0.05)()
       : oddTimes && random() < 0.6
         ? oddTime()
-        : pick(null, undefined, new Date(0), new Date(Date.UTC(2050, 0)));
+        : pick(null, undefined, inFormat(new Date(0)), inFormat(new Date(Date.UTC(2050, 0))));
 
   // Four documents share each id, as 1 and 1.0 do. Ids like "a3" and "A3" tie under a collation.
   const recurringId = (n) =>
@@ -115,7 +173,7 @@ export function generator(
     return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
   }
 
-  const moment = timeField === '_id' ? objectId : date;
+  const moment = timeField === '_id' ? objectId : sometimesAmiss(stamp, 0.15);
   const comparison = () => pick('$gt', '$gte', '$lt', '$lte', '$eq', '$ne');
   const condition = () =>
     oneOf(
@@ -129,7 +187,14 @@ export function generator(
       () =>
         pick(
           { $exists: random() < 0.5 },
-          { $type: pick('date', 'string', 'array', 'objectId') },
+          {
+            $type: pick(
+              timeFormat.endsWith('s') ? pick('number', 'long') : 'date',
+              'string',
+              'array',
+              'objectId',
+            ),
+          },
           null,
           moment(),
           // On a clustered collection, the server itself finds no `_id` above MinKey.
@@ -289,6 +354,7 @@ export function generator(
     );
 
   return {
+    timeFormat,
     recurringIds,
     random,
     below,
