@@ -48,9 +48,13 @@ async function seriesToRead({
   const config = chooseOne(parseConfig(input).series, collection);
   // A setting that the file leaves out is taken from the series' state.
   const { settings, timezone: topLevel } = config.stated;
-  const { timeField, period, timezone = topLevel, appendOnly = false } = settings;
+  const { timeField, timeFormat, period, timezone = topLevel, appendOnly = false } = settings;
   const exportTo = config.policy === 'rotate' ? config.exportTo : undefined;
-  return [config.name, { timeField, period, timezone, appendOnly, exportTo }, config.policy];
+  return [
+    config.name,
+    { timeField, timeFormat, period, timezone, appendOnly, exportTo },
+    config.policy,
+  ];
 }
 
 /** A query by a time field that the documents lack would find nothing, and look like an answer. */
@@ -60,7 +64,7 @@ async function checkTimeField(
   policy = recorded?.policy,
 ): Promise<void> {
   if (policy && !needsTime(policy)) return;
-  if (recorded?.sampled && recorded.timeField === series.time.path) return;
+  if (recorded?.sampled && series.time.isNamedBy(recorded)) return;
   if (!policy && (await findCollection(series.db, series.name))?.options.capped) return;
   await sampleTimeField(series);
 }

@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import type { TimeFormat } from '../model/time-codec.js';
 import { checkFormat } from '../series/state.js';
 import type { IndexSummary } from './blocks/format.js';
 import type { Contents } from './contents.js';
@@ -12,6 +13,10 @@ export interface Manifest extends Contents {
   collection: string;
   period: string;
   timeField: string;
+  /** Absent for `date`. */
+  timeFormat?: TimeFormat;
+  /** For `iso`: the zone in which `oldest` and `newest` were read. */
+  timezone?: string;
   oldest?: string;
   newest?: string;
   exportedAt: string;

@@ -58,7 +58,7 @@ async function writeGeneration(
     series: series.name,
     collection: to.name,
     period,
-    timeField: time.path,
+    ...time.recorded,
     exportedAt,
   };
   const contents = { ...NO_CONTENTS };

@@ -1,6 +1,7 @@
 import type { RotateConfig } from '../../config/schema.js';
 import type { Request } from '../../maintain/job.js';
 import { Calendar, type Unit } from '../../model/period.js';
+import { recordedFormat } from '../../model/time-codec.js';
 import type { ConfirmedRetention, Settings } from '../../series/state.js';
 import { formatSize, plural } from '../../text.js';
 import type { Rules } from './retention.js';
@@ -28,8 +29,13 @@ function hasAsMuchRoom(next: ConfirmedRetention, last: ConfirmedRetention): bool
   return (next.maxSize ?? Infinity) >= (last.maxSize ?? Infinity);
 }
 
-function retentionOf({ retention, period, timeField }: RotateConfig): ConfirmedRetention {
-  return { ...retention!, period, timeField };
+function retentionOf({
+  retention,
+  period,
+  timeField,
+  timeFormat,
+}: RotateConfig): ConfirmedRetention {
+  return { ...retention!, period, timeField, timeFormat: recordedFormat(timeFormat) };
 }
 
 function retentionToRecord(
@@ -41,7 +47,14 @@ function retentionToRecord(
   if (!last) return next;
   const { periods, period } = keepsAsLong(next, last) ? next : last;
   const { maxSize } = hasAsMuchRoom(next, last) ? next : last;
-  return { ...next, periods, period, maxSize, timeField: last.timeField };
+  return {
+    ...next,
+    periods,
+    period,
+    maxSize,
+    timeField: last.timeField,
+    timeFormat: last.timeFormat,
+  };
 }
 
 /** The part of the record that deletions rest on, as it is to be after this request. */
@@ -91,6 +104,9 @@ export function unconfirmedChange(
     last &&
       last.timeField !== next.timeField &&
       `the time field has changed from "${last.timeField}" to "${next.timeField}"`,
+    last &&
+      (last.timeFormat ?? 'date') !== config.timeFormat &&
+      `the time format has changed from ${last.timeFormat ?? 'date'} to ${config.timeFormat}`,
     recorded.adoptedExpired && 'a new nameFormat has brought in archives that are past it',
   ].filter(Boolean);
   const isTighter = last && !(keepsAsLong(next, last) && hasAsMuchRoom(next, last));

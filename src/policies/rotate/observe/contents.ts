@@ -63,10 +63,12 @@ async function readSurvey(
       : 0;
   const isOpen = open.start <= period.start && period.end >= open.end;
   const early = misplaced > 0 || isOpen ? {} : await timeSpan(db, source.name, time, open);
-  const first = early.oldest?.getTime() ?? period.start;
-  const last = early.newest?.getTime() ?? period.start;
-  // An ObjectId's time is a whole second.
-  const bounds = { start: Math.min(period.start, first), end: Math.max(period.end, last + 1000) };
+  const first = time.stepAt(early.oldest?.getTime() ?? period.start);
+  const last = time.stepAt(early.newest?.getTime() ?? period.start);
+  const bounds = {
+    start: Math.min(period.start, first.start),
+    end: Math.max(period.end, last.end),
+  };
   const scattered =
     misplaced > 0
       ? await readScattered(series, source, time.outside(period, open), open.start)

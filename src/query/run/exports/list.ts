@@ -29,14 +29,12 @@ function asSeries({ source, options }: Query, layout: LoadedLayout): Series {
  * Retention drops only documents with a single time, and a manifest without an index gives the
  * oldest and the newest of those that a period can be named for.
  */
-function spansOfDropped(
-  { timeField, oldest, newest }: Manifest,
-  time: TimeCodec,
-): Range[] | undefined {
-  if (timeField !== time.path || !oldest || !newest) return undefined;
+function spansOfDropped(manifest: Manifest, time: TimeCodec): Range[] | undefined {
+  const { timezone, oldest, newest } = manifest;
+  if (!time.isNamedBy(manifest) || timezone !== time.zone || !oldest || !newest) return undefined;
   return [
     { start: ALL_TIME.start, end: NAMEABLE.start },
-    { start: Date.parse(oldest), end: Date.parse(newest) + time.precision },
+    { start: time.stepAt(Date.parse(oldest)).start, end: time.stepAt(Date.parse(newest)).end },
   ];
 }
 
