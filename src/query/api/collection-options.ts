@@ -1,6 +1,7 @@
 import type { CollectionOptions, Db } from 'mongodb';
 import { RotateError } from '../../errors.js';
 import { isZone, UNITS } from '../../model/period.js';
+import { TIME_FORMATS } from '../../model/time-codec.js';
 import { withDbOptions } from '../../mongo/database.js';
 import { BSON_OPTIONS, refuseUnfit, type ExportOptions } from '../plan/options.js';
 import type { SeriesOptions } from '../run/layout.js';
@@ -9,6 +10,7 @@ export type RotatingCollectionOptions = SeriesOptions & ExportOptions & Collecti
 
 const SERIES_OPTIONS = [
   'timeField',
+  'timeFormat',
   'period',
   'timezone',
   'appendOnly',
@@ -39,6 +41,13 @@ export function checkCollectionOptions(options: RotatingCollectionOptions): void
         !isZone(timezone) &&
         `"${timezone}" is not a zone. Use an IANA name like Europe/Paris`;
   if (fault) throw new RotateError('CONFIG', `${fault}.`);
+  const { timeFormat = 'date' } = options;
+  if (!TIME_FORMATS.includes(timeFormat)) {
+    throw new RotateError(
+      'CONFIG',
+      `"${timeFormat}" is not a time format. Use ${TIME_FORMATS.join(', ')}.`,
+    );
+  }
   refuseUnfit(options);
 }
 
