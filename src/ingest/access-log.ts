@@ -1,5 +1,6 @@
 import type { Document } from 'mongodb';
 import { isUtf8 } from 'node:buffer';
+import { isIP } from 'node:net';
 import { parseInstant } from '../model/instant.js';
 
 export interface ParsedLine {
@@ -13,6 +14,7 @@ const TIMESTAMP =
   /^(\d\d)\/(\w{3})\/([12]\d{3}):([01]\d|2[0-3]):([0-5]\d):([0-5]\d) ([+-])([01]\d):?([0-5]\d)$/;
 const STATUS_AND_SIZE = / (\d{3}|-) (\d{1,15}|-)(?= |$)/y;
 const METHOD = /^[A-Z][A-Z_-]{0,31}$/;
+const VIRTUAL_HOST = /^(?:[\w*.-]{1,255}|\[?[\da-f:]{2,45}\]?)(?::\d{1,5})?$/i;
 const ESCAPES: Record<string, string> = { n: '\n', r: '\r', t: '\t', b: '\b', v: '\v' };
 const NOT_A_LOG = 'it is neither a common or combined access log line nor a JSON object';
 
@@ -84,17 +86,48 @@ function setRequest(document: Document, request: string): void {
   if (hasProtocol) document.protocol = request.slice(lastSpace + 1);
 }
 
+/** Whether the "-" of an absent logname comes later than second, where it would be taken for the user. */
+export function hasFieldsBeforeHost(line: string): boolean {
+  const afterLogname = line.indexOf(' ', line.indexOf(' ') + 1);
+  return isNoUser(line.slice(afterLogname + 1, line.lastIndexOf(' [', line.indexOf('] "'))));
+}
+
+function isNoUser(text: string): boolean {
+  return text.startsWith('- ') || text.includes(' - ');
+}
+
+/** Reads what comes before the logname: perhaps a virtual host, then the client or a list of proxies. */
+function setClient(document: Document, text: string): void {
+  let start = text.lastIndexOf(' ');
+  while (start > 0 && text[start - 1] === ',') start = text.lastIndexOf(' ', start - 1);
+  if (start > 0) {
+    const before = text.slice(0, start);
+    // A bare address could as well be a proxy's.
+    setText(document, VIRTUAL_HOST.test(before) && !isIP(before) ? 'vhost' : 'prefix', before);
+  }
+  const client = text.slice(start + 1);
+  if (!client.includes(',')) return setText(document, 'host', client);
+  const addresses = client.split(',').map((address) => unescaped(address.trim()));
+  // X-Forwarded-For names the client first.
+  if (addresses[0] !== '-' && addresses[0] !== '') document.host = addresses[0];
+  document.forwarded_for = addresses;
+}
+
 /** Reads a common or combined log line in one pass. Throws with the reason if it is not one. */
 export function parseAccessLog(line: string, zone: string): ParsedLine {
-  const afterHost = line.indexOf(' ');
+  let afterHost = line.indexOf(' ');
+  if (hasFieldsBeforeHost(line)) {
+    afterHost = line.indexOf(' - ');
+    // In "proxy - - -", the first is the client's.
+    if (line.startsWith(' - - - [', afterHost)) afterHost += 2;
+  } else while (line[afterHost - 1] === ',') afterHost = line.indexOf(' ', afterHost + 1);
   const afterLogname = line.indexOf(' ', afterHost + 1);
   const afterTime = line.indexOf('] "');
   const beforeTime = line.lastIndexOf(' [', afterTime);
   if (afterHost < 1 || afterTime < 0 || afterLogname < 0 || beforeTime <= afterLogname)
     throw new Error(NOT_A_LOG);
   const user = line.slice(afterLogname + 1, beforeTime);
-  if (user.startsWith('- ') || user.includes(' - '))
-    throw new Error('it has extra fields before the host: cut them off');
+  if (isNoUser(user)) throw new Error('it has extra fields before the time: cut them off');
 
   const afterRequest = endOfQuoted(line, afterTime + 3);
   STATUS_AND_SIZE.lastIndex = afterRequest + 1;
@@ -102,7 +135,7 @@ export function parseAccessLog(line: string, zone: string): ParsedLine {
   if (!status) throw new Error('it has no status and size after the request');
 
   const document: Document = {};
-  setText(document, 'host', line.slice(0, afterHost));
+  setClient(document, line.slice(0, afterHost));
   setText(document, 'logname', line.slice(afterHost + 1, afterLogname));
   setText(document, 'user', user === '""' ? '' : user);
   document.time = readTime(line.slice(beforeTime + 2, afterTime), zone);

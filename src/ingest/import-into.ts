@@ -40,15 +40,12 @@ async function warnOfRetention(
   ];
 }
 
-/** Readies the series, imports, and leaves a record of it. */
-export async function importInto(
+async function ready(
   maintainer: SeriesMaintainer,
-  sources: Source[],
-  options: ImportOptions,
-): Promise<ImportReport> {
-  const { series, settings } = await maintainer.open({ writes: !options.dryRun });
+  { series, settings }: Awaited<ReturnType<SeriesMaintainer['open']>>,
+): Promise<void> {
   const { db, name } = series;
-  if (!options.dryRun && isRotating(series)) {
+  if (isRotating(series)) {
     await withLease(series, 'edit', async (lease) => {
       await repairState({ db, name });
       // Readers learn the period and the time field from the state.
@@ -59,12 +56,25 @@ export async function importInto(
       ))
         await record(step, lease);
     });
-  } else if (!options.dryRun && !(await findCollection(db, name))) {
+  } else if (!(await findCollection(db, name))) {
     const created = await maintainer.pass({ prune: true });
     if (created.error) throw new PassError({ series: [created] });
   }
+}
 
-  const result = await importSources(series, sources, options);
+/** Readies the series, imports, and leaves a record of it. */
+export async function importInto(
+  maintainer: SeriesMaintainer,
+  sources: Source[],
+  options: ImportOptions,
+): Promise<ImportReport> {
+  const opened = await maintainer.open({ writes: !options.dryRun });
+  const { series } = opened;
+  const { db, name } = series;
+  // Settings under which no line could be read are not recorded, so the next try may give others.
+  let readying: Promise<void> | undefined;
+  const prepare = options.dryRun ? undefined : () => (readying ??= ready(maintainer, opened));
+  const result = await importSources(series, sources, { ...options, prepare });
   if (!options.dryRun && result.imported > 0) {
     const detail = `import ${name}: ${plural(result.imported, 'document')} from ${plural(sources.length, 'file')}`;
     await appendHistory(

@@ -5,7 +5,8 @@ import { messageOf, RotateError } from '../errors.js';
 import type { AnySeries } from '../series/series.js';
 import { checksumOf, EntryMaker, type Entry } from './entries.js';
 import { LineSample, recognize, type Recognized } from './imported-files.js';
-import { decompressed, readLines, type Line } from './lines.js';
+import type { Place } from './item.js';
+import { readItems } from './read-items.js';
 import { replayOf, type Replay, type Source } from './replay.js';
 import { ImportResult, Sink, type Reject } from './sink.js';
 
@@ -20,20 +21,12 @@ export interface ImportOptions {
   w?: W;
   dryRun?: boolean;
   onRejection(rejection: Rejection): void;
+  /** Called before the first document of each file is stored. */
+  prepare?(): Promise<void>;
 }
 
 /** Reading pauses once this much waits behind the batch that is being written. */
 const MOST_WAITING = { documents: 50_000, bytes: 24 * 2 ** 20 };
-
-async function* linesOf(input: AsyncIterable<Buffer>): AsyncGenerator<Line[]> {
-  try {
-    yield* readLines(decompressed(input));
-  } catch (cause) {
-    if (cause instanceof RotateError) throw cause;
-    const unreadable = `the file cannot be read from here on (${messageOf(cause)}): import a good copy to add the rest`;
-    yield [{ unreadable }];
-  }
-}
 
 /** The import of one file, which is read once to recognize it and once more to store it. */
 class FileImport {
@@ -50,14 +43,15 @@ class FileImport {
     if (series.signal?.aborted) return;
     const storedBefore = result.alreadyThere;
     const sample = new LineSample();
-    const refused = new Set<number>();
-    function reject(line: number, reason: string): void {
+    const refused = new Set<Place>();
+    function reject({ line, document }: Place, why: string): void {
       result.rejected++;
+      const reason = document ? `document ${document}: ${why}` : why;
       options.onRejection({ file: source.name, line, reason });
     }
-    const sink = new Sink(series, options, result, (line, reason) => {
-      refused.add(line);
-      reject(line, reason);
+    const sink = new Sink(series, options, result, (entry, reason) => {
+      refused.add(entry);
+      reject(entry, reason);
     });
 
     // Each batch takes whatever was read while the one before was being written.
@@ -69,7 +63,7 @@ class FileImport {
       const entries = waiting;
       writing = sink.put(entries).then(() => {
         // The user may correct a refused line, and the file must still be recognized then.
-        sample.add(entries.filter(({ line }) => !refused.has(line)));
+        sample.add(entries.filter((entry) => !refused.has(entry)));
         refused.clear();
         writing = undefined;
         writeNext();
@@ -111,18 +105,14 @@ class FileImport {
     const { omit } = this.options;
     const rules = { time, zone: calendar.zone, needsTime: needsTime(config.policy), omit };
     const maker = new EntryMaker(rules, fileNumber);
-    let number = 0;
-    for await (const batch of linesOf(input)) {
+    for await (const items of readItems(input)) {
       const entries: Entry[] = [];
-      for (const line of batch) {
-        number++;
+      for (const item of items) {
         try {
-          if (typeof line !== 'string') throw new Error(line.unreadable);
-          // This also takes off a byte order mark.
-          const text = line.trim();
-          if (text !== '') entries.push(maker.make(text, number));
+          if ('text' in item) entries.push(maker.make(item));
+          else reject?.(item, item.unreadable);
         } catch (error) {
-          reject?.(number, messageOf(error));
+          reject?.(item, messageOf(error));
         }
       }
       if (entries.length > 0) yield entries;
@@ -135,14 +125,14 @@ class FileImport {
     const { series, file, options } = this;
     let head: Entry[] = [];
     for await (head of this.#entries(file.read())) break;
-    if (head.length === 0 || head[0]!.hasOwnId) return undefined;
+    if (head.length === 0) return undefined;
+    await options.prepare?.();
+    if (head[0]!.hasOwnId) return undefined;
 
     async function* checksums(): AsyncGenerator<number[]> {
-      for await (const lines of linesOf(file.read())) {
+      for await (const items of readItems(file.read())) {
         if (series.signal?.aborted) break;
-        yield lines
-          .filter((line) => typeof line === 'string')
-          .map((line) => checksumOf(line.trim()));
+        yield items.filter((item) => 'text' in item).map(({ text }) => checksumOf(text));
       }
     }
     const isAllStored = async (number: number): Promise<boolean> => {

@@ -15,6 +15,14 @@ export class LineIds {
 
   constructor(private readonly fileNumber = 0) {}
 
+  /** Goes on from here by itself. */
+  fork(): LineIds {
+    const fork = new LineIds(this.fileNumber);
+    fork.#file = this.#file;
+    if (this.#file) fork.#seen.set(this.#seen);
+    return fork;
+  }
+
   /** Writes the line's 12 bytes at `offset`. */
   write(identity: string, instant: number, target: Buffer, offset: number): void {
     this.#file ??= hash('sha1', identity, 'base64');

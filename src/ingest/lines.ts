@@ -1,39 +1,10 @@
 import { isUtf8 } from 'node:buffer';
-import { pipeline, Readable } from 'node:stream';
-import { createGunzip } from 'node:zlib';
+import { LONGEST_ITEM, NOT_UTF8, Pieces, TOO_LONG, type Item, type Splitter } from './item.js';
 
-export const LONGEST_LINE = 16 * 2 ** 20;
 const NEWLINE = 0x0a;
 
-/** A line's text, or why it has none. */
-export type Line = string | { unreadable: string };
-
-/** Detects gzip by the first two bytes, as standard input has no file name. */
-export async function* decompressed(input: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  const chunks = input[Symbol.asyncIterator]();
-  let head: Buffer = Buffer.alloc(0);
-  while (head.length < 2) {
-    const next = await chunks.next();
-    if (next.done) break;
-    head = Buffer.concat([head, next.value]);
-  }
-  async function* all(): AsyncGenerator<Buffer> {
-    yield head;
-    yield* { [Symbol.asyncIterator]: () => chunks };
-  }
-  const isGzip = head[0] === 0x1f && head[1] === 0x8b;
-  // A failure destroys the last stream too, and so surfaces where that is read.
-  try {
-    yield* isGzip
-      ? pipeline(Readable.from(all()), createGunzip({ chunkSize: 2 ** 18 }), () => {})
-      : all();
-  } finally {
-    // Closes a file whose reader stopped early. Not waited for, as an idle pipe may never answer.
-    chunks.return?.().catch(() => {});
-  }
-}
-
-function decode(bytes: Buffer): Line[] {
+/** Undefined stands for a line that is not UTF-8. */
+function decode(bytes: Buffer): (string | undefined)[] {
   if (isUtf8(bytes)) {
     const text = bytes.toString();
     return text.includes('\r') ? text.replace(/\r$/, '').split(/\r\n?|\n/) : text.split('\n');
@@ -43,37 +14,56 @@ function decode(bytes: Buffer): Line[] {
     .split('\n')
     .flatMap((text) => {
       const line = Buffer.from(text, 'latin1');
-      return isUtf8(line)
-        ? decode(line)
-        : { unreadable: 'it is not UTF-8: convert the file, with iconv for instance' };
+      return isUtf8(line) ? decode(line) : undefined;
     });
 }
 
-/** Every line, blank ones too, in batches. An overlong line is reported without being buffered. */
-export async function* readLines(chunks: AsyncIterable<Buffer>): AsyncGenerator<Line[]> {
-  let begun: Buffer[] = [];
-  let length = 0;
-  function extend(bytes: Buffer): void {
-    length += bytes.length;
-    if (length > LONGEST_LINE) begun = [];
-    else begun.push(bytes);
-  }
-  function finish(): Line[] {
-    const lines =
-      length > LONGEST_LINE
-        ? [{ unreadable: 'it is longer than 16 MB' }]
-        : decode(Buffer.concat(begun));
-    [begun, length] = [[], 0];
-    return lines;
+/**
+ * Gives each line that is not blank. NUL bytes before a line are passed over: logrotate's
+ * copytruncate leaves as many as the log was long.
+ */
+export class LineSplitter implements Splitter {
+  line = 1;
+  readonly #begun = new Pieces();
+  /** The NUL bytes before the line that is begun. */
+  #hole = 0;
+
+  push(chunk: Buffer): Item[] {
+    const first = chunk.indexOf(NEWLINE);
+    this.#extend(first < 0 ? chunk : chunk.subarray(0, first));
+    if (first < 0) return [];
+    const items = this.end();
+    const last = chunk.lastIndexOf(NEWLINE);
+    if (last > first)
+      for (const line of decode(chunk.subarray(first + 1, last))) this.#add(items, line);
+    this.#extend(chunk.subarray(last + 1));
+    return items;
   }
 
-  for await (const chunk of chunks) {
-    const first = chunk.indexOf(NEWLINE);
-    extend(first < 0 ? chunk : chunk.subarray(0, first));
-    if (first < 0) continue;
-    const last = chunk.lastIndexOf(NEWLINE);
-    yield finish().concat(last > first ? decode(chunk.subarray(first + 1, last)) : []);
-    extend(chunk.subarray(last + 1));
+  end(): Item[] {
+    const [bytes, hole] = [this.#begun.take(), this.#hole];
+    this.#hole = 0;
+    if (!bytes) return [{ line: this.line++, unreadable: TOO_LONG }];
+    const items: Item[] = [];
+    const isWhole = hole + bytes.length <= LONGEST_ITEM;
+    const lines = decode(hole > 0 && isWhole ? Buffer.concat([Buffer.alloc(hole), bytes]) : bytes);
+    for (const line of lines) this.#add(items, line, isWhole);
+    return items;
   }
-  if (length > 0) yield finish();
+
+  #extend(bytes: Buffer): void {
+    let start = 0;
+    if (this.#begun.length === 0) while (start < bytes.length && bytes[start] === 0) start++;
+    this.#hole += start;
+    this.#begun.add(bytes.subarray(start));
+  }
+
+  #add(items: Item[], content: string | undefined, isWhole = true): void {
+    const line = this.line++;
+    if (content === undefined) return void items.push({ line, unreadable: NOT_UTF8 });
+    // This also takes off a byte order mark.
+    const trimmed = content.trim();
+    const text = trimmed[0] === '\0' ? trimmed.replace(/^\0+/, '').trim() : trimmed;
+    if (text !== '') items.push({ line, text, wholeLine: isWhole ? trimmed : undefined });
+  }
 }

@@ -14,6 +14,7 @@ import { isRotating, type AnySeries } from '../series/series.js';
 import { openRange, readState, type SeriesState } from '../series/state.js';
 import { hasDocuments } from '../series/stats.js';
 import type { Entry } from './entries.js';
+import type { Place } from './item.js';
 
 export class ImportResult {
   imported = 0;
@@ -23,7 +24,7 @@ export class ImportResult {
   readonly collections = new Map<string, { documents: number; period?: Period }>();
 }
 
-export type Reject = (line: number, reason: string) => void;
+export type Reject = (place: Place, reason: string) => void;
 type Destination = Period | 'live' | 'unfiled';
 
 const ID_TIME = timeCodec('_id');
@@ -161,10 +162,12 @@ export class Sink {
       const ids = group.map(({ bytes }) => rawId(bytes));
       const plainIds = ids.map(plainId);
       const wanted = ids.concat(plainIds.filter((id, position) => id !== ids[position]));
+      for (const { formerId } of group) if (formerId) wanted.push(formerId);
       const found = await readByIds(this.series.db, collection, wanted, { projection });
       const stored = new Map(found.map((document) => [plainId(rawId(document)).key, document]));
       for (const [position, entry] of group.entries()) {
-        const twin = stored.get(plainIds[position]!.key);
+        const twin =
+          stored.get(plainIds[position]!.key) ?? (entry.formerId && stored.get(entry.formerId.key));
         if (!twin || (entry.hasOwnId && !isSameDocument(twin, entry.bytes))) absent.push(entry);
       }
     }
@@ -185,7 +188,7 @@ export class Sink {
     const reasons = new Map(writeErrors.map(({ index, errmsg }) => [entries[index]!, errmsg]));
     // Another import of the same file may have got there first.
     for (const entry of await this.#absentFrom(target, [...reasons.keys()]))
-      this.reject?.(entry.line, `${target.name} refused it: ${reasons.get(entry)!.slice(0, 200)}`);
+      this.reject?.(entry, `${target.name} refused it: ${reasons.get(entry)!.slice(0, 200)}`);
   }
 
   #count(name: string, added: number, period?: Period): void {

@@ -46,10 +46,29 @@ test.each([
 
 test.each([
   ['h - - [30/Feb/2020:00:00:00 +0000] "-" 200 1', 'not a date'],
-  ['site:80 h - - [01/Jan/2020:00:00:00 +0000] "-" 200 1', 'extra fields'],
+  ['h - - [01/Jan/20\0\0h - - [01/Jan/2020:00:00:00 +0000] "-" 200 1', 'extra fields'],
   ['h - - [01/Jan/2020:00:00:00 +0000] "GET /', 'no status'],
 ])('the log line %s is refused', (line, why) => {
   expect(() => parse(line)).toThrow(why);
+});
+
+test.each([
+  ['site:80 h - -', { vhost: 'site:80', host: 'h' }],
+  ['10.0.0.1:80 h - ann', { vhost: '10.0.0.1:80', host: 'h', user: 'ann' }],
+  ['a, b - -', { host: 'a', forwarded_for: ['a', 'b'] }],
+  ['a,b - -', { host: 'a', forwarded_for: ['a', 'b'] }],
+  ['a, b id ann', { host: 'a', forwarded_for: ['a', 'b'], logname: 'id', user: 'ann' }],
+  ['_ a, b, ::1 - -', { vhost: '_', host: 'a', forwarded_for: ['a', 'b', '::1'] }],
+  ['- h - -', { host: 'h' }],
+  ['site - - -', { vhost: 'site' }],
+  ['10.0.0.9 h - -', { prefix: '10.0.0.9', host: 'h' }],
+  ['Jan  1 00:00:00 web nginx: h - -', { prefix: 'Jan  1 00:00:00 web nginx:', host: 'h' }],
+])('a log line that begins %s', (start, fields) => {
+  expect(parse(`${start} [01/Jan/2020:00:00:00 +0000] "-" 200 -`)).toEqual({
+    ...fields,
+    time: new Date('2020-01-01'),
+    status: 200,
+  });
 });
 
 test('a log line gives back what was written into it', () => {
@@ -104,12 +123,13 @@ test('a damaged log line gives a valid time or a reason', () => {
 });
 
 // At this length, anything slower than linear would never end.
-test.each([' ', '\\', '\\"', '"', ' [', '] "', '1', ':1234567890123456', '\\x'])(
+test.each([' ', ', ', '\\', '\\"', '"', ' [', '] "', '1', ':1234567890123456', '\\x'])(
   'megabytes of %j are got through',
   (unit) => {
     const filler = unit.repeat(4_000_000 / unit.length);
     const start = 'h - - [01/Jan/2020:00:00:00 +0000] "';
     expect(outcome(() => parse(`h - - [${filler}] "-" 200 1`))).toBeInstanceOf(Error);
+    expect(outcome(() => parse(`site ${filler} - - [no] "-" 200 1`))).toBeInstanceOf(Error);
     expect(parse(`${start}-" 200 1 "-" "${filler}`).status).toBe(200);
     expect(protectJson(`{"n":12345678901234567,"a":"${filler}`)).toContain('$numberLong');
   },

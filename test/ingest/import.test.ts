@@ -2,6 +2,7 @@ import { describe, expect, test } from '@jest/globals';
 import { Long, ObjectId } from 'mongodb';
 import { appendFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
+import { LineIds } from '../../src/ingest/line-ids.js';
 import { createRotator, rotatingCollection } from '../../src/index.js';
 import {
   allDocuments,
@@ -51,12 +52,13 @@ describe.each(Object.entries(SAMPLES))('%s', (_name, lines) => {
       `\ufeff${lines.join('\r\n')}\r\n`,
       `\n${lines.join('\n  \n')}`,
       gzipSync(lines.join('\n')),
+      `\0\0\0${lines.join('\n')}`,
     ];
     const again = await importing(
       db,
       ...variants.map((content) => writeScratchFile('input', content)),
     );
-    expect(again).toMatchObject({ code: 0, imported: 0, alreadyThere: 9 });
+    expect(again).toMatchObject({ code: 0, imported: 0, alreadyThere: 12 });
     expect((await cli(db, ['import', '-'], { input: variants[2] })).stdout).toContain(
       '3 already there',
     );
@@ -277,4 +279,84 @@ test('a capped collection is made before it is imported into, in the order of th
   const config = configFile({ collections: { log: { policy: 'capped', size: '1MB', max: 2 } } });
   await importing(db, fileOf(['{"n":1}', '{"n":2}', '{"n":3}']), '--config', config);
   expect(await allDocuments(db)).toMatchObject([{ n: 2 }, { n: 3 }]);
+});
+
+test('an array and indented objects are imported once, from a file or a gzipped pipe', async () => {
+  const db = freshDatabase();
+  const documents = [1, 2].map((n) => ({ time: { $date: `2015-0${n}-17T00:00:00Z` }, n }));
+  const refused = { time: '2015-01-17', b: { $binary: { base64: 'AQID', subType: '07' } } };
+  const array = JSON.stringify([documents[0], { n: 0 }, refused, documents[1]]);
+  const { imported, rejections } = await importing(db, fileOf([array]));
+  expect([imported, rejections.map(({ reason }) => reason)]).toEqual([
+    2,
+    [
+      expect.stringMatching(/^document 2: it has no date/),
+      expect.stringMatching(/^document 3: .* refused it/),
+    ],
+  ]);
+  const pretty = documents.map((document) => JSON.stringify(document, null, 2)).join('\n');
+  expect((await importing(db, fileOf([pretty]))).imported).toBe(2);
+  const input = gzipSync(pretty.replaceAll('\n', '\r\n'));
+  expect((await cli(db, ['import', '-'], { input })).stdout).toContain('0 documents; 2 already');
+  expect(await counts(db)).toEqual({ 'events-201501': 2, 'events-201502': 2 });
+});
+
+describe('a file that release 0.1.0 read only in part', () => {
+  const json = (n) => `{"time":"2015-05-17T10:05:03Z","n":${n}}`;
+  const log = (n) => logLine('17/May/2015:10:05:03', `/${n}`);
+  const identity = (line) => line.replace(/(?<=" 200) .*/, '');
+
+  test.each([
+    ['NUL bytes before JSON', [`\0\0${json(1)}`, json(2), json(2)], [json(2), json(2)], 1],
+    ['NUL bytes before a log', [`\0\0${log(1)}`, log(2)], [`\0\0${log(1)}`, log(2)], 0],
+    ['a virtual host', [`site:80 ${log(1)}`, log(2)], [log(2)], 1],
+    ['a NaN', [json('NaN'), json(2)], [json(2)], 1],
+    ['an array', ['[', `${json(1)},`, json(2), ']'], [json(2)], 1],
+  ])('adds only the rest: %s', async (_name, lines, stored, imported) => {
+    const db = freshDatabase();
+    const [ids, time] = [new LineIds(), utc('2015-05-17T10:05:03')];
+    for (const line of stored) {
+      const id = Buffer.alloc(12);
+      ids.write(identity(line), +time, id, 0);
+      await db.collection('events-201505').insertOne({ _id: new ObjectId(id), time });
+    }
+    expect(await importing(db, fileOf(lines), fileOf(lines))).toMatchObject({ code: 0, imported });
+  });
+});
+
+describe.each([
+  ['millis', 1431857103123, 1431857103000, 'seconds'],
+  ['seconds', 1431857103.25, 1431857103, 'millis'],
+  ['iso', '2015-05-17 10:05:03+02:00', '2015-05-17T10:05:03.000Z', 'millis'],
+])('with --time-format %s', (format, time, ofLog, wrongFormat) => {
+  test('a time is stored as written, and a log is made to fit', async () => {
+    const db = freshDatabase();
+    const file = fileOf([JSON.stringify({ time })]);
+    for (const flags of [['--time-format', wrongFormat], ...(format === 'iso' ? [] : [[]])])
+      expect(await importing(db, file, ...flags)).toMatchObject({
+        code: 3,
+        imported: 0,
+        stderr: expect.stringContaining(`--time-format ${format}`),
+      });
+    expect(await importing(db, file, '--time-format', format)).toMatchObject({ code: 0 });
+    const others = fileOf([
+      logLine('17/May/2015:10:05:03'),
+      '{"time":{"$date":"2015-05-17T00:00:00Z"}}',
+    ]);
+    expect(await importing(db, file, others)).toMatchObject({
+      imported: 1,
+      alreadyThere: 1,
+      rejected: 1,
+    });
+    const stored = await db
+      .collection('events-201505')
+      .find({}, { sort: { host: 1 } })
+      .toArray();
+    expect(stored.map((document) => document.time)).toEqual([time, ofLog]);
+  });
+});
+
+test('a time under another name is pointed out', async () => {
+  const { stderr } = await importing(freshDatabase(), fileOf(['{"ts":1431857103.25}']));
+  expect(stderr).toContain('pass --time-field ts --time-format seconds');
 });
