@@ -10,6 +10,10 @@ import type { Attention, Step } from './job.js';
 /** Above this many documents, building an index is the operator's decision. */
 const BUILD_LIMIT = 1_000_000;
 
+export function sizeObstacle(documents: number): string | undefined {
+  return documents > BUILD_LIMIT ? `over ${formatNumber(BUILD_LIMIT)} documents` : undefined;
+}
+
 export interface MendStep extends Step {
   action: 'mend';
   uuid: UUID;
@@ -102,11 +106,7 @@ export function planIndexes(
 ): Mending {
   const diff = definitionDiff(live.definition, { options: {}, indexes: wanted }, false);
   const obstacle = ({ name }: Index): string | undefined =>
-    refused.includes(name)
-      ? 'it has duplicates'
-      : live.documents > BUILD_LIMIT
-        ? `it has over ${formatNumber(BUILD_LIMIT)} documents`
-        : undefined;
+    refused.includes(name) ? 'duplicates' : sizeObstacle(live.documents);
   const expiries: Index[] = [];
   const differing = diff.differingIndexes.filter(({ stored, wanted: index }) => {
     const timed = { ...stored, expireAfterSeconds: index.expireAfterSeconds };
@@ -120,7 +120,7 @@ export function planIndexes(
       .filter(obstacle)
       .map(
         (index) =>
-          `"${live.name}" lacks index ${index.name}, which was not built as ${obstacle(index)}`,
+          `"${live.name}" lacks index ${index.name}, which was not built as it has ${obstacle(index)}`,
       ),
     ...differing.map(
       ({ stored }) =>

@@ -66,6 +66,14 @@ export interface Hold {
   until?: Date;
 }
 
+/** A configured index that a closed collection's documents do not allow. */
+export interface RefusedIndex {
+  collection: UUID;
+  /** Its definition, as text. */
+  index: string;
+  duplicates: boolean;
+}
+
 export type LeaseKind =
   'live' | 'archives' | 'swap' | 'move' | 'publish' | 'edit' | 'rekey' | 'recorded';
 
@@ -83,6 +91,7 @@ export interface SeriesState {
   live?: { uuid: UUID; period: string };
   /** Configured unique indexes that the live collection's documents do not allow. */
   refusedIndexes?: string[];
+  refusedInArchives?: RefusedIndex[];
   /** Present until the first rotation, with the unique indexes that it may weaken. */
   adoption?: { confirmed: string[] };
   /** The archive that the live collection has yet to be checked against and mended to match. */

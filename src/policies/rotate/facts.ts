@@ -7,6 +7,7 @@ import type { Period, Range } from '../../model/period.js';
 import type { Archive, Member } from '../../series/members.js';
 import type { SeriesState, Settings } from '../../series/state.js';
 import type { PeriodTally } from '../../series/stats.js';
+import type { IndexStep, MissingIndex } from './archive-indexes.js';
 import type { TtlPlan, TtlStep } from './held-ttl.js';
 import type { UnfenceStep } from './plan/unfence.js';
 
@@ -80,6 +81,8 @@ export interface ArchivesFacts {
   /** Archives with an export that was cut short, and that no drop is about to make again. */
   halfExported?: Archive[];
   ttl: TtlPlan;
+  /** Absent if the pass builds none. */
+  missingIndexes?: MissingIndex[];
   /** The archives whose fences were checked by reading them whole, if any were checked. */
   scanned?: string[];
   clockDoubt?: string;
@@ -119,6 +122,7 @@ export type ArchivesStep =
   | (Step & { action: 'list-exports'; records: ExportRecord[] })
   | RecordStep
   | TtlStep
+  | IndexStep
   | UnfenceStep
   | (Step & { action: 'recover' | 'view' })
   | (Step & { action: 'remove-ttl'; copy: ExpiringCopy })

@@ -12,6 +12,7 @@ import { changeLayout } from '../../series/change-layout.js';
 import type { Series } from '../../series/series.js';
 import type { Settings } from '../../series/state.js';
 import { configureView } from '../../series/view.js';
+import { buildArchiveIndex } from './archive-indexes.js';
 import type { ArchivesPlan, ArchivesStep } from './facts.js';
 import { applyTtl } from './held-ttl.js';
 import { recordWithNotice } from './name-formats.js';
@@ -106,6 +107,8 @@ export function archivesJob(
           return fence(series, step.archive, step.range, lease);
         case 'unfence':
           return unfence(series, step.member, lease);
+        case 'index':
+          return buildArchiveIndex(series, step, lease);
         case 'retire':
         case 'rescue':
         case 'export':

@@ -9,6 +9,7 @@ import type { Series } from '../../../series/series.js';
 import { readRepairedState } from '../../../series/state-backup.js';
 import { openRange, type Settings } from '../../../series/state.js';
 import { viewIsCurrent } from '../../../series/view.js';
+import { findMissingIndexes } from '../archive-indexes.js';
 import type { ArchiveFacts, ArchivesFacts } from '../facts.js';
 import { planTtl } from '../held-ttl.js';
 import { keepOf } from '../keep-periods.js';
@@ -107,6 +108,13 @@ export async function observeArchives(
   const staying = actual.archives.filter(({ id }) => !dropped.includes(id));
   const unfinished = request.prune && config.exportTo ? await findUnfinished(series, staying) : [];
 
+  const indexed = [
+    ...staying.filter(
+      ({ name, expiring }) => !expiring && !doubtful.some((one) => one.name === name),
+    ),
+    ...actual.unfiled,
+  ];
+
   return {
     now,
     state,
@@ -122,6 +130,7 @@ export async function observeArchives(
     store,
     halfExported: unfinished.map(({ archive }) => archive),
     ttl: await planTtl(series, actual, state, now),
+    missingIndexes: request.refile ? await findMissingIndexes(reader, indexed, state) : undefined,
     scanned: fences?.scanned,
     canModify: series.server.can('collMod'),
     viewIsCurrent: await viewIsCurrent(series, actual, state.view),

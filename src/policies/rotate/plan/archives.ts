@@ -3,6 +3,7 @@ import { isEqual } from '../../../mongo/bson.js';
 import { hasFence } from '../../../series/fence.js';
 import { wasInterrupted } from '../../../series/state.js';
 import { plural } from '../../../text.js';
+import { planArchiveIndexes } from '../archive-indexes.js';
 import { about, type ArchivesFacts, type ArchivesPlan, type ArchivesStep } from '../facts.js';
 import type { Rules } from '../retention.js';
 import { recordRotation } from '../settings.js';
@@ -11,7 +12,7 @@ import { planRefiling } from './refiling.js';
 import { planRetention } from './retention.js';
 import { planUnfencing } from './unfence.js';
 
-/** What to do with the closed collections: refile, fence and drop them. */
+/** What to do with the closed collections: refile, fence, drop and index them. */
 export function planArchives(facts: ArchivesFacts, rules: Rules, request: Request): ArchivesPlan {
   const { now, state } = facts;
   const { config } = rules;
@@ -73,5 +74,15 @@ export function planArchives(facts: ArchivesFacts, rules: Rules, request: Reques
     kind: 'paused',
     message: `${name} is named like an archive of "${config.name}", but with ${plural(documents, 'document')} it has none from around that period, so it is left alone. If it is no archive, rename it. If it is, run "mongo-rotate refile".`,
   }));
-  return planOf(now, unfencing, { steps: first, attention: doubts }, exports, refiling, retention);
+  // Builds come last, so that no drop waits for them.
+  const indexing = facts.missingIndexes ? planArchiveIndexes(facts.missingIndexes, state) : {};
+  return planOf(
+    now,
+    unfencing,
+    { steps: first, attention: doubts },
+    exports,
+    refiling,
+    retention,
+    indexing,
+  );
 }
