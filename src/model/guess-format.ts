@@ -1,4 +1,4 @@
-import { checkNameFormat, NameFormat, unitOfFormat } from './name-format.js';
+import { checkNameFormat, NameFormat } from './name-format.js';
 import { Calendar, type Unit } from './period.js';
 
 /** What may stand around the digits. Any other word makes it the name of something else. */
@@ -22,12 +22,14 @@ export function guessFormats(live: string, name: string, preferred: Unit): NameF
   const at = name.indexOf(live);
   const around = [name.slice(0, at), name.slice(at + live.length)];
   if (at < 0 || !around.every((text) => FILLER.test(text))) return [];
-  const isWeek = /w/i.test(around.join(''));
+  const saysWeek = /w/i.test(around.join(''));
   const formats = ORDERS.flatMap((fields) => {
+    // With nothing to show it, a thirteenth month is not taken for a week.
+    if (fields.includes('ww') ? !saysWeek && preferred !== 'week' : saysWeek) return [];
     let text = around.join('{name}');
     for (const field of fields)
       text = text.replace(new RegExp(`\\d{${field.length}}`), `{${field}}`);
-    if (/\d/.test(text) || (isWeek && unitOfFormat(text) !== 'week')) return [];
+    if (/\d/.test(text)) return [];
     try {
       checkNameFormat(live, text);
     } catch {
