@@ -55,7 +55,7 @@ export async function findMissingIndexes(
   if (config.indexes.length === 0 || members.length === 0) return [];
   const live = await liveIndexes(reader.series);
   // A hint must find each under the name that it has in the live collection.
-  const wanted = namedIndexes(config.indexes).map((index) => ({
+  const wanted = namedIndexes(config.indexes).map((index): Index => ({
     ...withExpiry(index, 'left out'),
     name: findIndex(live, index)?.name ?? index.name,
   }));
