@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
 import yargs from 'yargs';
+import { nearestName } from '../config/nearest.js';
 import { isSetupError, RotateError } from '../errors.js';
 import type { Arguments, Command } from './invocation.js';
 import { EXIT, warn } from './output.js';
@@ -8,6 +9,15 @@ import { COMMANDS, GLOBAL_OPTIONS } from './usage.js';
 
 // yargs takes a lone dash for the start of an option.
 const STDIN = '\0stdin';
+
+/** For yargs' "Unknown argument: retention". A flag of another command is no help. */
+function suggestFlag(message: string): string {
+  const given = /^Unknown arguments?: ([\w-]+)/.exec(message)?.[1];
+  if (!given || !process.argv.some((word) => word.startsWith(`--${given}`))) return '';
+  const own = COMMANDS.find(([usage]) => process.argv.includes(usage.split(' ')[0]!))?.[2];
+  const near = nearestName(given, Object.keys({ ...GLOBAL_OPTIONS, ...own }));
+  return near ? ` Did you mean --${near}?` : '';
+}
 
 function parseArguments(): Arguments {
   const { version } = JSON.parse(
@@ -45,7 +55,7 @@ function parseArguments(): Arguments {
         );
       throw new RotateError(
         'USAGE',
-        `${message.replace(/\s+/g, ' ').replace(/(?<!\?)$/, '.')} See mongo-rotate --help.`,
+        `${message.replace(/\s+/g, ' ').replace(/(?<!\?)$/, '.')}${suggestFlag(message)} See mongo-rotate --help.`,
       );
     });
   for (const [usage, summary, options] of COMMANDS) parser.command(usage, summary, options);

@@ -13,6 +13,7 @@ async function closedPort() {
 
 test.each([
   ['no URI', () => ['status'], 2, 'No MongoDB URI'],
+  ['a misspelt flag', () => ['run', '--retention', '12'], 2, 'Did you mean --retain?'],
   [
     'no database',
     () => ['status', '--uri', 'mongodb://u:s3cret@127.0.0.1'],

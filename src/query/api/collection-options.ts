@@ -1,4 +1,5 @@
 import type { CollectionOptions, Db } from 'mongodb';
+import { nearestName } from '../../config/nearest.js';
 import { RotateError } from '../../errors.js';
 import { isZone, UNITS } from '../../model/period.js';
 import { TIME_FORMATS } from '../../model/time-codec.js';
@@ -28,26 +29,28 @@ const DRIVER_OPTIONS = [
   'writeConcern',
 ];
 
-export function checkCollectionOptions(options: RotatingCollectionOptions): void {
-  const { period = 'month', timezone } = options;
-  const unknown = Object.keys(options).find(
-    (name) => !SERIES_OPTIONS.includes(name) && !DRIVER_OPTIONS.includes(name),
-  );
-  const fault = unknown
-    ? `"${unknown}" is not an option. Use ${SERIES_OPTIONS.join(', ')}, or one of db.collection()`
-    : !UNITS.includes(period)
-      ? `"${period}" is not a period. Use ${UNITS.join(', ')}`
-      : timezone &&
-        !isZone(timezone) &&
-        `"${timezone}" is not a zone. Use an IANA name like Europe/Paris`;
-  if (fault) throw new RotateError('CONFIG', `${fault}.`);
-  const { timeFormat = 'date' } = options;
-  if (!TIME_FORMATS.includes(timeFormat)) {
-    throw new RotateError(
-      'CONFIG',
-      `"${timeFormat}" is not a time format. Use ${TIME_FORMATS.join(', ')}.`,
-    );
+function faultOf(options: RotatingCollectionOptions): string | undefined {
+  const names = [...SERIES_OPTIONS, ...DRIVER_OPTIONS];
+  const unknown = Object.keys(options).find((name) => !names.includes(name));
+  if (unknown) {
+    const near = nearestName(unknown, names);
+    return `"${unknown}" is not an option. Use ${near ?? `${SERIES_OPTIONS.join(', ')}, or one of db.collection()`}`;
   }
+  const { period = 'month', timezone, timeFormat = 'date', timeField, appendOnly } = options;
+  if (!UNITS.includes(period)) return `"${period}" is not a period. Use ${UNITS.join(', ')}`;
+  if (timezone && (typeof timezone !== 'string' || !isZone(timezone)))
+    return `"${timezone}" is not a zone. Use an IANA name like Europe/Paris`;
+  if (!TIME_FORMATS.includes(timeFormat))
+    return `"${timeFormat}" is not a time format. Use ${TIME_FORMATS.join(', ')}`;
+  if (typeof (timeField ?? '') !== 'string')
+    return "timeField names one field. Write it like 'meta.at'";
+  if (typeof (appendOnly ?? false) !== 'boolean') return 'appendOnly must be true or false';
+  return undefined;
+}
+
+export function checkCollectionOptions(options: RotatingCollectionOptions): void {
+  const fault = faultOf(options);
+  if (fault) throw new RotateError('CONFIG', `${fault}.`);
   refuseUnfit(options);
 }
 
