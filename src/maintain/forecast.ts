@@ -69,7 +69,7 @@ async function forecastRotation(
   const days = Math.min(byPeriods, bySize);
   if (days === Infinity) return growth;
   // `keepPeriods` counts back from the present too, so it covers archives that have no export yet.
-  const exportDays = ((exportTo?.keepPeriods ?? NaN) + 1) * periodDays - days;
+  const exportDays = Math.max(0, ((exportTo?.keepPeriods ?? NaN) + 1) * periodDays - days);
   return {
     ...growth,
     limit: bySize < byPeriods ? 'maxSize' : 'periods',
