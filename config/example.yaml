@@ -13,7 +13,8 @@ collections:
   # At each month's end, events becomes events-YYYYMM and a fresh one takes its place.
   events:
     period: month # or day, week, year
-    timeField: time # a Date field, or _id for the time in an ObjectId
+    timeField: time # the field with the time, or _id for the time in an ObjectId
+    timeFormat: date # or millis, seconds (since 1970) or iso (a string)
     indexes: # added to those that the collection has
       - key: { host: 1, time: 1 }
     retention: # leave it out to keep everything
