@@ -13,8 +13,8 @@ type Sampled = SeriesShape & SeriesId;
 
 const hasType = (value: string, type: string): Document => ({ $eq: [{ $type: value }, type] });
 
-/** The other formats, by their values from 2001 to 2096, as a count or a size is seldom among those. */
-const LIKELY_TIMES = TIME_FORMATS.slice(1).map((format) => {
+/** From 2001 to 2096, as a count or a size is seldom among those. */
+const LIKELY_NUMBERS = (['millis', 'seconds'] as const).map((format) => {
   const time = timeCodec('', format);
   return { format, from: time.bound(1e12), to: time.bound(4e12) };
 });
@@ -23,11 +23,15 @@ const LIKELY_TIMES = TIME_FORMATS.slice(1).map((format) => {
 function likelyFormat(value: string): Document {
   const text = { $cond: [hasType(value, 'string'), value, ''] };
   const isIso = { $regexMatch: { input: text, regex: '^\\d{4}-\\d\\d-\\d\\d' } };
-  const branches = LIKELY_TIMES.map(({ format, from, to }) => ({
-    case: format === 'iso' ? isIso : { $and: [{ $gte: [value, from] }, { $lt: [value, to] }] },
+  const branches = LIKELY_NUMBERS.map(({ format, from, to }) => ({
+    case: { $and: [{ $gte: [value, from] }, { $lt: [value, to] }] },
     then: format,
   }));
-  return { $switch: { branches, default: { $cond: [hasType(value, 'date'), 'date', null] } } };
+  const others = [
+    { case: isIso, then: 'iso' },
+    { case: hasType(value, 'date'), then: 'date' },
+  ];
+  return { $switch: { branches: [...branches, ...others], default: null } };
 }
 
 /** An expression for the likely times in `document`, each as its format, a space and its path. */

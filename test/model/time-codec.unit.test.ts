@@ -66,6 +66,17 @@ describe('iso', () => {
     expect(time.instantOf(text)).toBe(Date.parse(instant));
   });
 
+  test.each([
+    ['^2026-01', '202601'],
+    ['^2026-01-31T1[0-2]', '20260131'],
+    ['^2026-0[12]', '2026'],
+    ['^2026-01?', '2026'],
+    ['^2026-01|-02', undefined],
+    ['2026-01', undefined],
+  ])('the pattern %s is confined to the period %s', (source, key) => {
+    expect(time.rangeOfPattern(source)?.key).toBe(key);
+  });
+
   test('exactly the real dates are times', () => {
     const pad = (number) => String(number).padStart(2, '0');
     const texts = [1900, 2000, 2024, 2026].flatMap((year) =>

@@ -158,6 +158,15 @@ test.each(TIME_FORMATS)(
   },
 );
 
+test('a writer that turns to another unit is reported', async () => {
+  const db = freshDatabase();
+  const rotator = rotatorAt(db, NOW, { timeFormat: 'millis', ...keep(1) });
+  await insert(db, timesAs('millis', [NOW]));
+  await rotator.runOnce();
+  await insert(db, timesAs('seconds', Array(1100).fill(NOW)));
+  expect(attention(await rotator.runOnce())).toMatchObject([{ kind: 'undated' }]);
+});
+
 test('a time under another name is pointed out with its format', async () => {
   const db = freshDatabase();
   await db
@@ -208,6 +217,9 @@ test('an ISO string is filed by its date as written, whatever its offset and the
   expect(await skipped(events.find({ time: { $gte: '2026-01', $lt: '2026-02' } }))).toEqual([
     'events-202602',
   ]);
+  for (const time of [/^2026-01/, { $regex: '^2026-01-31' }])
+    expect(await skipped(events.find({ time }))).toEqual(['events-202602']);
+  expect(await skipped(events.find({ time: { $regex: '^2026-01', $options: 'm' } }))).toEqual([]);
   expect((await rotator.check()).series[0].findings).toContainEqual({
     level: 'note',
     message: expect.stringContaining('as if in Europe/Paris'),

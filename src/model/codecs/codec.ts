@@ -76,6 +76,11 @@ export abstract class TimeCodec {
     return this.instantOf(operand);
   }
 
+  /** The times that a regular expression without flags can match, if that is known. */
+  rangeOfPattern(_source: string): Range | undefined {
+    return undefined;
+  }
+
   /** Expressions that a value between the range's bounds must also pass, to be a time. */
   protected tests(_range: Range): Test[] {
     return [];

@@ -13,6 +13,8 @@ const ISO_DATE = new RegExp(
   `^(?:[1-9][0-9]{3}-(?:${MONTH_AND_DAY})|(?:${LEAP_YEAR})-02-29)(?![^Tt ])`,
 );
 const ISO_CLOCK = /^.{11}([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,3}))?)?/;
+/** A pattern's leading year, month or day, unless a quantifier makes its last digit optional. */
+const DATE_PREFIX = /^\^(\d{4}(?:-\d\d){0,2})(?![*?{(\\])/;
 const ISO_YEARS: Range = { start: Date.UTC(1000, 0, 2), end: Date.UTC(9999, 11, 31) };
 const DAY_MS = 86_400_000;
 
@@ -54,6 +56,14 @@ export class IsoCodec extends TimeCodec {
   override placeOf(operand: unknown): number | undefined {
     const isShort = typeof operand === 'string' && /^\d{4}(-\d\d)?$/.test(operand);
     return this.instantOf(isShort ? `${operand}-01-01`.slice(0, 10) : operand);
+  }
+
+  override rangeOfPattern(source: string): Range | undefined {
+    const prefix = source.includes('|') ? undefined : DATE_PREFIX.exec(source)?.[1];
+    const start = this.placeOf(prefix);
+    if (start === undefined) return undefined;
+    const unit = (['year', 'month', 'day'] as const)[prefix!.split('-').length - 1]!;
+    return new Calendar(unit, this.zone).at(start);
   }
 
   /** As short as it can be, so that it sorts before every way to write the same time. */
@@ -123,6 +133,8 @@ export class IsoCodec extends TimeCodec {
   }
 
   #local<T>(instant: number, use: (time: DateTime) => T): T {
-    return withLuxonDefaults(() => use(DateTime.fromMillis(instant, { zone: this.zone })));
+    return withLuxonDefaults(() =>
+      use(DateTime.fromMillis(instant, { zone: this.zone, locale: 'en-US' })),
+    );
   }
 }

@@ -77,12 +77,19 @@ function compare(operator: string, value: unknown, time: TimeCodec): TimeBounds 
     : UNKNOWN;
 }
 
+function ofPattern(pattern: unknown, time: TimeCodec): TimeBounds {
+  const source = pattern instanceof RegExp && !pattern.flags ? pattern.source : pattern;
+  const range = typeof source === 'string' && time.rangeOfPattern(source);
+  return range ? { may: [range], must: [] } : UNKNOWN;
+}
+
 function ofOperator(operator: string, operand: unknown, time: TimeCodec): TimeBounds {
   if (operator === '$not')
     return isPlainObject(operand) ? not(ofCondition(operand, time)) : UNKNOWN;
   if (operator === '$nin') return not(ofOperator('$in', operand, time));
   if (operator === '$in' && Array.isArray(operand))
     return any(operand.map((value) => compare('$eq', value, time)));
+  if (operator === '$regex') return ofPattern(operand, time);
   if (operator === '$type') {
     const isOther = (type: unknown): boolean =>
       typeof type === 'string' && !time.types.includes(type);
@@ -92,9 +99,10 @@ function ofOperator(operator: string, operand: unknown, time: TimeCodec): TimeBo
 }
 
 export function ofCondition(condition: unknown, time: TimeCodec): TimeBounds {
+  if (condition instanceof RegExp) return ofPattern(condition, time);
   if (!isPlainObject(condition)) return compare('$eq', condition, time);
   const operators = Object.entries(condition);
-  if (!operators[0]?.[0].startsWith('$')) return UNKNOWN;
+  if (!operators[0]?.[0].startsWith('$') || '$options' in condition) return UNKNOWN;
   return every(operators.map(([operator, operand]) => ofOperator(operator, operand, time)));
 }
 
