@@ -12,6 +12,7 @@ import {
   type ReadRequest,
   type UnionPlan,
 } from '../plan/read-plan.js';
+import { isDeepSkip } from '../plan/skip.js';
 import { batchesOf, NeedsFallback, type Batches, type ReadAttempt } from './attempt.js';
 import { concatenate } from './concatenate.js';
 import { collect } from './exports/collect.js';
@@ -22,6 +23,7 @@ import { TimeMerge } from './merge.js';
 import type { Query } from './query.js';
 import { resumePointFor, type ResumePoint } from './resume.js';
 import { Retries } from './retries.js';
+import { skipAhead } from './skip.js';
 
 const FACET_ROW = '__mongoRotateFacet';
 
@@ -108,6 +110,15 @@ export async function* execute(query: Query, request: ReadRequest): Batches {
       attempt = await retries.nextAttempt(request);
       const rest = point?.resume(request as FindRequest, attempt.layout);
       plan = planRead(rest?.request ?? request, attempt);
+      if (request.kind === 'find' && !point) {
+        ({ skip } = request);
+        if (isDeepSkip(request, plan, attempt)) {
+          const ahead = await skipAhead(attempt, request, plan);
+          // A fallback starts from the request as it was, since it may find more before that time.
+          plan = { ...planRead(ahead, attempt), fallback: plan.fallback };
+          ({ skip } = ahead);
+        }
+      }
       for await (const batch of results(attempt, plan)) {
         if (rest) batch.documents = rest.skipReturned(batch);
         const { documents } = batch;
