@@ -10,6 +10,7 @@ import { both } from '../plan/targets.js';
 import { TimeOrder } from '../plan/time-order.js';
 import { readAll } from '../run/execute.js';
 import type { Query } from '../run/query.js';
+import { pageByTime } from './page-by-time.js';
 import { findReturned, fingerprintOf, mayTie } from './page-ties.js';
 import { exactValues, readPosition, writeToken } from './page-token.js';
 
@@ -81,13 +82,17 @@ async function timeWindow(
   time: TimeCodec,
   key: SortKey,
   last?: unknown[],
+  knownEdge?: unknown,
 ): Promise<{ near: Document; far?: Document[] }> {
   const order = new TimeOrder(time, key.direction);
   const from: unknown = (last?.[0] as Document | undefined)?.key;
   const instant = time.instantOf(from);
   if (last && instant === undefined) return { near: {} };
   const near = last ? order.from(time.rankOf(from) ?? order.firstIn(time.stepAt(instant!))) : {};
-  const edge = await farEdge(query, spec.filter, order, spec.limit, from);
+  const edge =
+    time.instantOf(knownEdge) === undefined
+      ? await farEdge(query, spec.filter, order, spec.limit, from)
+      : knownEdge;
   if (edge === undefined) return { near };
   const reach =
     key.direction === 1
@@ -180,6 +185,17 @@ export async function page(
   const last =
     after === undefined || after === null ? undefined : readPosition(identity, after, keys.length);
   const returned = last?.returned ?? [];
+  const leadsWithTime = [...sort.keys()][0] === time.path;
+  let edge: unknown;
+  if (leadsWithTime && keys.length === (time.path === '_id' ? 1 : 2) && returned.length === 0) {
+    const order = new TimeOrder(time, keys[0]!.direction);
+    const found = await pageByTime(query, spec, order, keys.at(-1)!.direction, last);
+    if ('documents' in found) {
+      const { documents, values } = found;
+      return values ? { documents, next: writeToken(identity, values) } : { documents };
+    }
+    ({ edge } = found);
+  }
   const computed = keys
     .filter(({ expression }) => expression)
     .map(({ path, expression }) => [path, expression]);
@@ -215,9 +231,8 @@ export async function page(
     return isInRow ? fresh.map((document) => unpack(document, query)) : fresh;
   }
 
-  const leadsWithTime = [...sort.keys()][0] === time.path && keys[0]!.expression;
-  const { near, far } = leadsWithTime
-    ? await timeWindow(query, spec, time, keys[0]!, last?.values)
+  const { near, far } = leadsWithTime && keys[0]!.expression
+    ? await timeWindow(query, spec, time, keys[0]!, last?.values, edge)
     : { near: {} };
   async function fetchPage(withTies: boolean): Promise<Document[]> {
     const found = far ? await fetch(withTies, both(near, far[0]!), far[1]) : [];

@@ -1,5 +1,5 @@
 import type { Document } from 'mongodb';
-import { NULL_RANK, type Rank } from '../../model/time-codec.js';
+import type { Rank } from '../../model/time-codec.js';
 import type { Member } from '../../series/members.js';
 import { safeSort } from './clustered-sort.js';
 import { findCommand, type Command } from './commands.js';
@@ -84,10 +84,6 @@ export function probeCommand(
     skip,
     limit: PROBE_SIZE,
   });
-}
-
-export function isTime(order: TimeOrder, rank: Rank | undefined): rank is Rank {
-  return order.isExact(rank) && rank !== NULL_RANK;
 }
 
 function beforeRank({ time, direction }: TimeOrder, rank: Rank): Document {

@@ -13,6 +13,11 @@ export class TimeOrder {
     return rank !== undefined && rank !== LOW_RANK;
   }
 
+  /** Whether it is the rank of one value that is not null. */
+  isTime(rank: Rank | undefined): rank is Rank {
+    return this.isExact(rank) && rank !== NULL_RANK;
+  }
+
   /** An unknown rank comes first, so that a merge stops as soon as it meets one. */
   isBefore(a: Rank | undefined, b: Rank | undefined): boolean {
     if (a === undefined || b === undefined) return b !== undefined;

@@ -4,7 +4,6 @@ import type { Member } from '../../series/members.js';
 import type { FindRequest, GroupPlan, MergePlan } from '../plan/read-plan.js';
 import {
   estimateCommand,
-  isTime,
   isWhollyBefore,
   periodsInOrder,
   planCountIn,
@@ -55,7 +54,7 @@ class SkipRound {
     const ranks = rows.map((row) => order.time.rankOf(order.time.valueIn(row)));
     const first = ranks.findIndex((rank) => start === 0 || rank !== ranks[0]);
     const rank = ranks[Math.max(0, first)];
-    if (!isTime(order, ranks[0]) || !isTime(order, rank)) return undefined;
+    if (!order.isTime(ranks[0]) || !order.isTime(rank)) return undefined;
 
     const known = new Map(
       [...this.#counted].filter(([member]) => isWhollyBefore(member, order, rank)),
