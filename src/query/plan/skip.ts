@@ -95,10 +95,10 @@ export function isWhollyBefore({ fence }: Member, order: TimeOrder, rank: Rank):
 }
 
 /**
- * Counts the matches that `order.from(rank)` leaves out. Whatever else sorts before `rank` is no
- * time, so the merge meets it first and falls back to the server.
+ * Counts the matches that `order.from(rank)` leaves out, in members that may lie on both sides of it.
+ * Whatever else sorts before `rank` is no time, so the merge meets it first and falls back to the server.
  */
-export function planCountsBefore(
+export function planCountsAcross(
   context: PlanContext,
   { filter, skip }: FindRequest,
   members: Member[],
@@ -106,15 +106,12 @@ export function planCountsBefore(
   rank: Rank,
 ): GroupPlan[] {
   const before = beforeRank(order, rank);
-  const whole = new Set(members.filter((member) => isWhollyBefore(member, order, rank)));
-  const others = members.filter((member) => !whole.has(member));
   const undated = { [order.time.path]: null, $nor: [before] };
-  const unfenced = order.direction === 1 ? others.filter(({ fence }) => !fence) : [];
+  const unfenced = order.direction === 1 ? members.filter(({ fence }) => !fence) : [];
   return [
-    planCountIn(context, [...whole], filter),
-    planCountIn(context, others, both(filter, before), skip + 1),
+    planCountIn(context, members, both(filter, before), skip + 1),
     planCountIn(context, unfenced, both(filter, undated), skip + 1),
-  ].filter(({ commands }) => commands.length > 0);
+  ];
 }
 
 /** The same request, without the `count` matches that come before `rank`. */

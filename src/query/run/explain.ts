@@ -7,7 +7,8 @@ import { combineCommand, withOptions, type Command } from '../plan/commands.js';
 import { bundleCommand, lookUpRequest } from '../plan/find.js';
 import type { PlanContext } from '../plan/layout.js';
 import { planRead } from '../plan/planner.js';
-import type { ReadPlan, ReadRequest } from '../plan/read-plan.js';
+import type { FindRequest, MergePlan, ReadPlan, ReadRequest } from '../plan/read-plan.js';
+import { estimateCommand, isDeepSkip, periodsInOrder, planCountIn, planCountsAcross, probeCommand } from '../plan/skip.js';
 import { explainExports, type ExplainedExport } from './exports/explain.js';
 import type { Query } from './query.js';
 import { withExports } from './retries.js';
@@ -46,11 +47,14 @@ function strategyOf(request: ReadRequest, { kind }: ReadPlan): string {
   return request.kind === 'find' && kind === 'union' ? 'sort on the server' : STRATEGIES[kind];
 }
 
+function asSent(command: Command, context: PlanContext): Document {
+  return mapsToDocuments(withOptions(context, command)) as Document;
+}
+
 function commandsOf(plan: ReadPlan, context: PlanContext, note?: string): ExplainedCommand[] {
   const listed: ExplainedCommand[] = [];
   function list(command: Command, why = note): void {
-    const body = mapsToDocuments(withOptions(context, command)) as Document;
-    listed.push({ command: body, ...(why && { note: why }) });
+    listed.push({ command: asSent(command, context), ...(why && { note: why }) });
   }
   if (plan.kind === 'group' && plan.sample) list(plan.sample, 'looks for sums of fractions');
   if ('limit' in plan && plan.limit) note = 'unless the limit is met first';
@@ -72,6 +76,30 @@ function commandsOf(plan: ReadPlan, context: PlanContext, note?: string): Explai
   if (!plan.lookUp) return listed;
   const lookUp = planRead(lookUpRequest(plan, ['<sorted ids>']), context);
   return [...listed, ...commandsOf(lookUp, context, 'for each batch of the sort')];
+}
+
+/** What a deep skip sends first. Its times and numbers are examples, as only the run finds them. */
+function skipCommands(request: FindRequest, { order }: MergePlan, context: PlanContext): ExplainedCommand[] {
+  const { filter, skip } = request;
+  const targets = periodsInOrder(context, filter, order).flat();
+  const members = targets.map(({ member }) => member);
+  const estimates = targets.flatMap((target) => estimateCommand(context, target) ?? []);
+  const sizes = members.map((member) => planCountIn(context, [member], filter, skip + 1));
+  const probes = members.map((member) => probeCommand(context, request, member, skip));
+  const anyTime = order.time.rankOf(order.time.bound(Date.now()))!;
+  const counts = [
+    planCountIn(context, members.filter(({ fence }) => fence), filter),
+    ...planCountsAcross(context, request, context.layout.members, order, anyTime),
+  ];
+  const noted = (commands: Command[], note: string): ExplainedCommand[] =>
+    commands.map((command) => ({ command: asSent(command, context), note }));
+  const commandsIn = (plans: ReadPlan[]): Command[] => plans.flatMap(({ commands }) => commands);
+  return [
+    ...estimates.map((command) => ({ command, note: 'to guess where the skip ends' })),
+    ...noted(commandsIn(sizes), 'in place of a guess, with what is left of the skip as its limit'),
+    ...noted(probes, 'where the skip seems to end, with what is left of it, to choose a time'),
+    ...noted(commandsIn(counts), 'as needed, to count what comes before that time'),
+  ];
 }
 
 function choiceOf({ name, role, fence }: Member, read: boolean): Explanation['collections'][0] {
@@ -109,6 +137,11 @@ export async function explain(
     collections: context.layout.members.map((member) => choiceOf(member, read.has(member))),
     commands: commandsOf(plan, context),
   };
+  if (request.kind === 'find' && isDeepSkip(request, plan, context)) {
+    const note = 'from that time on, with a smaller limit, unless it is met first';
+    const finds = explanation.commands.map(({ command }) => ({ command, note }));
+    explanation.commands = [...skipCommands(request, plan, context), ...finds];
+  }
   if (layout.exports) explanation.exports = await explainExports(plan, context);
   const onCollections = plan.commands.filter(({ exported }) => !exported);
   for (const { members, fields, branches } of verbosity ? onCollections : []) {

@@ -7,7 +7,7 @@ import {
   isWhollyBefore,
   periodsInOrder,
   planCountIn,
-  planCountsBefore,
+  planCountsAcross,
   PROBE_SIZE,
   probeCommand,
   startingAt,
@@ -61,7 +61,12 @@ class SkipRound {
     );
     if (first >= 0) known.set(place.member, start + first);
     const unknown = attempt.layout.members.filter((member) => !known.has(member));
-    const plans = planCountsBefore(attempt, request, unknown, order, rank);
+    const whole = unknown.filter((member) => isWhollyBefore(member, order, rank));
+    const across = unknown.filter((member) => !whole.includes(member));
+    const plans = [
+      planCountIn(attempt, whole, request.filter),
+      ...planCountsAcross(attempt, request, across, order, rank),
+    ].filter(({ commands }) => commands.length > 0);
     const counts = await Promise.all(plans.map((plan) => this.#count(plan)));
     return { rank, count: sum([...known.values(), ...counts]) };
   }
