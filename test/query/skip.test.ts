@@ -43,7 +43,7 @@ test('a deep skip gives the right window, and the server does nearly all of it',
       for (const skip of [305, 306, 307, 620, 745, 1200, 1510, 5000]) {
         received = 0;
         await expectSameWindow(events, plain, filter, { sort: { time }, skip, limit: 4 });
-        expect(received).toBeLessThan(200);
+        expect([time, filter, skip, received < 200]).toEqual([time, filter, skip, true]);
       }
     }
   }

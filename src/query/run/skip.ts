@@ -29,6 +29,14 @@ const sum = (numbers: number[]): number => numbers.reduce((total, n) => total + 
 interface Place {
   member: Member;
   position: number;
+  /** Where the period before its own ends. */
+  edge?: Rank;
+}
+
+/** A time in one collection, and the position of its first document with that time, if known. */
+interface Probed {
+  rank: Rank;
+  position?: number;
 }
 
 /** One try at finding a time with about `aim` matches before it. */
@@ -49,17 +57,17 @@ class SkipRound {
     const { order } = this.plan;
     const place = await this.#locate(aim);
     if (!place) return undefined;
-    const start = Math.max(0, place.position - PROBE_SIZE + 1);
-    const rows = await attempt.open(probeCommand(attempt, request, place.member, start)).toArray();
-    const ranks = rows.map((row) => order.time.rankOf(order.time.valueIn(row)));
-    const first = ranks.findIndex((rank) => start === 0 || rank !== ranks[0]);
-    const rank = ranks[Math.max(0, first)];
-    if (!order.isTime(ranks[0]) || !order.isTime(rank)) return undefined;
+    const probed = await this.#probe(place);
+    const { edge } = place;
+    // Strays from earlier periods come first in a collection with no fence.
+    const isStray = edge !== undefined && (!probed || order.isBefore(probed.rank, edge));
+    const { rank, position }: Partial<Probed> = (isStray ? { rank: edge } : probed) ?? {};
+    if (rank === undefined) return undefined;
 
     const known = new Map(
       [...this.#counted].filter(([member]) => isWhollyBefore(member, order, rank)),
     );
-    if (first >= 0) known.set(place.member, start + first);
+    if (position !== undefined) known.set(place.member, position);
     const unknown = attempt.layout.members.filter((member) => !known.has(member));
     const whole = unknown.filter((member) => isWhollyBefore(member, order, rank));
     const across = unknown.filter((member) => !whole.includes(member));
@@ -71,9 +79,23 @@ class SkipRound {
     return { rank, count: sum([...known.values(), ...counts]) };
   }
 
+  /** Finds a time shortly before the place. */
+  async #probe({ member, position }: Place): Promise<Probed | undefined> {
+    const { attempt, request } = this;
+    const { order } = this.plan;
+    const start = Math.max(0, position - PROBE_SIZE + 1);
+    const rows = await attempt.open(probeCommand(attempt, request, member, start)).toArray();
+    const ranks = rows.map((row) => order.time.rankOf(order.time.valueIn(row)));
+    const first = ranks.findIndex((rank) => start === 0 || rank !== ranks[0]);
+    const rank = ranks[Math.max(0, first)];
+    if (!order.isTime(ranks[0]) || !order.isTime(rank)) return undefined;
+    return { rank, position: first < 0 ? undefined : start + first };
+  }
+
   /** Where the match at `aim` would be, if each document were in its own period. */
   async #locate(aim: number): Promise<Place | undefined> {
-    const periods = periodsInOrder(this.attempt, this.request.filter, this.plan.order);
+    const { order } = this.plan;
+    const periods = periodsInOrder(this.attempt, this.request.filter, order);
     let place: Place | undefined;
     let passed = 0;
     for (let seen = 0; seen < periods.length;) {
@@ -86,10 +108,12 @@ class SkipRound {
       );
       for (const own of sizes) {
         const [total, largest] = [sum(own), Math.max(...own)];
+        const previous = periods[seen - 1]?.[0]!.member;
+        const edge = previous?.role === 'archive' ? order.lastIn(previous.period) : undefined;
         const { member } = periods[seen++]![own.indexOf(largest)]!;
         if (total === 0) continue;
         const share = Math.min(aim - passed, total - 1) / total;
-        place = { member, position: Math.floor(share * largest) };
+        place = { member, position: Math.floor(share * largest), edge };
         if ((passed += total) > aim) return place;
       }
     }
