@@ -79,7 +79,8 @@ test('a deep skip holds in a transaction, at a snapshot, under the Stable API an
   await db.client.withSession((session) =>
     session.withTransaction(async () => {
       const gone = { time: { $gte: new Date('2026-08-10') } };
-      for (const name of ['events', 'plain']) await db.collection(name).deleteMany(gone, { session });
+      for (const name of ['events', 'plain'])
+        await db.collection(name).deleteMany(gone, { session });
       await expectSameWindow(events, plain, {}, { ...window, session });
     }),
   );

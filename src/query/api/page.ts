@@ -231,9 +231,10 @@ export async function page(
     return isInRow ? fresh.map((document) => unpack(document, query)) : fresh;
   }
 
-  const { near, far } = leadsWithTime && keys[0]!.expression
-    ? await timeWindow(query, spec, time, keys[0]!, last?.values, edge)
-    : { near: {} };
+  const { near, far } =
+    leadsWithTime && keys[0]!.expression
+      ? await timeWindow(query, spec, time, keys[0]!, last?.values, edge)
+      : { near: {} };
   async function fetchPage(withTies: boolean): Promise<Document[]> {
     const found = far ? await fetch(withTies, both(near, far[0]!), far[1]) : [];
     // Documents may have been deleted since the edge was found.

@@ -8,7 +8,14 @@ import { bundleCommand, lookUpRequest } from '../plan/find.js';
 import type { PlanContext } from '../plan/layout.js';
 import { planRead } from '../plan/planner.js';
 import type { FindRequest, MergePlan, ReadPlan, ReadRequest } from '../plan/read-plan.js';
-import { estimateCommand, isDeepSkip, periodsInOrder, planCountIn, planCountsAcross, probeCommand } from '../plan/skip.js';
+import {
+  estimateCommand,
+  isDeepSkip,
+  periodsInOrder,
+  planCountIn,
+  planCountsAcross,
+  probeCommand,
+} from '../plan/skip.js';
 import { explainExports, type ExplainedExport } from './exports/explain.js';
 import type { Query } from './query.js';
 import { withExports } from './retries.js';
@@ -79,7 +86,11 @@ function commandsOf(plan: ReadPlan, context: PlanContext, note?: string): Explai
 }
 
 /** What a deep skip sends first. Its times and numbers are examples, as only the run finds them. */
-function skipCommands(request: FindRequest, { order }: MergePlan, context: PlanContext): ExplainedCommand[] {
+function skipCommands(
+  request: FindRequest,
+  { order }: MergePlan,
+  context: PlanContext,
+): ExplainedCommand[] {
   const { filter, skip } = request;
   const targets = periodsInOrder(context, filter, order).flat();
   const members = targets.map(({ member }) => member);
@@ -88,7 +99,11 @@ function skipCommands(request: FindRequest, { order }: MergePlan, context: PlanC
   const probes = members.map((member) => probeCommand(context, request, member, skip));
   const anyTime = order.time.rankOf(order.time.bound(Date.now()))!;
   const counts = [
-    planCountIn(context, members.filter(({ fence }) => fence), filter),
+    planCountIn(
+      context,
+      members.filter(({ fence }) => fence),
+      filter,
+    ),
     ...planCountsAcross(context, request, context.layout.members, order, anyTime),
   ];
   const noted = (commands: Command[], note: string): ExplainedCommand[] =>
