@@ -1,5 +1,6 @@
 import type { Document } from 'mongodb';
 import { RotateError } from '../../errors.js';
+import { NAMEABLE } from '../../model/period.js';
 import type { TimeCodec } from '../../model/time-codec.js';
 import { driverOf } from '../../mongo/driver.js';
 import { rawFields } from '../../mongo/raw.js';
@@ -94,9 +95,13 @@ async function timeWindow(
       ? await farEdge(query, spec.filter, order, spec.limit, from)
       : knownEdge;
   if (edge === undefined) return { near };
+  const field = `$${time.path}`;
+  const upTo = { $lte: [field, edge] };
+  // An array sorts as its least element, but compares as above every number and string.
+  const arrays = { $gt: [field, time.bound(NAMEABLE.end)] };
   const reach =
     key.direction === 1
-      ? { $expr: { $lte: [`$${time.path}`, edge] } }
+      ? { $expr: time.format === 'date' ? upTo : { $or: [upTo, arrays] } }
       : { $or: [{ [time.path]: { $gte: edge } }, { [time.path]: { $type: time.typesAbove } }] };
   return { near, far: [reach, { $expr: { $not: isAfter([key], [{ key: edge }]) } }] };
 }
