@@ -85,9 +85,13 @@ async function findUnenforced(
     const rows = series.db.collection(series.name).aggregate<{ n: number }>(stages);
     return (await rows.next())?.n ?? 0;
   };
+  // A number in another unit, or a string that is no date, can sort below the cut-off too.
+  const dated = series.time.format === 'date' ? {} : { $expr: series.time.isDated };
   // The filter has one bound, as a multikey index cannot use two.
-  const hasOver: HasOver = async (few, time, among) =>
-    (await count({ [series.time.path]: { $lt: series.time.bound(time) } }, few + 1, among)) > few;
+  const hasOver: HasOver = async (few, time, among = {}) =>
+    (await count({ [series.time.path]: { $lt: series.time.bound(time) } }, few + 1, {
+      $and: [among, dated],
+    })) > few;
   const { cutoff } = plan;
   const [unexpired, undated] = await Promise.all([
     cutoff !== undefined && enforcement.findOverdue({ ...plan, cutoff }, hasOver),
