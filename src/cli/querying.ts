@@ -48,11 +48,18 @@ async function seriesToRead({
   const config = chooseOne(parseConfig(input).series, collection);
   // A setting that the file leaves out is taken from the series' state.
   const { settings, timezone: topLevel } = config.stated;
-  const { timeField, timeFormat, period, timezone = topLevel, appendOnly = false } = settings;
+  const {
+    timeField,
+    timeFormat,
+    nameFormat,
+    period,
+    timezone = topLevel,
+    appendOnly = false,
+  } = settings;
   const exportTo = config.policy === 'rotate' ? config.exportTo : undefined;
   return [
     config.name,
-    { timeField, timeFormat, period, timezone, appendOnly, exportTo },
+    { timeField, timeFormat, nameFormat, period, timezone, appendOnly, exportTo },
     config.policy,
   ];
 }

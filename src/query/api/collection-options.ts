@@ -1,6 +1,7 @@
 import type { CollectionOptions, Db } from 'mongodb';
 import { nearestName } from '../../config/nearest.js';
 import { RotateError } from '../../errors.js';
+import { checkNameFormat } from '../../model/name-format.js';
 import { isZone, UNITS } from '../../model/period.js';
 import { TIME_FORMATS } from '../../model/time-codec.js';
 import { withDbOptions } from '../../mongo/database.js';
@@ -12,6 +13,7 @@ export type RotatingCollectionOptions = SeriesOptions & ExportOptions & Collecti
 const SERIES_OPTIONS = [
   'timeField',
   'timeFormat',
+  'nameFormat',
   'period',
   'timezone',
   'appendOnly',
@@ -48,9 +50,13 @@ function faultOf(options: RotatingCollectionOptions): string | undefined {
   return undefined;
 }
 
-export function checkCollectionOptions(options: RotatingCollectionOptions): void {
+export function checkCollectionOptions(
+  options: RotatingCollectionOptions,
+  name = 'the series',
+): void {
   const fault = faultOf(options);
   if (fault) throw new RotateError('CONFIG', `${fault}.`);
+  if (options.nameFormat !== undefined) checkNameFormat(name, options.nameFormat, options.period);
   refuseUnfit(options);
 }
 

@@ -79,7 +79,7 @@ export class RotatingCollection<T extends Document = Document> extends Collectio
     options: RotatingCollectionOptions = {},
   ) {
     const db = adaptDb(given);
-    checkCollectionOptions(options);
+    checkCollectionOptions(options, collectionName);
     const configured = withCollectionOptions(db, options);
     const live = configured.collection(collectionName, { checkKeys: options.checkKeys });
     const source = new LayoutSource(db, collectionName, { ...options });

@@ -6,6 +6,7 @@ import {
   type Document,
   type RunCommandOptions,
 } from 'mongodb';
+import { DEFAULT_FORMATS, unitOfFormat } from '../../model/name-format.js';
 import { Naming } from '../../model/naming.js';
 import { Calendar, type Unit } from '../../model/period.js';
 import type { TimeFormat } from '../../model/time-codec.js';
@@ -33,6 +34,7 @@ import { VisibleNames, type Replica } from './replica.js';
 export interface SeriesOptions {
   timeField?: string;
   timeFormat?: TimeFormat;
+  nameFormat?: string;
   period?: Unit;
   timezone?: string;
   appendOnly?: boolean;
@@ -91,15 +93,30 @@ export function readConcernAt({ clusterTime }: ClusterTime, atSnapshot: boolean)
     : { afterClusterTime: clusterTime };
 }
 
+function formatsOf({ period, nameFormat, earlierNameFormats = [] }: Settings): string[] {
+  const last = nameFormat ?? (period && DEFAULT_FORMATS[period]);
+  return last ? [last, ...earlierNameFormats] : earlierNameFormats;
+}
+
 export function shapeFor(name: string, options: SeriesOptions, recorded?: Settings): SeriesShape {
+  // The archives under the recorded formats belong to the series, whichever one is given.
+  const earlierNameFormats = recorded ? formatsOf(recorded) : [];
+  const { nameFormat = recorded?.nameFormat } = options;
   const {
-    period = recorded?.period ?? 'month',
+    period = recorded?.period ?? unitOfFormat(nameFormat ?? '') ?? 'month',
     timezone = recorded?.timezone ?? 'UTC',
     timeField = recorded?.timeField,
     timeFormat = recorded?.timeFormat,
   } = options;
-  const otherUnits = [recorded?.period ?? period, ...(recorded?.earlierPeriods ?? [])];
-  return seriesShape(name, new Calendar(period, timezone, otherUnits), timeField, timeFormat);
+  const otherUnits = [nameFormat ?? '', ...earlierNameFormats].flatMap(
+    (one) => unitOfFormat(one) ?? [],
+  );
+  const calendar = new Calendar(period, timezone, [
+    ...otherUnits,
+    ...(recorded?.earlierPeriods ?? []),
+  ]);
+  const naming = new Naming(name, calendar, { nameFormat, earlierNameFormats });
+  return { ...seriesShape(name, calendar, timeField, timeFormat), naming };
 }
 
 /** Finds out a series' layout, and whether one that it found earlier still holds. */
@@ -224,7 +241,7 @@ export class LayoutSource {
     const isSharded = (await this.#describeServer()).msg === 'isdbgrid';
     const { settings, inherits } = snapshot.state;
     const shape = this.#shapeFor(settings);
-    const listing = await this.#listAll(snapshot.version, replica);
+    const listing = await this.#listAll(shape, snapshot.version, replica);
     const { all, live, archives } = toMembers(shape, listing);
     const fenced = archives.filter(({ fence }) => fence);
     const fencedNames = new Set(fenced.map(({ name }) => name));
@@ -273,9 +290,9 @@ export class LayoutSource {
   }
 
   /** Whether these members still have their names, for commands that cannot carry a UUID. */
-  async stillNamed(members: Member[], { version, replica }: LoadedLayout): Promise<boolean> {
+  async stillNamed(members: Member[], { shape, version, replica }: LoadedLayout): Promise<boolean> {
     const listing = replica
-      ? await this.#listAll(version, replica)
+      ? await this.#listAll(shape, version, replica)
       : await this.#list({ name: { $in: members.map(({ name }) => name) } });
     const ids = new Map(listing.map(({ name, info }) => [name, info?.uuid?.toString('hex')]));
     return members.every(({ name, id }) => !id || ids.get(name) === id);
@@ -285,8 +302,12 @@ export class LayoutSource {
     return (this.#hello ??= await this.db.command({ hello: 1 }, optionsFor(this.db)));
   }
 
-  async #listAll(version: number, replica?: Replica): Promise<CollectionInfo[]> {
-    const listing = await this.#list(new Naming(this.name).filter, replica);
+  async #listAll(
+    { naming }: SeriesShape,
+    version: number,
+    replica?: Replica,
+  ): Promise<CollectionInfo[]> {
+    const listing = await this.#list(naming.withAllUnits().filter, replica);
     return replica ? this.#visibleNames.of(listing, replica, version) : listing;
   }
 

@@ -4,21 +4,37 @@ import {
   actions,
   allDocuments,
   attention,
-  counts,
+  counts as countsAsStored,
   freshDatabase,
   keep,
   monthsOf,
-  names,
+  names as namesAsStored,
   rotatorAt as anyRotatorAt,
   utc,
 } from '../../support/database.js';
+import { NAME_FORMATS, named, unnamed } from '../../support/name-formats.js';
+import { repetitions } from '../../support/repetitions.js';
 import { stored, TIME_FORMATS } from '../../support/time-formats.js';
 
-describe.each(TIME_FORMATS)('with timeFormat %s', (timeFormat) => {
+const SETTINGS = [
+  ...TIME_FORMATS.map((timeFormat) => ({ timeFormat })),
+  ...NAME_FORMATS.slice(0, repetitions(2, 4)).map((nameFormat) => ({ nameFormat })),
+];
+
+// The tests write default names, which stand for those of the format.
+describe.each(SETTINGS)('with %j', (settings) => {
+  const { timeFormat = 'date', nameFormat } = settings;
+  const own = (name) => named(nameFormat, name);
+  const names = async (db) =>
+    (await namesAsStored(db)).map((name) => unnamed(nameFormat, name)).sort();
+  const counts = async (db) =>
+    Object.fromEntries(
+      Object.entries(await countsAsStored(db)).map(([name, n]) => [unnamed(nameFormat, name), n]),
+    );
   const at = (text) => stored(timeFormat, utc(text));
-  const rotatorAt = (db, now, series) => anyRotatorAt(db, now, { timeFormat, ...series });
+  const rotatorAt = (db, now, series) => anyRotatorAt(db, now, { ...settings, ...series });
   const insertTimes = (db, name, ...times) =>
-    db.collection(name).insertMany(times.map((time) => ({ time: at(time) })));
+    db.collection(own(name)).insertMany(times.map((time) => ({ time: at(time) })));
   const makeMonths = (db, ...months) =>
     Promise.all(
       months.map((month) => insertTimes(db, `events-${month.replace('-', '')}`, `${month}-15`)),
@@ -45,7 +61,7 @@ describe.each(TIME_FORMATS)('with timeFormat %s', (timeFormat) => {
       'events-202413',
       'events2-202401',
     ]);
-    expect(await rotatingCollection(db, 'events').countDocuments()).toBe(1);
+    expect(await rotatingCollection(db, 'events', { nameFormat }).countDocuments()).toBe(1);
   });
 
   test('events from the 1970s and 2050 are read, and retention gets past them', async () => {
@@ -58,7 +74,7 @@ describe.each(TIME_FORMATS)('with timeFormat %s', (timeFormat) => {
       '2050-01-01',
     );
     await rotatorAt(db, '2026-11-01', keep(1)).rotate();
-    expect(await rotatingCollection(db, 'events').countDocuments()).toBe(3);
+    expect(await rotatingCollection(db, 'events', { nameFormat }).countDocuments()).toBe(3);
     for (const now of ['2026-11-01', '2026-12-01'])
       expect(attention(await rotatorAt(db, now, keep(1)).runOnce())).toEqual([]);
     expect(await allDocuments(db)).toMatchObject([{ time: at('2050-01-01') }]);
@@ -76,7 +92,7 @@ describe.each(TIME_FORMATS)('with timeFormat %s', (timeFormat) => {
       '2026-11-10',
     );
     await db
-      .collection('events-202601')
+      .collection(own('events-202601'))
       .insertMany([{}, { time: 'soon' }, { time: [at('2026-01-15')] }]);
     const rotator = rotatorAt(db, '2026-11-20', keep(3));
     await rotator.hold('2026-03');
@@ -97,7 +113,7 @@ describe.each(TIME_FORMATS)('with timeFormat %s', (timeFormat) => {
     await makeMonths(db, '2026-01');
     await rotatorAt(db, '2026-11-20').runOnce();
     await db
-      .collection('events-202601')
+      .collection(own('events-202601'))
       .insertOne({ time: at('2026-10-15') }, { bypassDocumentValidation: true });
     await rotatorAt(db, '2026-11-20', keep(3)).prune();
     expect(await counts(db)).toEqual({ events: 0, 'events-202610': 1 });
@@ -135,7 +151,9 @@ describe.each(TIME_FORMATS)('with timeFormat %s', (timeFormat) => {
     await makeMonths(db, ...monthsOf(2026, 1, 9));
     await insertTimes(db, 'events', '2026-10-15');
     expect(attention(await rotatorAt(db, '2026-10-20', keep(2)).runOnce())[0].message).toMatch(
-      /7 periods.*events-202601, .*events-202607\./,
+      `It would drop ${monthsOf(2026, 1, 7)
+        .map((month) => own(`events-${month.replace('-', '')}`))
+        .join(', ')}.`,
     );
     const corrected = rotatorAt(db, '2026-11-01', keep(9));
     expect(attention(await corrected.runOnce())).toMatchObject([{ kind: 'paused' }]);
@@ -160,7 +178,7 @@ describe.each(TIME_FORMATS)('with timeFormat %s', (timeFormat) => {
     const db = freshDatabase();
     for (const month of monthsOf(2026, 7, 10)) {
       await db
-        .collection(`events-${month.replace('-', '')}`)
+        .collection(own(`events-${month.replace('-', '')}`))
         .insertOne({ time: at(`${month}-15`), padding: 'x'.repeat(10_000) });
     }
     const rotator = (maxSize) => rotatorAt(db, '2026-11-10', { retention: { maxSize } });
@@ -193,7 +211,7 @@ describe.each(TIME_FORMATS)('with timeFormat %s', (timeFormat) => {
   test('an archive that was about to go gets its name back when it is held', async () => {
     const db = freshDatabase();
     await insertTimes(db, 'events-202601-expiring', '2026-01-15');
-    expect(await rotatingCollection(db, 'events').countDocuments()).toBe(1);
+    expect(await rotatingCollection(db, 'events', { nameFormat }).countDocuments()).toBe(1);
     await rotatorAt(db, '2026-10-10', keep(3)).hold('2026-01');
     await rotatorAt(db, '2026-10-10', keep(3)).prune();
     expect(await names(db)).toEqual(['events-202601']);
@@ -224,7 +242,7 @@ describe.each(TIME_FORMATS)('with timeFormat %s', (timeFormat) => {
     const db = freshDatabase();
     await insertTimes(db, 'events-20260115', '2026-01-15');
     await rotatorAt(db, '2026-10-10').hold('2026-01');
-    const daily = rotatorAt(db, '2026-10-10', { period: 'day', ...keep(3) });
+    const daily = rotatorAt(db, '2026-10-10', { period: 'day', nameFormat: undefined, ...keep(3) });
     expect(actions(await daily.prune())).toEqual([]);
     await daily.release('2026-01');
     expect(actions(await daily.prune())).toEqual(['drop']);
