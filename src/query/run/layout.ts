@@ -307,7 +307,7 @@ export class LayoutSource {
     version: number,
     replica?: Replica,
   ): Promise<CollectionInfo[]> {
-    const listing = await this.#list(naming.withAllUnits().filter, replica);
+    const listing = await this.#list(naming.filter, replica);
     return replica ? this.#visibleNames.of(listing, replica, version) : listing;
   }
 
