@@ -3,9 +3,6 @@ import { createRotator } from 'mongo-rotate';
 import { BSON } from 'mongodb';
 import assert from 'node:assert/strict';
 import { fork } from 'node:child_process';
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { gunzipSync } from 'node:zlib';
@@ -15,7 +12,9 @@ import { startRelay } from '../../scripts/relay.js';
 import { startApplication } from './application.js';
 import { fastClock } from './clock.js';
 import { startCluster, startReplicaSet } from './deployments.js';
+import { startErasures } from './erasures.js';
 import { faultsFor } from './faults.js';
+import { startStore } from './store.js';
 
 const text = (value) => ({ type: 'string', default: value });
 const { values } = parseArgs({
@@ -32,9 +31,15 @@ const WINDOW_DAYS = 30;
 const SLOW_ROTATION_EVERY = Math.min(100, values.rotations / 4);
 /** What a call other than an insert may get when a rotation comes in its middle. */
 const DOCUMENTED_ERRORS = Object.values({ QueryPlanKilled: 175, NamespaceNotFound: 26 });
+const EXPORT_FILE = /\bevents-\d{8}(-p\d+)?\.(bson\.gz|metadata\.json\.gz|blocks|manifest\.json)$/;
 const random = seededRandom(Number(values.seed));
 const pickWith = (source) => (items) => items[Math.floor(source() * items.length)];
 const count = (counts, key) => (counts[key] = (counts[key] ?? 0) + 1);
+
+function noteError(seen, { code, message }) {
+  const isOwn = code === 'FAILED' || code === 'EXPORT';
+  count(seen.daemonErrors, isOwn ? message.replace(/\d{3,}/g, 'N').slice(0, 140) : code);
+}
 
 function startDaemon(settings, seen) {
   const start = () =>
@@ -42,13 +47,7 @@ function startDaemon(settings, seen) {
       'message',
       ({ level, message, action, code }) => {
         if (action) count(seen.steps, action);
-        if (level === 'error')
-          count(
-            seen.daemonErrors,
-            code === 'FAILED' || code === 'EXPORT'
-              ? message.replace(/\d{3,}/g, 'N').slice(0, 140)
-              : code,
-          );
+        if (level === 'error') noteError(seen, { code, message });
       },
     );
   let child = start();
@@ -80,27 +79,25 @@ async function varyLink(relay, seen, pick, signal) {
 }
 
 /** Every copy of every document, in the database and in the exports. */
-async function copiesOf(db, names, directory) {
+async function copiesOf(db, names, store) {
   const stored = (
     await Promise.all(names.map((name) => db.collection(name).find().toArray()))
   ).flat();
-  const exported = readdirSync(directory, { recursive: true })
-    .filter((file) => file.endsWith('.bson.gz'))
-    .flatMap((file) =>
-      splitDocuments(gunzipSync(readFileSync(join(directory, file)))).documents.map((bytes) =>
-        BSON.deserialize(bytes),
-      ),
-    );
+  const exported = [];
+  for (const key of (await store.keys()).filter((key) => key.endsWith('.bson.gz'))) {
+    const { documents } = splitDocuments(gunzipSync(await store.read(key)));
+    exported.push(...documents.map((bytes) => BSON.deserialize(bytes)));
+  }
   const copies = {};
   for (const { n } of [...stored, ...exported]) count(copies, n);
   return { copies, exported };
 }
 
-async function judge(db, tally, { cutoff, attention }, directory, seen) {
+async function judge(db, tally, erasures, { cutoff, attention }, store, seen) {
   const names = (await db.listCollections().toArray())
     .map(({ name }) => name)
     .filter((name) => !/^mongo_rotate\.(state|history|exports)$/.test(name));
-  const { copies, exported } = await copiesOf(db, names, directory);
+  const { copies, exported } = await copiesOf(db, names, store);
   const [{ options }] = await db.listCollections({ name: 'events' }).toArray();
   const indexes = await db.collection('events').indexes();
   const isTyped = (error) =>
@@ -109,7 +106,16 @@ async function judge(db, tally, { cutoff, attention }, directory, seen) {
     error.hasErrorLabel?.('RetryableWriteError') ||
     [91, 189, 10107, 11602, 13435, 13436].includes(error.code);
   return {
-    'every acknowledged write is there': tally.acknowledged.filter(({ n }) => !copies[n]),
+    'every acknowledged write is there': [...tally.acknowledged, ...erasures.kept].filter(
+      ({ n }) => !copies[n],
+    ),
+    'no erased document is there': erasures.erased.filter(({ n }) => copies[n]),
+    'every erase was finished by repeating it': erasures.unfinished,
+    'an erase was interrupted in mid-rewrite': erasures.interrupted > 0 ? [] : [0],
+    'the store has no draft, second generation or unfinished upload': [
+      ...(await store.keys()).filter((key) => !EXPORT_FILE.test(key)),
+      ...(await store.uploads()),
+    ],
     'no write is there twice': Object.entries(copies).filter(([, number]) => number > 1),
     'nothing inside the window was dropped': exported.filter(({ time }) => time >= cutoff),
     'no read was silently wrong': tally.wrong,
@@ -139,7 +145,7 @@ async function judge(db, tally, { cutoff, attention }, directory, seen) {
 
 const set = await (values.sharded ? startCluster() : startReplicaSet());
 const relay = await startRelay();
-const directory = mkdtempSync(join(tmpdir(), 'mongo-rotate-exports-'));
+const store = await startStore();
 const daemons = [];
 try {
   await set.db.createCollection('events', { validator: { n: { $type: 'number' } } });
@@ -153,8 +159,10 @@ try {
   const series = {
     period: 'day',
     retention: { periods: WINDOW_DAYS, pauseAbove: false },
-    exportTo: { directory },
+    exportTo: store.exportTo,
   };
+  // The unique index makes the first rotation wait for this.
+  await createRotator(set.db, { collections: { events: series } }, { clock }).rotate({ yes: true });
   const seen = { steps: {}, daemonErrors: {}, faults: {}, slowRotations: {} };
   daemons.push(
     ...[1, 2].map(() =>
@@ -170,6 +178,15 @@ try {
     clock,
     windowDays: WINDOW_DAYS,
     pick: pickWith(seededRandom(Number(values.seed) + 1)),
+  });
+
+  const stopErasures = startErasures({
+    db: set.db,
+    settings: { uri: set.uris.daemon, series, ...time },
+    clock,
+    windowDays: WINDOW_DAYS,
+    pick: pickWith(seededRandom(Number(values.seed) + 3)),
+    noteError: (error) => noteError(seen, error),
   });
 
   const ending = new AbortController();
@@ -197,20 +214,19 @@ try {
   ending.abort();
   await link;
   await sleep(3000);
-  const tally = await stopApplication();
+  const [tally, erasures] = await Promise.all([stopApplication(), stopErasures()]);
   for (const daemon of daemons.splice(0)) daemon.kill();
 
   // One more pass, at noon, clears up behind the daemons that were just killed.
   const noon = new Date(clock().setUTCHours(36, 0, 0, 0));
-  const {
-    series: [last],
-  } = await createRotator(
-    set.db,
-    { collections: { events: series } },
-    { clock: () => noon },
-  ).runOnce();
+  const rotator = createRotator(set.db, { collections: { events: series } }, { clock: () => noon });
+  const [last] = (await rotator.runOnce()).series;
   const findings = {
-    ...(await judge(set.db, tally, last, directory, seen)),
+    ...(await judge(set.db, tally, erasures, last, store, seen)),
+    'every export passes its check': await rotator.verify().then(
+      () => [],
+      ({ message }) => [message],
+    ),
     'there were as many rotations as asked for':
       seen.steps.rotate >= Number(values.rotations) ? [] : [seen.steps.rotate],
   };
@@ -223,6 +239,11 @@ try {
       (all, { kind, codeName, name }) => (count(all, `${kind} ${codeName ?? name}`), all),
       {},
     ),
+    erases: {
+      finished: erasures.finished,
+      interrupted: erasures.interrupted,
+      documents: erasures.erased.length,
+    },
     reads: tally.reads,
     readErrors: tally.readErrors.length,
   });
@@ -237,6 +258,6 @@ try {
   for (const daemon of daemons) daemon.kill();
   relay.stop();
   await set.stop();
-  rmSync(directory, { recursive: true });
+  await store.stop();
 }
 process.exit();

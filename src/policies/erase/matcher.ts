@@ -3,7 +3,8 @@ import { mapAhead } from '../../export/ahead.js';
 import { inBlocks, type Batches } from '../../export/contents.js';
 import { BatchCursor } from '../../mongo/batch-cursor.js';
 import { PLAIN_BSON } from '../../mongo/database.js';
-import { rawId, RawValue } from '../../mongo/raw.js';
+import { rawArray } from '../../mongo/raw-array.js';
+import { rawId, type RawValue } from '../../mongo/raw.js';
 import { aggregateOn } from '../../query/plan/commands.js';
 import type { AnySeries } from '../../series/series.js';
 import { withoutValues } from './filter.js';
@@ -42,10 +43,10 @@ export class Matcher {
   }
 
   #matchingIds(documents: Buffer[]): Promise<Buffer[]> {
-    const command = aggregateOn(
-      documents.map((bytes) => new RawValue(bytes)),
-      [{ $match: this.filter }, { $project: { _id: 1 } }],
-    );
+    const command = aggregateOn(rawArray(documents), [
+      { $match: this.filter },
+      { $project: { _id: 1 } },
+    ]);
     return new BatchCursor<Buffer>(
       this.#db,
       { ...command, collation: this.collation },
