@@ -2,6 +2,7 @@ import { rotatingCollection } from 'mongo-rotate';
 import { MongoClient } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DAY } from './clock.js';
+import { startEdits } from './edits.js';
 
 const INSERTERS = 5;
 
@@ -17,6 +18,8 @@ export function startApplication({ uri, members, clock, windowDays, pick }) {
     reads: 0,
     readErrors: [],
     wrong: [],
+    edits: [],
+    wrongWrites: [],
   };
   let isRunning = true;
 
@@ -41,14 +44,16 @@ export function startApplication({ uri, members, clock, windowDays, pick }) {
       await live.createIndex({ time: 1 }).catch(failed('createIndex'));
   }
 
+  function newDocument() {
+    // One event in twenty is a day or two late, which gives the refile work.
+    const time = new Date(clock() - pick([...Array(38).fill(0), 1, 2]) * DAY);
+    tally.attempted.push({ n: tally.attempted.length, time });
+    return tally.attempted.at(-1);
+  }
+
   async function write(kind) {
     for (; isRunning; await sleep(60)) {
-      // One event in twenty is a day or two late, which gives the refile work.
-      const document = {
-        n: tally.attempted.length,
-        time: new Date(clock() - pick([...Array(38).fill(0), 1, 2]) * DAY),
-      };
-      tally.attempted.push(document);
+      const document = newDocument();
       await WRITES[kind](document).then(() => {
         tally.acknowledged.push(document);
         tally.writes[kind] = (tally.writes[kind] ?? 0) + 1;
@@ -109,6 +114,15 @@ export function startApplication({ uri, members, clock, windowDays, pick }) {
   const loops = [
     read(),
     ensureIndex(),
+    ...startEdits({
+      events,
+      tally,
+      newDocument,
+      isRecent: ({ time }) => clock() - time < (windowDays - 1) * DAY,
+      isRunning: () => isRunning,
+      pick,
+      failed,
+    }),
     ...[...Array(INSERTERS - 1).fill('insert'), ...Object.keys(WRITES)].map(write),
   ];
   return async function stop() {

@@ -89,15 +89,19 @@ async function copiesOf(db, names, store) {
     exported.push(...documents.map((bytes) => BSON.deserialize(bytes)));
   }
   const copies = {};
-  for (const { n } of [...stored, ...exported]) count(copies, n);
-  return { copies, exported };
+  const marks = {};
+  for (const document of [...stored, ...exported]) {
+    count(copies, document.n);
+    for (const mark of document.marks ?? []) count(marks, `${mark} on ${document.n}`);
+  }
+  return { copies, marks, exported };
 }
 
 async function judge(db, tally, erasures, { cutoff, attention }, store, seen) {
   const names = (await db.listCollections().toArray())
     .map(({ name }) => name)
     .filter((name) => !/^mongo_rotate\.(state|history|exports)$/.test(name));
-  const { copies, exported } = await copiesOf(db, names, store);
+  const { copies, marks, exported } = await copiesOf(db, names, store);
   const [{ options }] = await db.listCollections({ name: 'events' }).toArray();
   const indexes = await db.collection('events').indexes();
   const isTyped = (error) =>
@@ -117,11 +121,17 @@ async function judge(db, tally, erasures, { cutoff, attention }, store, seen) {
       ...(await store.uploads()),
     ],
     'no write is there twice': Object.entries(copies).filter(([, number]) => number > 1),
+    'every acknowledged update is there': tally.edits.filter(
+      ({ n, mark }) => !marks[`${mark} on ${n}`],
+    ),
+    'no update was applied twice': Object.entries(marks).filter(([, number]) => number > 1),
+    'writes through the helper found their documents, and kept keys unique': tally.wrongWrites,
+    'there were updates through the helper': tally.edits.length > 0 ? [] : [0],
     'nothing inside the window was dropped': exported.filter(({ time }) => time >= cutoff),
     'no read was silently wrong': tally.wrong,
-    'no plain insert was refused, and reads failed only for a failover or retryably': [
+    'no plain insert was refused, and the helper failed only for a failover or retryably': [
       ...tally.readErrors,
-      ...tally.writeErrors.filter(({ kind }) => kind === 'insert'),
+      ...tally.writeErrors.filter(({ kind }) => kind === 'insert' || kind.startsWith('helper')),
     ]
       .filter((error) => !isTyped(error))
       .map(({ message }) => message),
