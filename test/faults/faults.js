@@ -2,7 +2,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Longer than a lease lasts. */
 export const SUSPENSION_MS = 10_000;
-const EXPORT_PATIENCE_MS = 180_000;
 const COMMANDS = [
   'renameCollection',
   'drop',
@@ -23,23 +22,12 @@ export function faultsFor({ set, daemons, pick }) {
   const anywhere = {
     'kill a daemon': () => pick(daemons).restart(),
     'suspend a daemon': () => pick(daemons).suspend(SUSPENSION_MS),
+    // The first leaves whole files that were never verified, and the second perhaps some of them.
     async 'kill an export'() {
-      const records = set.db.collection('mongo_rotate.exports');
-      const unfinished = () => records.findOne({ documents: { $exists: false } }).catch(ignore);
-      const stale = await unfinished();
-      // The first export comes once the window has filled.
-      for (
-        const deadline = Date.now() + EXPORT_PATIENCE_MS;
-        Date.now() < deadline;
-        await sleep(5)
-      ) {
-        const found = await unfinished();
-        if (!found || found._id === stale?._id) continue;
-        await sleep(pick([0, 10, 30]));
+      for (const when of [{ stage: '^verify' }, { stage: '^export', afterMs: pick([5, 15, 40]) }]) {
+        await Promise.any(daemons.map((daemon) => daemon.dieAt(when)));
         for (const daemon of daemons) daemon.restart();
-        return;
       }
-      throw new Error('No export began');
     },
     async 'fail commands'() {
       const how = pick([

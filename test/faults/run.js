@@ -3,6 +3,7 @@ import { createRotator } from 'mongo-rotate';
 import { BSON } from 'mongodb';
 import assert from 'node:assert/strict';
 import { fork } from 'node:child_process';
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { gunzipSync } from 'node:zlib';
@@ -10,10 +11,11 @@ import { splitDocuments } from '../../dist/mongo/raw.js';
 import { seededRandom } from '../../scripts/access-events.js';
 import { startRelay } from '../../scripts/relay.js';
 import { startApplication } from './application.js';
-import { fastClock } from './clock.js';
+import { startClock } from './clock.js';
 import { startCluster, startReplicaSet } from './deployments.js';
 import { startErasures } from './erasures.js';
 import { faultsFor } from './faults.js';
+import { keepPace } from './pace.js';
 import { startStore } from './store.js';
 
 const text = (value) => ({ type: 'string', default: value });
@@ -27,10 +29,13 @@ const { values } = parseArgs({
     sharded: { type: 'boolean' },
   },
 });
-const WINDOW_DAYS = 30;
+const WINDOW_DAYS = 12;
+const DAY_MS = values.sharded ? 3000 : 700;
 const SLOW_ROTATION_EVERY = Math.min(100, values.rotations / 4);
 /** What a call other than an insert may get when a rotation comes in its middle. */
 const DOCUMENTED_ERRORS = Object.values({ QueryPlanKilled: 175, NamespaceNotFound: 26 });
+/** The first export comes once the window has filled. */
+const EXPORT_PATIENCE_MS = 300_000;
 const EXPORT_FILE = /\bevents-\d{8}(-p\d+)?\.(bson\.gz|metadata\.json\.gz|blocks|manifest\.json)$/;
 const random = seededRandom(Number(values.seed));
 const pickWith = (source) => (items) => items[Math.floor(source() * items.length)];
@@ -51,10 +56,17 @@ function startDaemon(settings, seen) {
       },
     );
   let child = start();
-  const kill = () => child.kill('SIGKILL') || assert.fail('A daemon had ended by itself');
+  const kill = () =>
+    child.kill('SIGKILL') ||
+    child.signalCode === 'SIGKILL' ||
+    assert.fail('A daemon had ended by itself');
   return {
     kill,
     restart: () => kill() && (child = start()),
+    dieAt(when) {
+      child.send({ ...when, signal: 'SIGKILL' });
+      return once(child, 'exit', { signal: AbortSignal.timeout(EXPORT_PATIENCE_MS) });
+    },
     async suspend(ms) {
       child.kill('SIGSTOP');
       await sleep(ms);
@@ -115,7 +127,7 @@ async function judge(db, tally, erasures, { cutoff, attention }, store, seen) {
     ),
     'no erased document is there': erasures.erased.filter(({ n }) => copies[n]),
     'every erase was finished by repeating it': erasures.unfinished,
-    'an erase was interrupted in mid-rewrite': erasures.interrupted > 0 ? [] : [0],
+    'an erase was killed in mid-rewrite': erasures.killed > 0 ? [] : [0],
     'the store has no draft, second generation or unfinished upload': [
       ...(await store.keys()).filter((key) => !EXPORT_FILE.test(key)),
       ...(await store.uploads()),
@@ -127,6 +139,8 @@ async function judge(db, tally, erasures, { cutoff, attention }, store, seen) {
     'no update was applied twice': Object.entries(marks).filter(([, number]) => number > 1),
     'writes through the helper found their documents, and kept keys unique': tally.wrongWrites,
     'there were updates through the helper': tally.edits.length > 0 ? [] : [0],
+    'the daemons exported and dropped archives':
+      seen.steps.drop > 0 && exported.length > 0 ? [] : [0],
     'nothing inside the window was dropped': exported.filter(({ time }) => time >= cutoff),
     'no read was silently wrong': tally.wrong,
     'no plain insert was refused, and the helper failed only for a failover or retryably': [
@@ -156,7 +170,10 @@ async function judge(db, tally, erasures, { cutoff, attention }, store, seen) {
 const set = await (values.sharded ? startCluster() : startReplicaSet());
 const relay = await startRelay();
 const store = await startStore();
+const fastClock = startClock(DAY_MS);
+const clock = fastClock.now;
 const daemons = [];
+const pacing = new AbortController();
 try {
   await set.db.createCollection('events', { validator: { n: { $type: 'number' } } });
   await set.db
@@ -164,8 +181,7 @@ try {
     .createIndexes([{ key: { time: 1 } }, { key: { n: 1 }, unique: true }]);
   if (values.sharded)
     await set.admin.command({ shardCollection: 'logs.events', key: { n: 'hashed' } });
-  const time = { began: Date.now(), dayMs: values.sharded ? 3000 : 700 };
-  const clock = fastClock(time);
+  const time = { clockFile: fastClock.file, dayMs: DAY_MS };
   const series = {
     period: 'day',
     retention: { periods: WINDOW_DAYS, pauseAbove: false },
@@ -173,6 +189,7 @@ try {
   };
   // The unique index makes the first rotation wait for this.
   await createRotator(set.db, { collections: { events: series } }, { clock }).rotate({ yes: true });
+  void keepPace(fastClock, set.db, WINDOW_DAYS, pacing.signal);
   const seen = { steps: {}, daemonErrors: {}, faults: {}, slowRotations: {} };
   daemons.push(
     ...[1, 2].map(() =>
@@ -194,7 +211,6 @@ try {
     db: set.db,
     settings: { uri: set.uris.daemon, series, ...time },
     clock,
-    windowDays: WINDOW_DAYS,
     pick: pickWith(seededRandom(Number(values.seed) + 3)),
     noteError: (error) => noteError(seen, error),
   });
@@ -217,7 +233,7 @@ try {
     if (round.length === 0) round = [...faults];
     await sleep(values.gap * (400 + random() * 1200));
     const [[name, inflict]] = round.splice(Math.floor(random() * round.length), 1);
-    console.log(`${seen.steps.rotate ?? 0} rotations: ${name}`);
+    console.log(`${seen.steps.rotate ?? 0} rotations, ${seen.steps.drop ?? 0} drops: ${name}`);
     count(seen.faults, name);
     await inflict();
   }
@@ -251,7 +267,8 @@ try {
     ),
     erases: {
       finished: erasures.finished,
-      interrupted: erasures.interrupted,
+      killed: erasures.killed,
+      suspended: erasures.suspended,
       documents: erasures.erased.length,
     },
     reads: tally.reads,
@@ -266,8 +283,10 @@ try {
   process.exitCode = failed.length > 0 ? 1 : 0;
 } finally {
   for (const daemon of daemons) daemon.kill();
+  pacing.abort();
   relay.stop();
   await set.stop();
   await store.stop();
+  fastClock.stop();
 }
 process.exit();
