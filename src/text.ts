@@ -23,6 +23,11 @@ export function listNames(names: string[]): string {
     : names.join(', ');
 }
 
+/** What is wrong with something, after its name unless the reason gives that. */
+export function withSubject(name: string, reason: string): string {
+  return reason.includes(name) ? reason : `${name}: ${reason}`;
+}
+
 /** Stored text must not be able to move a terminal's cursor or forge a line. */
 export function printable(text: string): string {
   return text.replace(

@@ -324,6 +324,8 @@ test.each([
     code: 'EXPORT',
     message: expect.stringContaining('events-202601'),
   });
+  // The command would print a line break as an escape.
+  expect(error.message).not.toContain('\n');
   expect(countsOf(error.report)).toEqual({ database: 2, 202603: 1 });
   expect(String(gunzipSync(readFileSync(path('events-202603.bson.gz'))))).not.toContain(ANN.user);
   expect((await rotator().history()).at(-1).detail).toMatch(/INCOMPLETE/);

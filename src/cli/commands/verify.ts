@@ -1,6 +1,6 @@
 import type { SeriesVerification, VerifiedExport } from '../../maintain/report.js';
 import { PassError, type Report } from '../../rotator.js';
-import { formatSize, plural, printable } from '../../text.js';
+import { formatSize, plural, printable, withSubject } from '../../text.js';
 import type { Invocation } from '../invocation.js';
 import { conclude, openRotator } from '../maintenance.js';
 import { print, printJson, style } from '../output.js';
@@ -10,7 +10,7 @@ function exportLine({ name, location, result, documents, bytes, reason }: Verifi
   const detail =
     result === 'ok'
       ? `${plural(documents!, 'document')}, ${formatSize(bytes!)}`
-      : [location, reason].filter(Boolean).join(': ');
+      : withSubject(location, reason ?? location);
   return `${style(result === 'ok' ? 'green' : 'red', result.padEnd(7))}  ${printable(`${name}: ${detail}`)}`;
 }
 

@@ -15,7 +15,7 @@ import type { SeriesReport } from '../../maintain/report.js';
 import { toFailure } from '../../mongo/errors.js';
 import { Lease } from '../../series/leases.js';
 import { isRotating, type AnySeries, type Series } from '../../series/series.js';
-import { formatNumber, listNames, plural } from '../../text.js';
+import { formatNumber, listNames, plural, withSubject } from '../../text.js';
 import { holdsAgainstDeletes, listHolds, type Holds } from '../../write/held.js';
 import { withoutValues } from './filter.js';
 import { clearUnfinishedWork, discardResults, hasUnfinishedWork } from './leftovers.js';
@@ -244,9 +244,9 @@ function toCount({ name, period, place, documents }: SurveyedExport): ErasedCoun
 }
 
 function unerasedError(failures: Map<string, RotateError>): RotateError {
-  const lines = [...failures].map(([where, { message }]) => `${where}: ${message}.`);
+  const causes = [...failures].map(([where, { message }]) => `${withSubject(where, message)}.`);
   const fix = `Matching documents may remain there. Put good copies back, or export their archives again, and repeat the erase. If an export is gone for good, say so with "mongo-rotate prune --yes".`;
-  return new RotateError('EXPORT', [...lines, fix].join('\n'));
+  return new RotateError('EXPORT', [...causes, fix].join(' '));
 }
 
 /** Never throws: a failure is part of the result. */
