@@ -42,7 +42,7 @@ const pickWith = (source) => (items) => items[Math.floor(source() * items.length
 const count = (counts, key) => (counts[key] = (counts[key] ?? 0) + 1);
 
 function noteError(seen, { code, message }) {
-  const isOwn = code === 'FAILED' || code === 'EXPORT';
+  const isOwn = ['FAILED', 'EXPORT', 'CONFIG', 'USAGE'].includes(code);
   count(seen.daemonErrors, isOwn ? message.replace(/\d{3,}/g, 'N').slice(0, 140) : code);
 }
 
