@@ -10,6 +10,8 @@ export { startServer } from './servers.js';
 const CLI = 'dist/bin/mongo-rotate.js';
 /** Hundreds of runs of the command each start sooner for it. */
 const NODE_COMPILE_CACHE = 'node_modules/.cache/node';
+/** Whether a command shows its progress depends on how busy the machine is. */
+const PROGRESS = /^.* [=-]{20} \d+% .*\n+/gm;
 
 function killAfterTest(child) {
   const exited = once(child, 'close');
@@ -29,7 +31,12 @@ export function startCli(args, { env = {}, input = undefined } = {}) {
   for (const stream of ['stdout', 'stderr'])
     child[stream].setEncoding('utf8').on('data', (text) => (output[stream] += text));
   child.stdin.on('error', () => {}).end(input);
-  return { child, output, result: killAfterTest(child).then(([code]) => ({ code, ...output })) };
+  const result = killAfterTest(child).then(([code]) => ({
+    code,
+    stdout: output.stdout,
+    stderr: output.stderr.replace(PROGRESS, ''),
+  }));
+  return { child, output, result };
 }
 
 export function cli(db, args, options = {}) {
