@@ -53,5 +53,5 @@ export async function loadDataset(client, { period, periods, each }, seed) {
   await timeSeries.createIndexes([INDEXES[0], INDEXES[2]]);
   await createRotator(db, { collections: { events: { period } } }, { clock }).runOnce();
   await db.admin().command({ fsync: 1 });
-  return { db, one, timeSeries, members, period, each, client, size: { period, periods, each } };
+  return { db, one, timeSeries, members, period, each };
 }

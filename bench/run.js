@@ -9,6 +9,7 @@ import { cold } from './cold.js';
 import { loadDataset, SIZES } from './dataset.js';
 import { expiry } from './expiry.js';
 import { idle, memory, startUp } from './footprint.js';
+import { lists } from './lists.js';
 import { disk, reads } from './reads.js';
 import { chart, TABLE_HEAD, tableRow } from './report.js';
 import { stall } from './stall.js';
@@ -20,6 +21,7 @@ const PARTS = {
   expiry,
   stall,
   reads,
+  lists,
   writes,
   disk,
   export: exporting,
@@ -31,6 +33,8 @@ const PARTS = {
   start: startUp,
   idle,
 };
+/** These have data of their own. */
+const WITHOUT_ACCESS_LOG = ['keys', 'lists', 'reports', 'writes', 'crowded'];
 const text = { type: 'string' };
 const {
   size = 'default',
@@ -59,8 +63,11 @@ try {
   console.log(
     `MongoDB ${version}, Node ${process.versions.node}, ${availableParallelism()} cores of ${cpus()[0].model}; size ${size}, seed ${seed}.\n`,
   );
+  const needsAccessLog = parts.some((part) => !WITHOUT_ACCESS_LOG.includes(part));
   const context = {
-    ...(await loadDataset(client, SIZES[size], Number(seed))),
+    ...(needsAccessLog && (await loadDataset(client, SIZES[size], Number(seed)))),
+    client,
+    size: SIZES[size],
     seed: Number(seed),
     freshBucket: s3.freshBucket,
     scratch: server.directory,
