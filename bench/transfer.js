@@ -1,4 +1,5 @@
 import { createRotator } from 'mongo-rotate';
+import { hash } from 'node:crypto';
 import { appendFileSync, mkdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
@@ -13,7 +14,37 @@ const count = (number) => number.toLocaleString('en-US');
 const dump = (uri, name, directory) =>
   execute(findTool('mongodump'), ['--uri', uri, '-c', name, '--gzip', '--out', directory]);
 
+/** mongoexport has to be told the columns, which ours finds by itself. Both must print the same cells. */
+export async function* printingCsv({ db, members, each, uriOf }) {
+  const { name, start, end } = members[1];
+  const range = ['--from', new Date(start).toISOString(), '--to', new Date(end).toISOString()];
+  const fields = Object.keys(await db.collection(name).findOne()).join(',');
+  const lines = (print) => async () => {
+    const { ms, answer } = await timed(print);
+    return {
+      ms,
+      answer: hash('sha256', answer.replace(/ObjectId\((\w+)\)/g, '$1').replaceAll(",'-", ',-')),
+    };
+  };
+  const figures = await race({
+    [OURS]: lines(() => command('find', ...range, '--format', 'csv', '--uri', uriOf(db))),
+    mongoexport: lines(() =>
+      execute(findTool('mongoexport'), [
+        '--uri',
+        uriOf(db),
+        '-c',
+        name,
+        '--type=csv',
+        '-f',
+        fields,
+      ]),
+    ),
+  });
+  yield { work: `Print ${count(each)} as CSV`, unit: 'ms', figures, target: { atLeast: 1 } };
+}
+
 export async function* exporting({ db, members, period, each, scratch, uriOf }) {
+  yield* printingCsv({ db, members, each, uriOf });
   const { name, key } = members[1];
   const directory = join(scratch, 'export');
   const sizes = {};

@@ -1,4 +1,3 @@
-import { stringify } from 'csv-stringify/sync';
 import type { Document } from 'mongodb';
 import { isPlainObject } from '../documents.js';
 import { RotateError } from '../errors.js';
@@ -7,15 +6,12 @@ import { FarDate } from '../mongo/exact.js';
 import { doubleText, toExtendedJson } from '../mongo/to-json.js';
 import type { RotatingCursor } from '../query/api/cursor.js';
 import { printable } from '../text.js';
-import { print, write } from './output.js';
+import { print } from './output.js';
 import { tableLines } from './table.js';
 
 type Cursor = RotatingCursor<Document>;
-type Cell = string | number | bigint | { digits: string };
+export type Cell = string | number | bigint | { digits: string };
 
-/** Up to this many rows are kept while the columns are found; a longer result is read twice. */
-const KEPT_ROWS = 20_000;
-const MOST_COLUMNS = 2000;
 const TABLE_ROWS = 200;
 const WIDEST_CELL = 60;
 
@@ -47,66 +43,27 @@ function eachField(
   }
 }
 
-function addColumns(found: Set<string>, documents: Document[]): Set<string> {
+export function addColumns(found: Set<string>, documents: Document[]): Set<string> {
   for (const document of documents) eachField(document, (column) => found.add(column));
   return found;
 }
 
-function rowsOf(documents: Document[], columns: string[]): Cell[][] {
-  const positions = new Map(columns.map((column, position) => [column, position]));
-  return documents.map((document) => {
-    const row = columns.map((): Cell => '');
-    eachField(document, (column, value) => {
-      const position = positions.get(column);
-      if (position === undefined) {
-        throw new RotateError(
-          'FAILED',
-          'A document with a new field came in while the CSV was being written. Run it again, or use --project.',
-        );
-      }
-      if (row[position] !== '') {
-        throw new RotateError(
-          'USAGE',
-          `A document has both a nested field and a field with a dot in its name at "${printable(column)}", which one column cannot hold. Use JSON output, or --project.`,
-        );
-      }
-      row[position] = cellOf(value);
-    });
-    return row;
-  });
-}
-
-/** Text that a spreadsheet would run as a formula is escaped; a negative decimal is not text. */
-export function writeCsv(rows: Cell[][]): Promise<void> {
-  const object = ({ digits }: Document): { value: string; escape_formulas: false } => ({
-    value: digits,
-    escape_formulas: false,
-  });
-  return write(stringify(rows, { escape_formulas: true, cast: { object } }));
-}
-
-/** `standIns` gives the columns of a result that is empty. */
-export async function printCsv(
-  cursor: Cursor,
-  projection: Document = {},
-  standIns: () => Promise<Document[]>,
-): Promise<void> {
-  const found = new Set<string>();
-  let kept: Document[] | undefined = [];
-  for await (const batch of cursor.batches()) {
-    if (addColumns(found, batch).size > MOST_COLUMNS)
+/** Undefined if the document has a field with no column. */
+export function rowOf(document: Document, positions: Map<string, number>): Cell[] | undefined {
+  const row = new Array<Cell>(positions.size).fill('');
+  let fits = true;
+  eachField(document, (column, value) => {
+    const position = positions.get(column);
+    if (position === undefined) fits = false;
+    else if (row[position] === '') row[position] = cellOf(value);
+    else {
       throw new RotateError(
         'USAGE',
-        `The result has over ${MOST_COLUMNS} columns. Choose some with --project.`,
+        `A document has both a nested field and a field with a dot in its name at "${printable(column)}", which one column cannot hold. Use JSON output, or --project.`,
       );
-    kept = kept && kept.length < KEPT_ROWS ? kept.concat(batch) : undefined;
-  }
-  if (kept?.length === 0) addColumns(found, await standIns());
-  const asked = ['_id', ...Object.keys(projection)].filter((column) => found.has(column));
-  const columns = [...new Set([...asked, ...found])];
-  if (columns.length > 0) await writeCsv([columns]);
-  for await (const batch of kept ? [kept] : cursor.clone().batches())
-    await writeCsv(rowsOf(batch, columns));
+    }
+  });
+  return fits ? row : undefined;
 }
 
 export function cellText(cell: Cell): string {
@@ -120,10 +77,11 @@ export async function printTable(cursor: Cursor): Promise<void> {
     while (documents.length < TABLE_ROWS && (await cursor.hasNext()))
       documents.push((await cursor.next())!);
     const columns = [...addColumns(new Set(), documents)];
+    const positions = new Map(columns.map((column, position) => [column, position]));
     await print(
       ...tableLines(
         columns.map(cellText),
-        rowsOf(documents, columns).map((row) => row.map(cellText)),
+        documents.map((document) => rowOf(document, positions)!.map(cellText)),
       ),
     );
   }

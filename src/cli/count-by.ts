@@ -5,7 +5,8 @@ import { orderedDocument } from '../mongo/exact.js';
 import { toExtendedJson } from '../mongo/to-json.js';
 import { formatNumber, plural } from '../text.js';
 import { bar } from './bar.js';
-import { cellOf, cellText, writeCsv } from './columns.js';
+import { cellOf, cellText } from './columns.js';
+import { csvLine } from './csv.js';
 import { outputFormat, printDocuments } from './formats.js';
 import type { Invocation } from './invocation.js';
 import { print, style, write } from './output.js';
@@ -135,8 +136,8 @@ export async function countBy(invocation: Invocation, by: string): Promise<void>
     if (isCut && all.length > limit)
       await print(style('dim', `The first ${plural(limit, 'value')}. For all, add --limit 0.`));
   } else if (format === 'csv') {
-    await writeCsv([[column, 'count']]);
+    await write(csvLine([column, 'count']));
     for await (const some of tallies())
-      await writeCsv(some.map(({ value, count }) => [cellOf(value), count]));
+      await write(some.map(({ value, count }) => csvLine([cellOf(value), count])).join(''));
   } else await printDocuments(documents(), format);
 }

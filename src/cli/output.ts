@@ -5,7 +5,7 @@ import { printable } from '../text.js';
 export const EXIT = { done: 0, failed: 1, usage: 2, needsPerson: 3 } as const;
 
 /** Waits when the reader is slower than we are. */
-export async function write(text: string): Promise<void> {
+export async function write(text: string | Buffer): Promise<void> {
   if (!process.stdout.write(text)) await once(process.stdout, 'drain');
 }
 

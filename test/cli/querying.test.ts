@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { Decimal128, Long } from 'mongodb';
-import { freshDatabase, utc } from '../support/database.js';
+import { readdirSync } from 'node:fs';
+import { freshDatabase, scratchFolder, utc } from '../support/database.js';
 import { cli, lines, startCli, writeScratchFile } from '../support/processes.js';
 
 async function queryable() {
@@ -101,6 +102,23 @@ test('a long result keeps a late column in CSV, and a closed pipe ends it quietl
   const { child, result } = startCli(['find', '--uri', db.uri]);
   child.stdout.destroy();
   expect(await result).toMatchObject({ code: 0, stderr: '' });
+});
+
+test('a CSV too large for memory gains a late column, in its place, and leaves no file', async () => {
+  const db = freshDatabase();
+  const text = `"a",\n${'x'.repeat(2 ** 20)}`;
+  await db.collection('events-202601').insertMany(Array.from({ length: 65 }, () => ({ text })));
+  await db.collection('events').insertOne({ text: '＝b', late: 1 });
+  const args = ['find', '--format=csv', '--project=late,text,-_id'];
+  const TMPDIR = scratchFolder();
+  const { stdout } = await cli(db, args, { env: { TMPDIR } });
+  expect(stdout.replace(/x{2,}/g, 'x')).toBe(`late,text\n${',"""a"",\nx"\n'.repeat(65)}1,'＝b\n`);
+  expect(readdirSync(TMPDIR)).toEqual([]);
+  expect(await cli(db, args, { env: { TMPDIR: `${TMPDIR}/none` } })).toMatchObject({
+    code: 1,
+    stdout: '',
+    stderr: expect.stringContaining('Set TMPDIR'),
+  });
 });
 
 test('a filter or a pipeline comes from a file, however it was saved, or from standard input', async () => {

@@ -22,8 +22,8 @@ async function printResult(
   const format = outputFormat(args);
   if (format === 'table') return (await import('../columns.js')).printTable(cursor);
   if (format !== 'csv') return printDocuments(cursor.batches(), format);
-  const { printCsv } = await import('../columns.js');
-  return printCsv(cursor, query.options.projection, () => likelyDocuments(query, stages));
+  const { printCsv } = await import('../csv.js');
+  return printCsv(cursor.batches(), query.options.projection, () => likelyDocuments(query, stages));
 }
 
 export async function find(invocation: Invocation): Promise<void> {
