@@ -10,7 +10,11 @@ groups:
           summary: No mongo-rotate daemon is reporting.
       - alert: MongoRotateSeriesDown
         # Silence it after you take a series out of the configuration. It ends by itself in a week.
-        expr: max by (db, series) (max_over_time(mongo_rotate_failing[7d])) unless max by (db, series) (mongo_rotate_failing)
+        # A series that was found through "databases" may have been dropped, so it counts only if all of them have gone.
+        expr: >-
+          max by (db, series) (max_over_time(mongo_rotate_failing[7d]))
+          unless max by (db, series) (mongo_rotate_failing)
+          unless max by (db, series) (max_over_time(mongo_rotate_discovered[7d]) and on (job, databases) mongo_rotate_discovered)
         for: 10m
         annotations:
           summary: 'No daemon reports on {{ $labels.db }}.{{ $labels.series }} any more.'

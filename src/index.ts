@@ -22,6 +22,7 @@ export {
   type ChangeOptions,
   type EraseOptions,
   type HoldOptions,
+  type PruneOptions,
   type Report,
   type Rotator,
 } from './rotator.js';

@@ -9,14 +9,16 @@ import {
 } from './config/schema.js';
 import { RotateError } from './errors.js';
 import { checkSeries } from './maintain/check.js';
+import { Fleet } from './maintain/fleet.js';
 import { FULL_PASS, type Job, type Request } from './maintain/job.js';
-import { SeriesMaintainer, type RotatorOptions } from './maintain/maintainer.js';
+import { SERIES_AT_ONCE, SeriesMaintainer, type RotatorOptions } from './maintain/maintainer.js';
 import type { Policies } from './maintain/policy.js';
-import type {
-  SeriesCheck,
-  SeriesReport,
-  SeriesStatus,
-  SeriesVerification,
+import {
+  fullName,
+  type SeriesCheck,
+  type SeriesReport,
+  type SeriesStatus,
+  type SeriesVerification,
 } from './maintain/report.js';
 import { readStatus } from './maintain/status.js';
 import { ownDatabase } from './mongo/database.js';
@@ -35,8 +37,11 @@ import { ttlPolicy } from './policies/ttl.js';
 import { HISTORY_LIMIT, readHistory, type HistoryEntry } from './series/history.js';
 import { RESTORED } from './series/holds.js';
 import { asRotating, type Series } from './series/series.js';
+import { listNames } from './text.js';
 
 export interface Selection {
+  /** With `databases`: only this database. */
+  db?: string;
   /** Only this series. */
   collection?: string;
 }
@@ -55,6 +60,12 @@ export interface HoldOptions extends ChangeOptions {
   until?: Date;
 }
 
+export interface PruneOptions extends ChangeOptions {
+  yes?: boolean;
+  /** With `databases`, `yes` needs either this or `db`. */
+  allDatabases?: boolean;
+}
+
 export interface EraseOptions extends EraseRequest, Omit<ChangeOptions, 'changeCalendar'> {}
 
 export interface Report<S = SeriesReport> {
@@ -62,10 +73,11 @@ export interface Report<S = SeriesReport> {
 }
 
 /** Says each failure once, however many series it struck. */
-export function failureMessages(series: Pick<SeriesReport, 'name' | 'error'>[]): string[] {
+export function failureMessages(series: Pick<SeriesReport, 'db' | 'name' | 'error'>[]): string[] {
   return [...new Set(series.flatMap(({ error }) => error?.message ?? []))].map((message) => {
-    const names = series.filter(({ error }) => error?.message === message).map(({ name }) => name);
-    return names.length < series.length ? `${names.join(', ')}: ${message}` : message;
+    const names = series.filter(({ error }) => error?.message === message).map(fullName);
+    const isNamed = names.length < series.length || series[0]!.db !== undefined;
+    return isNamed ? `${listNames(names)}: ${message}` : message;
   });
 }
 
@@ -78,8 +90,6 @@ export class PassError extends RotateError {
     super(failed[0]!.error!.code, failureMessages(report.series).join('\n'));
   }
 }
-
-const SERIES_AT_ONCE = 8;
 
 const POLICIES: Policies = {
   rotate: rotatePolicy,
@@ -97,7 +107,18 @@ export function maintainerFor(
   return new SeriesMaintainer(db, config, POLICIES, options);
 }
 
+/** @internal */
+export function fleetFor(
+  db: Db,
+  patterns: string[],
+  configs: SeriesConfig[],
+  options: RotatorOptions,
+): Fleet {
+  return new Fleet(db, patterns, configs, POLICIES, options);
+}
+
 export class Rotator {
+  readonly #fleet?: Fleet;
   readonly #maintainers: Map<SeriesConfig, SeriesMaintainer>;
 
   /** @internal */
@@ -105,7 +126,9 @@ export class Rotator {
     private readonly db: Db,
     private readonly configs: SeriesConfig[],
     options: RotatorOptions,
+    databases?: string[],
   ) {
+    this.#fleet = databases && fleetFor(db, databases, configs, options);
     this.#maintainers = new Map(
       configs.map((config) => [config, maintainerFor(db, config, options)]),
     );
@@ -113,7 +136,8 @@ export class Rotator {
 
   /** One pass of what the daemon does: rotate, refile and prune. */
   runOnce(options: ChangeOptions = {}): Promise<Report> {
-    return this.#pass(options, FULL_PASS);
+    const isPlain = !options.dryRun && !options.changeCalendar;
+    return this.#pass(options, { ...FULL_PASS, mayIdle: isPlain });
   }
 
   /** What `runOnce` would do, now or `at` another time. */
@@ -143,7 +167,12 @@ export class Rotator {
   }
 
   /** Applies retention and the other policies' limits. `yes` confirms what would pause. */
-  prune({ yes, ...options }: ChangeOptions & { yes?: boolean } = {}): Promise<Report> {
+  async prune({ yes, allDatabases, ...options }: PruneOptions = {}): Promise<Report> {
+    if (this.#fleet && yes && !allDatabases && !options.dryRun && options.db === undefined)
+      throw new RotateError(
+        'USAGE',
+        'This would confirm deletions in every database. Name one with --db, or add --all-databases (in the library: db, allDatabases).',
+      );
     return this.#pass(options, { prune: true, yes });
   }
 
@@ -195,12 +224,11 @@ export class Rotator {
   /** Removes the matching documents from the database and every export. Without `yes`, it counts them. */
   async erase(
     filter: Document,
-    { collection, ...options }: EraseOptions = {},
+    { db, collection, ...options }: EraseOptions = {},
   ): Promise<Report<SeriesErasure>> {
     const checked = checkedFilter(filter);
     checkReason(options.reason);
-    const maintainer = this.#maintainers.get(chooseOne(this.configs, collection))!;
-    return settled({ series: [await eraseFrom(maintainer, checked, options)] });
+    return this.#one({ db, collection }, (maintainer) => eraseFrom(maintainer, checked, options));
   }
 
   /** Reads back all exports, or those of `period`. Throws a PassError if one is missing or damaged. */
@@ -215,7 +243,9 @@ export class Rotator {
       period === undefined
         ? selection.collection
         : chooseOne(this.configs, selection.collection).name;
-    const report = settled(await this.#each({ collection }, (one) => verifySeries(one, period)));
+    const report = settled(
+      await this.#each({ ...selection, collection }, (one) => verifySeries(one, period)),
+    );
     const hasStore = [...this.#maintainers.values()].some(
       ({ config }) => (config as RotateConfig).exportTo,
     );
@@ -237,20 +267,31 @@ export class Rotator {
   }
 
   async history({
-    collection,
     limit = HISTORY_LIMIT,
+    ...selection
   }: Selection & { limit?: number } = {}): Promise<HistoryEntry[]> {
-    const names = chooseSeries(this.configs, collection).map(({ name }) => name);
-    return readHistory(ownDatabase(this.db), names, limit).catch((error: unknown) =>
-      Promise.reject(toRotateError(error)),
+    const names = this.#chosen(selection).map(({ name }) => name);
+    return (
+      this.#fleet?.history(selection, limit) ?? readHistory(ownDatabase(this.db), names, limit)
+    ).catch((error: unknown) => Promise.reject(toRotateError(error)));
+  }
+
+  /** Throws if the selection names what is not configured. */
+  #chosen({ db, collection }: Selection): SeriesConfig[] {
+    if (this.#fleet || db === undefined || db === this.db.databaseName)
+      return chooseSeries(this.configs, collection);
+    throw new RotateError(
+      'USAGE',
+      `This rotator serves database "${this.db.databaseName}", not "${db}". Leave db out, or configure databases.`,
     );
   }
 
   async #each<S>(
-    { collection }: Selection,
+    selection: Selection,
     work: (maintainer: SeriesMaintainer) => Promise<S>,
   ): Promise<Report<S>> {
-    const chosen = chooseSeries(this.configs, collection);
+    const chosen = this.#chosen(selection);
+    if (this.#fleet) return { series: await this.#fleet.each(selection, work) };
     return {
       series: await pLimit(SERIES_AT_ONCE).map(chosen, (config) =>
         work(this.#maintainers.get(config)!),
@@ -258,25 +299,36 @@ export class Rotator {
     };
   }
 
+  /** For what a person asks of one series. */
+  async #one<S extends SeriesReport>(
+    { db, collection }: Selection,
+    work: (maintainer: SeriesMaintainer) => Promise<S>,
+  ): Promise<Report<S>> {
+    const { name } = chooseOne(this.configs, collection);
+    if (this.#fleet && db === undefined)
+      throw new RotateError('USAGE', 'Say which database is meant, with the db option.');
+    const report = await this.#each({ db, collection: name }, work);
+    if (report.series.length > 0) return settled(report);
+    throw new RotateError('USAGE', `Database "${db}" has no collection "${name}".`);
+  }
+
   async #pass(
-    { collection, dryRun, changeCalendar }: ChangeOptions,
-    request: Request,
+    { dryRun, changeCalendar, ...selection }: ChangeOptions,
+    asked: Request,
   ): Promise<Report> {
+    const request = { ...asked, dryRun, changeCalendar };
+    this.#chosen(selection);
     return settled(
-      await this.#each({ collection }, (maintainer) =>
-        maintainer.pass({ ...request, dryRun, changeCalendar }),
-      ),
+      this.#fleet
+        ? { series: await this.#fleet.pass(selection, request) }
+        : await this.#each(selection, (maintainer) => maintainer.pass(request)),
     );
   }
 
-  async #manual(
-    { collection, dryRun }: ChangeOptions,
-    job: (series: Series) => Job,
-  ): Promise<Report> {
-    const maintainer = this.#maintainers.get(chooseOne(this.configs, collection))!;
-    return settled({
-      series: [await maintainer.pass({ dryRun }, (opened) => [job(asRotating(opened.series))])],
-    });
+  #manual({ dryRun, ...selection }: ChangeOptions, job: (series: Series) => Job): Promise<Report> {
+    return this.#one(selection, (maintainer) =>
+      maintainer.pass({ dryRun }, (opened) => [job(asRotating(opened.series))]),
+    );
   }
 }
 
@@ -296,10 +348,13 @@ function settled<R extends Report>(report: R): R {
   return report;
 }
 
+/** With `databases` in the configuration, any `Db` of the client will do. */
 export function createRotator(
   db: AnyDb,
   config: RotatorConfig,
   options: RotatorOptions = {},
 ): Rotator {
-  return new Rotator(adaptDb(db), parseConfig(config).series, options);
+  const adapted = adaptDb(db);
+  const { series, databases } = parseConfig(config);
+  return new Rotator(adapted, series, options, databases);
 }

@@ -17,7 +17,7 @@ function malformed(): RotateError {
 }
 
 /** The client connects at its first operation. */
-export function openDatabase({ uri, db }: Loaded): Db {
+export function openDatabase({ uri, db, input }: Loaded): Db {
   const parts = URI_PARTS.exec(uri)?.groups;
   const atSigns = parts?.authority!.split('@').length;
   if (
@@ -39,6 +39,8 @@ export function openDatabase({ uri, db }: Loaded): Db {
   } catch {
     throw malformed();
   }
+  // With databases, the handle only carries the client.
+  if (db === undefined && input.databases !== undefined) return client.db('admin');
   const name = db ?? (parts.database ? client.options.dbName : undefined);
   if (name === undefined)
     throw new RotateError(
@@ -48,7 +50,7 @@ export function openDatabase({ uri, db }: Loaded): Db {
   if (name.includes('*'))
     throw new RotateError(
       'CONFIG',
-      'The database name has a *, which is not a wildcard here. Name one database, and run the command once for each.',
+      'The database name has a *, which is not a wildcard here. Name one database, or use --databases.',
     );
   if (!DATABASE_NAME.test(name))
     throw new RotateError(

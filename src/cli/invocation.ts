@@ -2,6 +2,7 @@ import type { Db } from 'mongodb';
 import { loadConfig, type Loaded, type Overrides } from '../config/load.js';
 import { RotateError } from '../errors.js';
 import { openDatabase } from './connect.js';
+import { forCommand } from './databases.js';
 import { queryText } from './query-file.js';
 
 type Switch =
@@ -11,6 +12,7 @@ type Switch =
   | 'force'
   | 'changeCalendar'
   | 'yes'
+  | 'allDatabases'
   | 'overrideHolds'
   | 'explain'
   | 'includeExports'
@@ -42,18 +44,21 @@ export type Arguments = Overrides &
 export interface Invocation extends Omit<Loaded, 'db'> {
   args: Arguments;
   db: Db;
+  /** With `databases`: the one that `--db` picks. */
+  tenant?: string;
 }
 
 /** Returns the exit code, or nothing for 0. */
 export type Command = (invocation: Invocation) => Promise<number | void>;
 
 export async function invoke(args: Arguments, command: Command): ReturnType<Command> {
-  const loaded = await loadConfig(args, process.env);
+  const loaded = forCommand(await loadConfig(args, process.env), args.command);
+  const tenant = loaded.input.databases === undefined ? undefined : loaded.db;
   const filter = await queryText('filter', args.filter);
   const pipeline = await queryText('pipeline', args.pipeline);
   const db = openDatabase(loaded);
   try {
-    return await command({ ...loaded, args: { ...args, filter, pipeline }, db });
+    return await command({ ...loaded, args: { ...args, filter, pipeline }, db, tenant });
   } finally {
     await db.client.close();
   }

@@ -16,6 +16,7 @@ import {
 } from '../rotator.js';
 import { readRepairedState } from '../series/state-backup.js';
 import { recordedSeries } from '../series/state.js';
+import { fleetReportLines } from './fleet-text.js';
 import { stopSignal, type Invocation } from './invocation.js';
 import { EXIT, print, printJson, warn } from './output.js';
 import { ProgressDisplay } from './progress.js';
@@ -24,6 +25,28 @@ import { warnOfUnknownNames } from './unknown-names.js';
 
 export function configuredSeries({ input, hasFile, collection }: Invocation): SeriesConfig[] {
   return chooseSeries(parseConfig(input, hasFile).series, collection);
+}
+
+/** Whether the command is about every database that matches `databases`. */
+export function isForAll({ input, tenant }: Invocation): boolean {
+  return input.databases !== undefined && tenant === undefined;
+}
+
+function databasesOf({ input, hasFile }: Invocation): string[] | undefined {
+  return parseConfig(input, hasFile).databases;
+}
+
+/** With `databases`, an empty report may come from a mistyped pattern or name. */
+export function noticeNoSeries(invocation: Invocation, { series }: Report<unknown>): void {
+  if (series.length > 0) return;
+  const { tenant } = invocation;
+  const names = configuredSeries(invocation)
+    .map(({ name }) => `"${name}"`)
+    .join(' or ');
+  if (tenant !== undefined)
+    throw new RotateError('USAGE', `Database "${tenant}" has no collection ${names}.`);
+  const patterns = databasesOf(invocation)!.join(', ');
+  warn(`mongo-rotate: warning: no database that matches ${patterns} has a collection ${names}.`);
 }
 
 /** For the commands that only look. With nothing said about any series, that is at all that are recorded. */
@@ -35,8 +58,9 @@ export async function openRotator(
   const configured = configuredSeries(invocation);
   const { name, stated } = configured[0]!;
   await db.client.connect();
-  if (hasFile || collection !== undefined || Object.keys(stated.settings).length > 0)
-    return new Rotator(db, configured, options);
+  const databases = databasesOf(invocation);
+  if (databases || hasFile || collection !== undefined || Object.keys(stated.settings).length > 0)
+    return new Rotator(db, configured, options, databases);
 
   const own = ownDatabase(db);
   const recorded = await recordedSeries(own);
@@ -49,7 +73,9 @@ export async function openRotator(
   return new Rotator(db, all, options);
 }
 
-export async function zoneOf({ db }: Invocation, series: SeriesConfig): Promise<string> {
+export async function zoneOf(invocation: Invocation, series: SeriesConfig): Promise<string> {
+  if (isForAll(invocation)) return series.timezone;
+  const { db } = invocation;
   const state = await readRepairedState({ db: ownDatabase(db), name: series.name });
   return maintainerFor(db, series).resolve(state).timezone;
 }
@@ -65,7 +91,7 @@ export async function dateFlag(
 
 /** Reports the failures, and gives the exit code. */
 export function conclude(
-  series: Pick<SeriesReport, 'name' | 'error'>[],
+  series: Pick<SeriesReport, 'db' | 'name' | 'error'>[],
   needsPerson: boolean,
 ): number {
   for (const message of failureMessages(series)) warn(`mongo-rotate: ${message}`);
@@ -82,22 +108,30 @@ export async function maintain(
 ): Promise<number> {
   const { dryRun = false, changeCalendar, json } = invocation.args;
   const series = configuredSeries(invocation);
+  const databases = databasesOf(invocation);
   await invocation.db.client.connect();
   // Only these two are meant to make a series. A hold on a mistyped one would protect nothing.
-  if (!['run', 'rotate'].includes(invocation.args.command))
+  if (!databases && !['run', 'rotate'].includes(invocation.args.command))
     await warnOfUnknownNames(invocation, Promise.resolve());
   const signal = stopSignal();
   const progress = new ProgressDisplay();
-  const rotator = new Rotator(invocation.db, series, { signal, onProgress: progress.show });
-  const report = await work(rotator, { dryRun, changeCalendar }, series)
+  const rotator = new Rotator(
+    invocation.db,
+    series,
+    { signal, onProgress: progress.show },
+    databases,
+  );
+  const report = await work(rotator, { db: invocation.tenant, dryRun, changeCalendar }, series)
     .catch((error: unknown) =>
       error instanceof PassError ? error.report : Promise.reject(error as Error),
     )
     .finally(() => progress.stop());
 
-  await (json
-    ? printJson({ dryRun, ...report })
-    : print(...report.series.flatMap((one) => reportLines(one, dryRun))));
+  if (!signal.aborted) noticeNoSeries(invocation, report);
+  const lines = isForAll(invocation)
+    ? fleetReportLines(report.series, dryRun)
+    : report.series.flatMap((one) => reportLines(one, dryRun));
+  await (json ? printJson({ dryRun, ...report }) : print(...lines));
   if (signal.aborted)
     throw new RotateError('FAILED', 'Stopped before the end. Run it again to carry on.');
   return conclude(

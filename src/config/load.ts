@@ -8,6 +8,7 @@ const SETTINGS = [
   'config',
   'uri',
   'db',
+  'databases',
   'collection',
   'retain',
   'timeField',
@@ -159,7 +160,13 @@ export async function loadConfig(
       'No MongoDB URI was given. Pass --uri mongodb://localhost/logs, set MONGODB_URI, or put uri in the configuration file.',
     );
   }
-  const db: unknown = given.db ?? fileDb;
+  if (fileDb !== undefined && input.databases !== undefined)
+    throw new RotateError('CONFIG', 'The file has both db and databases. Remove one of them.');
+  if (given.databases !== undefined)
+    input.databases = given.databases.split(',').map((pattern) => pattern.trim());
+  // Beside databases, db picks one of them, unless it comes from a weaker source.
+  const db: unknown =
+    flags.databases !== undefined ? flags.db : (given.db ?? (given.databases ? undefined : fileDb));
   if (db !== undefined && typeof db !== 'string')
     throw new RotateError('CONFIG', 'db must be the name of a database. Put it in quotes.');
   return { uri: uri.trim(), db, collection, hasFile, input };

@@ -9,6 +9,7 @@ import { Naming } from '../model/naming.js';
 import { Calendar, isZone, UNITS } from '../model/period.js';
 import { TIME_FORMATS } from '../model/time-codec.js';
 import { mapsToDocuments } from '../mongo/exact.js';
+import { databasePatterns, refuseSharedExports } from './databases.js';
 import { s3Target } from './s3.js';
 
 const SIZE_HELP = 'write a size like 500MB or 50GB (B, KB, MB, GB, TB)';
@@ -144,7 +145,9 @@ const exportTo = z.union(
     }),
     z.strictObject({
       ...anyStore,
-      database: z.string().regex(/^([\w-]|\{period\}){1,55}$/, 'write a name like logs-{period}'),
+      database: z
+        .string()
+        .regex(/^([\w-]|\{period\}|\{db\}){1,55}$/, 'write a name like logs-{period}'),
     }),
     z.strictObject({ ...anyStore, s3: s3Target }),
   ],
@@ -210,6 +213,7 @@ const series = z.discriminatedUnion('policy', [rotate, ttl, capped, keepLast], {
 });
 
 const schema = z.strictObject({
+  databases: databasePatterns.optional(),
   timezone: timezone.optional(),
   http: z
     .strictObject({
@@ -242,6 +246,7 @@ export type KeepLastConfig = Named<typeof keepLast>;
 export type SeriesConfig = RotateConfig | TtlConfig | CappedConfig | KeepLastConfig;
 
 export interface Config {
+  databases?: string[];
   http?: { host: string; port: number };
   series: SeriesConfig[];
 }
@@ -321,11 +326,13 @@ export function parseSeries(name: string, stated: Stated, settings: Document): S
 }
 
 export function parseConfig(input: unknown, isComplete = true): Config {
-  const { http, timezone, collections } = parseWith(schema, input);
+  const { databases, http, timezone, collections } = parseWith(schema, input);
   const all = Object.keys(collections).map((name) => {
     const settings = { ...(input as RotatorConfig).collections[name] };
     return parseSeries(name, { settings, timezone, isComplete }, settings);
   });
   refuseSharedNames(all);
-  return { http, series: all };
+  for (const config of databases ? all : [])
+    if (config.policy === 'rotate') refuseSharedExports(config.name, config.exportTo);
+  return { databases, http, series: all };
 }

@@ -2,65 +2,67 @@ import type { Db } from 'mongodb';
 import { schedule, type ScheduledTask } from 'node-cron';
 import type { Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import type { Config, SeriesConfig } from '../config/schema.js';
+import type { Config } from '../config/schema.js';
 import { isSetupError } from '../errors.js';
-import { readCapacity } from '../maintain/capacity.js';
-import { clearHeartbeats, recordHeartbeat } from '../maintain/heartbeat.js';
-import type { Request } from '../maintain/job.js';
-import type { RotatorOptions } from '../maintain/maintainer.js';
+import type { Fleet } from '../maintain/fleet.js';
+import type { RotatorOptions, SeriesMaintainer } from '../maintain/maintainer.js';
 import type { SeriesReport } from '../maintain/report.js';
 import type { Logger } from '../maintain/runner.js';
-import { ownDatabase } from '../mongo/database.js';
-import { maintainerFor, PassError } from '../rotator.js';
+import { listDatabases } from '../mongo/database.js';
+import { toRotateError } from '../mongo/errors.js';
+import { fleetFor, maintainerFor, PassError } from '../rotator.js';
+import { STATE } from '../series/state.js';
 import { serveHttp } from './http.js';
 import { Metrics } from './metrics.js';
-import { JobRunner } from './schedule.js';
+import { ServedSeries, type Services } from './served-series.js';
 import { Slots } from './slots.js';
 
 type DaemonOptions = Pick<RotatorOptions, 'clock'> & { logger: Logger };
 
 export class Daemon {
-  readonly #metrics = new Metrics();
   readonly #stopping = new AbortController();
-  // A swap takes four connections, and the driver's pool has 100.
-  readonly #liveSlots = new Slots({ short: 4, long: 8 });
-  readonly #archivesSlots = new Slots({ short: 4, long: 12 });
-  readonly #served = new Set<string>();
-  readonly #runners: JobRunner[] = [];
-  /** Each series' first job, which starts its second. */
-  readonly #leading: JobRunner[];
-  readonly #latest = new Map<string, Map<string, SeriesReport>>();
+  readonly #services: Services;
+  readonly #fleet?: Fleet;
+  readonly #served = new Map<SeriesMaintainer, ServedSeries>();
+  /** The series of dropped databases, until their last pass has ended. */
+  readonly #leaving = new Set<Promise<void>>();
+  #discovering?: Promise<void>;
+  #discoveryFault?: string;
   #ticker?: ScheduledTask;
   #server?: Server;
 
+  /** With `databases`, `db` only gives the client. */
   constructor(
     private readonly db: Db,
     private readonly config: Config,
-    private readonly options: DaemonOptions,
+    options: DaemonOptions,
   ) {
-    this.#leading = config.series.map((series) => this.#runnersFor(series));
+    const { signal } = this.#stopping;
+    // A swap takes four connections, and the driver's pool has 100.
+    const slots = {
+      live: new Slots({ short: 4, long: 8 }),
+      archives: new Slots({ short: 4, long: 12 }),
+    };
+    const { databases, series } = config;
+    this.#services = { slots, metrics: new Metrics(databases), logger: options.logger, signal };
+    if (databases) this.#fleet = fleetFor(db, databases, series, { ...options, signal });
+    else this.#serve(series.map((one) => maintainerFor(db, one, { ...options, signal })));
   }
 
-  /** Throws if the first pass shows that no series can be served without a change of set-up. */
+  /** Throws if the first look shows that no series can be served without a change of set-up. */
   async start(): Promise<void> {
-    const { http, series } = this.config;
-    const { logger } = this.options;
-    const maintainers = series.map((config) => maintainerFor(this.db, config));
-    if (http) this.#server = await serveHttp(http, this.db, this.#metrics.registry);
-    const refused: SeriesReport[] = [];
-    for (const maintainer of maintainers) {
-      const report = await maintainer.pass({}, () => []);
-      if (!report.error || !isSetupError(report.error.code)) break;
-      refused.push(report);
-    }
-    if (refused.length === maintainers.length) throw new PassError({ series: refused });
+    const { http, databases } = this.config;
+    const { logger, metrics } = this.#services;
+    if (http)
+      this.#server = await serveHttp(http, (signal) => this.#read(signal), metrics.registry);
+    await (databases ? this.#refuseBadLogin() : this.#refuseHopeless());
     if (this.#stopping.signal.aborted) return;
 
     const port = (this.#server?.address() as AddressInfo | undefined)?.port;
-    logger.info(
-      `started on database ${this.db.databaseName}${http ? `; metrics on ${http.host}:${port}` : ''}`,
-      { port },
-    );
+    const where = databases
+      ? `databases ${databases.join(', ')}`
+      : `database ${this.db.databaseName}`;
+    logger.info(`started on ${where}${http ? `; metrics on ${http.host}:${port}` : ''}`, { port });
     // A tick only says "look now". node-cron replays none that it missed, and needs none replayed.
     this.#ticker = schedule('* * * * *', () => this.look(), {
       timezone: 'UTC',
@@ -71,91 +73,79 @@ export class Daemon {
   }
 
   look(): void {
-    for (const runner of this.#leading) void runner.look();
+    if (!this.#fleet) return this.#lookAtEach();
+    this.#discovering ??= this.#discover(this.#fleet).then(() => {
+      this.#discovering = undefined;
+      this.#lookAtEach();
+    });
   }
 
   /** Waits for the steps that are under way. */
   async stop(): Promise<void> {
     this.#stopping.abort();
     await this.#ticker?.destroy();
-    await Promise.all(this.#runners.map((runner) => runner.stop()));
-    this.#metrics.capacity.forget();
-    if (this.#served.size > 0) await clearHeartbeats(ownDatabase(this.db), [...this.#served]);
+    await this.#discovering;
+    await Promise.all([...this.#leaving, ...[...this.#served.values()].map((one) => one.stop())]);
+    this.#services.metrics.capacity.forget();
     this.#server?.close().closeAllConnections();
   }
 
-  #runnersFor(config: SeriesConfig): JobRunner {
-    const { signal } = this.#stopping;
-    const maintainer = maintainerFor(this.db, config, { ...this.options, signal });
-    const pass = (slots: Slots, request: Request): Promise<SeriesReport | undefined> =>
-      slots.run(async () => (signal.aborted ? undefined : maintainer.pass(request)));
-    const measure = ({ name, now, steps }: SeriesReport): void => {
-      if (!now) return;
-      const read = readCapacity.bind(undefined, maintainer);
-      this.#metrics.capacity.watch(this.db.databaseName, name, read, steps.length > 0);
-    };
-    const archives = new JobRunner(
-      async () => {
-        await this.#liveSlots.started();
-        return pass(this.#archivesSlots, { refile: true, prune: true });
-      },
-      async (report) => {
-        this.#note('archives', report);
-        measure(report);
-        if (report.policy !== 'rotate') await this.#beat(report);
-      },
-    );
-    this.#runners.push(archives);
-    if (config.policy !== 'rotate') return archives;
-    const live = new JobRunner(
-      () => pass(this.#liveSlots, { rotate: true }),
-      async (report) => {
-        this.#note('live', report);
-        measure(report);
-        // With an error and no plan, the series could not even be opened.
-        if (report.now || !report.error) void archives.look();
-        await this.#beat(report);
-      },
-    );
-    this.#runners.push(live);
-    return live;
+  #lookAtEach(): void {
+    for (const series of this.#served.values()) series.look();
   }
 
-  /** A pass that could not even plan leaves no failure for `status` to find, so it counts as silence. */
-  async #beat({ name, now }: SeriesReport): Promise<void> {
-    if (!now) return;
-    this.#served.add(name);
-    await recordHeartbeat(ownDatabase(this.db), name);
+  /** A read, as ping succeeds without a primary and without a login. */
+  #read(signal: AbortSignal): Promise<unknown> {
+    if (this.#fleet) return listDatabases(this.db, signal);
+    const options = { projection: { _id: 1 }, readPreference: 'primary' as const, signal };
+    return this.db.collection(STATE).findOne({}, options);
   }
 
-  /** Logs what has changed since the job's last pass, so that a lasting state is said once. */
-  #note(job: string, report: SeriesReport): void {
-    const { logger } = this.options;
-    const { name: series, error, attention, notes } = report;
-    const jobs = this.#latest.get(series) ?? new Map<string, SeriesReport>();
-    const before = jobs.get(job);
-    // A pass that could not look knows of no change in what needs a person.
-    jobs.set(
-      job,
-      report.now || !before
-        ? report
-        : { ...report, attention: before.attention, notes: before.notes },
-    );
-    this.#latest.set(series, jobs);
-    this.#metrics.record(this.db.databaseName, report, [...jobs.values()]);
+  async #refuseHopeless(): Promise<void> {
+    const refused: SeriesReport[] = [];
+    for (const config of this.config.series) {
+      const report = await maintainerFor(this.db, config).pass({}, () => []);
+      if (!report.error || !isSetupError(report.error.code)) return;
+      refused.push(report);
+    }
+    throw new PassError({ series: refused });
+  }
 
-    const said = [
-      ...(before?.attention.map(({ message }) => message) ?? []),
-      ...(before?.notes ?? []),
-    ];
-    for (const message of [...attention.map((item) => item.message), ...notes]) {
-      if (!said.includes(message)) logger.warn(message, { series });
+  /** What is wrong with today's tenants is no reason not to serve tomorrow's. */
+  async #refuseBadLogin(): Promise<void> {
+    await listDatabases(this.db).catch((cause: unknown) => {
+      const error = toRotateError(cause);
+      if (isSetupError(error.code)) throw error;
+    });
+  }
+
+  /** If the databases cannot be listed, those that are known are served. */
+  async #discover(fleet: Fleet): Promise<void> {
+    const { logger } = this.#services;
+    let fault: string | undefined;
+    try {
+      this.#serve(await fleet.discover());
+      if (this.#served.size === 0) fault = `No database matches ${fleet.patterns.join(', ')}.`;
+      if (fault && fault !== this.#discoveryFault) logger.warn(fault);
+    } catch (cause) {
+      const { code, message } = toRotateError(cause);
+      fault = `Cannot list the databases: ${message}`;
+      if (fault !== this.#discoveryFault) logger.error(fault, { code });
     }
-    if (error && error.message !== before?.error?.message)
-      logger.error(`${series}: ${error.message}`, { series, code: error.code });
-    if (!error && before?.error) logger.info(`${series}: working again`, { series });
-    if (report.nextRotation && report.nextRotation.getTime() !== before?.nextRotation?.getTime()) {
-      logger.info(`${series}: next rotation at ${report.nextRotation.toISOString()}`, { series });
+    this.#discoveryFault = fault;
+  }
+
+  #serve(maintainers: SeriesMaintainer[]): void {
+    const wanted = new Set(maintainers);
+    for (const [maintainer, series] of this.#served) {
+      if (wanted.delete(maintainer)) continue;
+      this.#served.delete(maintainer);
+      const leaving = series.stop().then(() => {
+        series.forget();
+        this.#leaving.delete(leaving);
+      });
+      this.#leaving.add(leaving);
     }
+    for (const one of wanted) this.#served.set(one, new ServedSeries(one, this.#services));
   }
 }

@@ -1,36 +1,26 @@
-import type { Db } from 'mongodb';
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import type { Registry } from 'prom-client';
 import { messageOf, RotateError } from '../errors.js';
-import { STATE } from '../series/state.js';
 
 const READY_TIMEOUT_MS = 2000;
 
+/** Succeeds if the database can be read. */
+type Read = (signal: AbortSignal) => Promise<unknown>;
+
 async function answer(
   path: string,
-  db: Db,
+  read: Read,
   registry: Registry,
 ): Promise<[status: number, body: string, type?: string]> {
   switch (path) {
     case '/healthz':
       return [200, 'alive\n'];
     case '/readyz':
-      // A read, as ping succeeds without a primary and without a login.
-      return db
-        .collection(STATE)
-        .findOne(
-          {},
-          {
-            projection: { _id: 1 },
-            readPreference: 'primary',
-            signal: AbortSignal.timeout(READY_TIMEOUT_MS),
-          },
-        )
-        .then(
-          () => [200, 'ready\n'],
-          () => [503, 'the database cannot be reached\n'],
-        );
+      return read(AbortSignal.timeout(READY_TIMEOUT_MS)).then(
+        () => [200, 'ready\n'],
+        () => [503, 'the database cannot be reached\n'],
+      );
     case '/metrics':
       return [200, await registry.metrics(), registry.contentType];
     default:
@@ -40,11 +30,11 @@ async function answer(
 
 export async function serveHttp(
   { host, port }: { host: string; port: number },
-  db: Db,
+  read: Read,
   registry: Registry,
 ): Promise<Server> {
   const server = createServer((request, response) => {
-    void answer(request.url!.split('?')[0]!, db, registry).then(
+    void answer(request.url!.split('?')[0]!, read, registry).then(
       ([status, body, type = 'text/plain']) =>
         response.writeHead(status, { 'content-type': type }).end(body),
     );

@@ -27,6 +27,13 @@ export class Metrics {
   );
   readonly #steps = this.#counter('steps_total', 'Steps done.', ['action']);
   readonly #errors = this.#counter('errors_total', 'Passes that ended with an error.', ['code']);
+  readonly #discovered = this.#gauge('discovered', '1 if it was found by these patterns.', [
+    'databases',
+  ]);
+  /** The counters' further labels, by series. A sample can only be removed by all its labels. */
+  readonly #counted = new Map<string, { action: Set<string>; code: Set<string> }>();
+
+  constructor(private readonly patterns?: string[]) {}
 
   /** `latest` is the last report of each of the series' jobs, `report` among them. */
   record(db: string, report: SeriesReport, latest: SeriesReport[]): void {
@@ -38,15 +45,39 @@ export class Metrics {
     this.#failing.set(series, Number(isFailing));
     if (!isFailing) this.#lastSuccess.setToCurrentTime(series);
     if (report.nextRotation) this.#nextRotation.set(series, report.nextRotation.getTime() / 1000);
-    for (const { action } of report.steps) this.#steps.inc({ ...series, action });
-    if (report.error) this.#errors.inc({ ...series, code: report.error.code });
+    if (this.patterns) this.#discovered.set({ ...series, databases: this.patterns.join() }, 1);
+
+    const key = `${db}.${report.name}`;
+    const counted = this.#counted.get(key) ?? { action: new Set(), code: new Set() };
+    this.#counted.set(key, counted);
+    for (const { action } of report.steps) {
+      this.#steps.inc({ ...series, action });
+      counted.action.add(action);
+    }
+    if (report.error) {
+      this.#errors.inc({ ...series, code: report.error.code });
+      counted.code.add(report.error.code);
+    }
   }
 
-  #gauge(name: string, help: string): Gauge {
+  /** Removes every sample of a series. */
+  forget(db: string, name: string): void {
+    const series = { db, series: name };
+    const others = [this.#failing, this.#nextRotation, this.#lastSuccess];
+    for (const gauge of [...Object.values(this.#attention), ...others]) gauge.remove(series);
+    this.#discovered.remove({ ...series, databases: this.patterns?.join() });
+    const counted = this.#counted.get(`${db}.${name}`);
+    for (const action of counted?.action ?? []) this.#steps.remove({ ...series, action });
+    for (const code of counted?.code ?? []) this.#errors.remove({ ...series, code });
+    this.#counted.delete(`${db}.${name}`);
+    this.capacity.forget(db, name);
+  }
+
+  #gauge(name: string, help: string, labelNames: string[] = []): Gauge {
     return new Gauge({
       name: PREFIX + name,
       help,
-      labelNames: LABELS,
+      labelNames: [...LABELS, ...labelNames],
       registers: [this.registry],
     });
   }

@@ -16,7 +16,7 @@ export class JobRunner {
   #isStopped = false;
 
   constructor(
-    /** Gives no report if the daemon was stopped before its turn came. */
+    /** Gives no report if the daemon was stopped before its turn came, or if the series is not there. */
     private readonly pass: () => Promise<SeriesReport | undefined>,
     private readonly onReport: (report: SeriesReport) => void | Promise<void>,
   ) {}
@@ -38,7 +38,7 @@ export class JobRunner {
     while (this.#again && !this.#isStopped) {
       this.#again = false;
       const report = await this.pass();
-      if (!report) break;
+      if (!report) continue;
       this.#plan(report);
       await this.onReport(report);
     }

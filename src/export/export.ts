@@ -4,7 +4,7 @@ import { isSameUuid } from '../mongo/database.js';
 import { readDefinition } from '../series/definition.js';
 import type { Lease } from '../series/leases.js';
 import type { Archive } from '../series/members.js';
-import type { Series } from '../series/series.js';
+import { sourceDatabase, type Series } from '../series/series.js';
 import { readStats, timeSpan } from '../series/stats.js';
 import {
   addContents,
@@ -21,7 +21,6 @@ import {
   writeExportRecord,
   type ExportRecord,
 } from './records.js';
-import { sourceDatabase } from './stores/open.js';
 import type { ExportLocation, Store } from './stores/store.js';
 import { discardExport } from './unfinished.js';
 import { explainFailure, verify } from './verify.js';

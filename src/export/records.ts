@@ -1,9 +1,11 @@
 import type { Collection, Db, UUID } from 'mongodb';
+import type { Branch } from '../mongo/union.js';
 import type { SeriesId } from '../series/series.js';
 import { checkFormat } from '../series/state.js';
 import type { Times } from './blocks/format.js';
 
 const FORMAT = 1;
+const RECORDS = 'mongo_rotate.exports';
 
 /** What the source database remembers of an export. */
 export interface ExportRecord {
@@ -30,7 +32,11 @@ export interface ExportRecord {
 }
 
 function records(db: Db): Collection<ExportRecord & { series: string; format: number }> {
-  return db.collection('mongo_rotate.exports');
+  return db.collection(RECORDS);
+}
+
+export function exportRecordsQuery(series: string): Branch {
+  return { name: RECORDS, stages: [{ $match: { series } }] };
 }
 
 export async function readExportRecords(

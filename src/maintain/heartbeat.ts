@@ -22,8 +22,8 @@ export function recordHeartbeat(db: Db, series: string): Promise<void> {
   return update(db, { _id: series }, { $currentDate: { daemonSeenAt: true } });
 }
 
-export function clearHeartbeats(db: Db, series: string[]): Promise<void> {
-  return update(db, { _id: { $in: series } }, FORGET);
+export function clearHeartbeat(db: Db, series: string): Promise<void> {
+  return update(db, { _id: series }, FORGET);
 }
 
 /** For when something else, such as a cron job, has taken over from a daemon that died. */

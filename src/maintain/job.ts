@@ -22,6 +22,8 @@ export interface Request {
   /** Documents a second. */
   rate?: number;
   changeCalendar?: boolean;
+  /** A tenant's series that is left with nothing to do may be only glanced at next time. */
+  mayIdle?: boolean;
   /** Plan as if it were this time. */
   at?: number;
 }
@@ -50,6 +52,8 @@ export interface Step {
   canWait?: boolean;
   /** It follows from earlier steps, and is planned in full once they are done. */
   isForecast?: boolean;
+  /** For `create`: the collection is missing only because a swap is half done. */
+  endsSwap?: boolean;
 }
 
 /** Changes nothing but the state. */
@@ -68,6 +72,8 @@ export interface Plan<S extends Step = Step> {
   attention: Attention[];
   notes: string[];
   nextRotation?: number;
+  /** When a step falls due ahead of the next rotation. */
+  nextStep?: number;
   /** Documents from before this time are past retention. */
   cutoff?: number;
 }

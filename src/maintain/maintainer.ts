@@ -26,6 +26,9 @@ import { reportStep, type SeriesReport } from './report.js';
 import { runJob, type JobResult, type Logger } from './runner.js';
 import { ScanCache } from './scan-cache.js';
 
+/** How many series a command works on at a time. */
+export const SERIES_AT_ONCE = 8;
+
 export interface RotatorOptions {
   /** Replaces the database server's clock. */
   clock?: () => Date;
@@ -45,7 +48,7 @@ export interface Opened {
 
 /** Looks after one configured series. The daemon, the commands and the library all go through it. */
 export class SeriesMaintainer {
-  readonly #db: Db;
+  readonly db: Db;
   readonly #scans = new ScanCache();
   readonly #clock: Clock;
   #calendar?: Calendar;
@@ -55,10 +58,11 @@ export class SeriesMaintainer {
     /** As it was last filled in from the record. */
     public config: SeriesConfig,
     private readonly policies: Policies,
-    private readonly options: RotatorOptions,
+    protected readonly options: RotatorOptions,
+    private readonly inspect = inspectServer,
   ) {
-    this.#db = ownDatabase(db);
-    this.#clock = new Clock(() => serverTime(this.#db), options.clock);
+    this.db = ownDatabase(db);
+    this.#clock = new Clock(() => serverTime(this.db), options.clock);
   }
 
   /** The configuration to serve the series with: what was stated, over what is recorded. */
@@ -82,10 +86,10 @@ export class SeriesMaintainer {
 
   /** Checks the configuration against the server and the data. It changes nothing. */
   async open(request: Request & { writes: boolean }): Promise<Opened> {
-    const db = this.#db;
+    const db = this.db;
     // A client whose first connection failed does not try again by itself.
     await db.client.connect();
-    const server = await inspectServer(db);
+    const server = await this.inspect(db);
     const state = await readRepairedState({ db, name: this.config.name });
     const config = (this.config = this.resolve(state, request));
     const policy = this.policies[config.policy];
@@ -148,7 +152,7 @@ export class SeriesMaintainer {
       const opened = await this.open({ ...request, writes: !request.dryRun });
       if (request.prune) waiting = opened.attention;
       if (request.rotate && request.prune && !request.dryRun)
-        await forgetQuietDaemon(this.#db, this.config.name);
+        await forgetQuietDaemon(this.db, this.config.name);
       const assumed: Step[] = [];
       for (const job of choose(opened)) {
         if (request.dryRun) {

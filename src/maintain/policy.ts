@@ -2,7 +2,10 @@ import type { Document } from 'mongodb';
 import type { SeriesConfig } from '../config/schema.js';
 import type { Naming } from '../model/naming.js';
 import type { Calendar } from '../model/period.js';
+import type { Index } from '../mongo/indexes.js';
 import type { Server } from '../mongo/server.js';
+import type { Branch } from '../mongo/union.js';
+import type { Members } from '../series/members.js';
 import type { Series } from '../series/series.js';
 import type { SeriesState, Settings } from '../series/state.js';
 import type { Clock } from './clock.js';
@@ -14,6 +17,13 @@ import type { ScanCache } from './scan-cache.js';
 export interface Maintained<C extends SeriesConfig> extends Series<C> {
   clock: Clock;
   scans: ScanCache;
+}
+
+/** What is known of an idle series when its probes are chosen. `indexes` are the live collection's. */
+export interface Probed {
+  members: Members;
+  indexes: Index[];
+  cutoff?: number;
 }
 
 /** One way of keeping a series within its limits. The methods are listed in the order of their use. */
@@ -31,6 +41,8 @@ export interface Policy<C extends SeriesConfig = SeriesConfig> {
   sampleTime?(series: Series<C>): Promise<boolean>;
   /** The jobs that serve a request, in order. Each observes, plans and applies. */
   jobs(series: Maintained<C>, settings: Settings, request: Request): Job[];
+  /** Cheap queries, whose answers change when the documents give the jobs something to do. */
+  probes?(series: Maintained<C>, probed: Probed): Branch[];
   status(series: Series<C>, state: SeriesState, now: number): Promise<Partial<SeriesStatus>>;
   check?(series: Series<C>): AsyncIterable<Finding>;
 }

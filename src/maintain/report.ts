@@ -20,7 +20,13 @@ export function describeStep({ action, collection, reason, summary, outcome }: S
   return (summary ?? `${action} ${collection}: ${reason}`) + (outcome ? ` (${outcome})` : '');
 }
 
+export function fullName({ db, name }: Pick<SeriesReport, 'db' | 'name'>): string {
+  return db === undefined ? name : `${db}.${name}`;
+}
+
 export interface SeriesReport {
+  /** Only with `databases`. */
+  db?: string;
   name: string;
   policy: SeriesConfig['policy'];
   now?: Date;
@@ -123,6 +129,6 @@ export interface Finding {
   message: string;
 }
 
-export interface SeriesCheck extends Pick<SeriesReport, 'name' | 'error'> {
+export interface SeriesCheck extends Pick<SeriesReport, 'db' | 'name' | 'error'> {
   findings: Finding[];
 }

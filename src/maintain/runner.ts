@@ -5,6 +5,7 @@ import { withLease, type Lease } from '../series/leases.js';
 import type { AnySeries } from '../series/series.js';
 import { backUpState, repairState } from '../series/state-backup.js';
 import { states } from '../series/state.js';
+import { enrol } from '../series/tenant.js';
 import {
   identityOf,
   withStages,
@@ -108,7 +109,10 @@ export async function runJob(
 
   try {
     // Most passes have nothing to do, and find that out without taking the lease.
-    if ((await newSteps()).length > 0) await withLease(series, job.name, applyAll);
+    if ((await newSteps()).length > 0) {
+      if (series.isTenant) await enrol(series);
+      await withLease(series, job.name, applyAll);
+    }
   } catch (cause) {
     result.error ??= toRotateError(cause);
   }

@@ -11,6 +11,11 @@ export class ScanCache {
     return topics.get(topic)!.value as T;
   }
 
+  /** The last value that was read, whatever has changed since. */
+  peek(id: string, topic: string): unknown {
+    return this.#known.get(id)?.get(topic)?.value;
+  }
+
   forget(id: string): void {
     this.#known.delete(id);
   }

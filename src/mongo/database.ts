@@ -46,6 +46,15 @@ export function withDbOptions(db: Db, options: DbOptions): Db {
   return adaptDb(db.client.db(db.databaseName, { ...db.options, ...options }));
 }
 
+/** All names for a user with the listDatabases privilege, and else those where the user has any. */
+export async function listDatabases(db: Db, signal?: AbortSignal): Promise<string[]> {
+  // A client whose first connection failed does not try again by itself.
+  await db.client.connect();
+  const command = { listDatabases: 1, nameOnly: true };
+  const reply = await ownDatabase(db, 'admin').command(command, { ...PLAIN_BSON, signal });
+  return (reply.databases as { name: string }[]).map(({ name }) => name);
+}
+
 /** Random, so that a name found in the state can only be a collection that this tool made. */
 export function helperName(purpose: 'standby' | 'loading'): string {
   return `mongo_rotate.${purpose}.${randomBytes(8).toString('hex')}`;

@@ -92,6 +92,19 @@ export async function inspectServer(db: Db): Promise<Server> {
   };
 }
 
+const SHARED_MS = 5000;
+
+/** `inspectServer` for many databases of one client, which share each answer for a few seconds. */
+export function sharedInspection(): typeof inspectServer {
+  let last: { server: Server; at: number } | undefined;
+  return async (db) => {
+    if (!last || performance.now() - last.at > SHARED_MS)
+      last = { server: await inspectServer(db), at: performance.now() };
+    const { server } = last;
+    return { ...server, can: (action, database = db.databaseName) => server.can(action, database) };
+  };
+}
+
 export function requirePrivileges(server: Server, database: string, actions: string[]): void {
   const missing = actions.filter((action) => !server.can(action, database));
   if (missing.length === 0) return;

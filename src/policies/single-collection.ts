@@ -46,7 +46,7 @@ type Parts<S extends Step> = Partial<Plan<S | CommonStep>>[];
 /** What sets apart the policies that keep a series in one collection. `S` are their own steps. */
 interface CollectionPolicy<C extends SeriesConfig, S extends Step> extends Pick<
   Policy<C>,
-  'sampleTime'
+  'sampleTime' | 'probes'
 > {
   limits(config: C): Partial<Settings>;
   /** The recorded limits as a configuration would state them, if the record has them. */
@@ -137,6 +137,7 @@ export function collectionPolicy<C extends SeriesConfig, S extends Step>(
       );
     },
     sampleTime: own.sampleTime,
+    probes: own.probes,
     jobs(series, settings, { prune }) {
       if (!prune) return [];
       const [only, enforcement] = [job(series, settings), own.enforcement?.(series)];

@@ -8,6 +8,8 @@ const HISTORY_FORMAT = 1;
 export const HISTORY_LIMIT = 1000;
 
 export interface HistoryEntry {
+  /** Only with `databases`. */
+  db?: string;
   series: string;
   at: Date;
   /** The host and process that did it. */
@@ -19,13 +21,15 @@ export interface HistoryEntry {
 type Stored = HistoryEntry & { format: number; number: number };
 
 export async function appendHistory(
-  { db, name: series }: SeriesId,
+  { db, name: series, isTenant }: SeriesId,
   entry: Omit<HistoryEntry, 'series' | 'by'>,
 ): Promise<void> {
   const { historyLength: number = 0 } = await backUpState(
     { db, name: series },
     { historyLength: 1 },
   );
+  // There is no state, so the database may have been dropped.
+  if (isTenant && number === 0) return;
   const history = db.collection<Stored>(HISTORY, { writeConcern: { w: 1 } });
   await history.insertOne({ format: HISTORY_FORMAT, number, by: OWNER, series, ...entry });
   if (number > HISTORY_LIMIT) {

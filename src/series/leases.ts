@@ -16,6 +16,7 @@ import {
   type LeaseKind,
   type SeriesState,
 } from './state.js';
+import { droppedError } from './tenant.js';
 
 /*
  * Leases form one first-come queue in a series' state, timed by the server's clock.
@@ -150,10 +151,10 @@ export class Lease {
       ...this.#eachCounter((name) => ({ $sum: [`$${name}`, 1] })),
       ...(this.#changesLayout && { changedAt: '$$NOW', layoutVersion: '$$REMOVE' }),
     };
-    this.state = checkedState(
-      this.series.name,
-      await this.#set({ _id: this.series.name }, fields, true),
-    );
+    const { name, isTenant } = this.series;
+    const state = await this.#set({ _id: name }, fields, !isTenant);
+    if (!state) throw droppedError(this.series);
+    this.state = checkedState(name, state);
   }
 
   async waitInQueue(signal?: AbortSignal): Promise<void> {

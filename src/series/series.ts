@@ -10,6 +10,8 @@ import type { Server } from '../mongo/server.js';
 export interface SeriesId {
   db: Db;
   name: string;
+  /** Its database is one of many, and no write may bring it back once it has been dropped. */
+  isTenant?: boolean;
 }
 
 /** All that it takes to tell a series' collections and periods apart. */
@@ -62,4 +64,9 @@ export function asRotating(series: AnySeries): Series {
     'USAGE',
     `"${series.name}" has policy ${series.config.policy}, and so has no periods. Choose a rotating collection.`,
   );
+}
+
+/** The name that the series' exports are kept under. */
+export function sourceDatabase({ db, config }: Series): string {
+  return config.exportTo?.sourceDatabase ?? db.databaseName;
 }

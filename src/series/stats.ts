@@ -3,7 +3,7 @@ import { NAMEABLE, type Period, type Range } from '../model/period.js';
 import type { TimeCodec } from '../model/time-codec.js';
 import { PLAIN_BSON } from '../mongo/database.js';
 import { tolerate } from '../mongo/errors.js';
-import { union } from '../mongo/union.js';
+import { union, type Branch } from '../mongo/union.js';
 import type { SeriesShape } from './series.js';
 
 export interface Stats {
@@ -39,17 +39,18 @@ export async function readStats(db: Db, name: string): Promise<Stats> {
 
 type Size = Pick<Stats, 'documents' | 'bytes'>;
 
+/** Gives a collection's `count` and `size`, in a row for each shard. */
+export function sizeQuery(name: string, fields: Document = {}): Branch {
+  const totals = { count: '$storageStats.count', size: '$storageStats.size' };
+  return {
+    name,
+    stages: [{ $collStats: { storageStats: {} } }, { $replaceWith: { ...fields, ...totals } }],
+  };
+}
+
 /** The totals of several collections in one command, with orphans: enough to notice a change. */
 export async function readSizes(db: Db, names: string[]): Promise<Size[]> {
-  const { name, stages } = union(
-    names.map((name, position) => ({
-      name,
-      stages: [
-        { $collStats: { storageStats: {} } },
-        { $replaceWith: { position, count: '$storageStats.count', size: '$storageStats.size' } },
-      ],
-    })),
-  );
+  const { name, stages } = union(names.map((name, position) => sizeQuery(name, { position })));
   const sizes = names.map(() => ({ documents: 0, bytes: 0 }));
   const rows = await db
     .collection(name)

@@ -32,6 +32,14 @@ function daemon(db, instance, changes = {}, minutes = 120) {
   }));
 }
 
+const tenant = (db, databases, minutes = 120) => [
+  ...daemon(db, 2, {}, minutes),
+  {
+    series: `mongo_rotate_discovered{db="${db}",series="events",instance="2",databases="${databases}"}`,
+    values: `1+0x${minutes}`,
+  },
+];
+
 const broken = { failing: 1, last_success_timestamp_seconds: 0 };
 const stale = {
   ...broken,
@@ -44,6 +52,12 @@ const stale = {
   ['is healthy', daemon('b', 2), []],
   ['fails', daemon('b', 2, broken), ['Failing', 'Stalled']],
   ['stops', daemon('b', 2, {}, 10), ['SeriesDown']],
+  ['is a tenant, and is dropped', [...tenant('b', '*', 10), ...tenant('c', '*')], []],
+  [
+    'is a tenant whose daemon stops',
+    [...tenant('b', 'b*', 10), ...tenant('c', 'c*')],
+    ['SeriesDown'],
+  ],
   ['hangs', daemon('b', 2, { last_success_timestamp_seconds: 0 }), ['Stalled']],
   ['has a failing replica', [...daemon('b', 2), ...daemon('b', 3, stale)], []],
   ['has a replica that stops', [...daemon('b', 2), ...daemon('b', 3, {}, 10)], []],

@@ -5,11 +5,11 @@ import { EXIT } from '../output.js';
 
 /** The commands that are one call of the rotator each. */
 function work(invocation: Invocation): Record<string, Parameters<typeof maintain>[1]> {
-  const { PERIOD = '', force, yes, name, reason, until } = invocation.args;
+  const { PERIOD = '', force, yes, allDatabases, name, reason, until } = invocation.args;
   const rate = wholeNumberFlag(invocation.args, 'rate', 1);
   return {
     rotate: (rotator, options) => rotator.rotate({ ...options, force, yes }),
-    prune: (rotator, options) => rotator.prune({ ...options, yes }),
+    prune: (rotator, options) => rotator.prune({ ...options, yes, allDatabases }),
     refile: (rotator, options) => rotator.refile({ ...options, rate }),
     export: (rotator, options) => rotator.export(PERIOD, options),
     restore: (rotator, options) => rotator.restore(PERIOD, options),
@@ -29,8 +29,8 @@ export async function plan(invocation: Invocation): Promise<number> {
   const { args } = invocation;
   const code = await maintain(
     { ...invocation, args: { ...args, dryRun: true } },
-    async (rotator, _options, series) =>
-      rotator.plan({ at: await dateFlag(invocation, args.at, series[0]!) }),
+    async (rotator, { db }, series) =>
+      rotator.plan({ db, at: await dateFlag(invocation, args.at, series[0]!) }),
   );
   // A problem that only a plan for another date shows is no reason for exit code 3 today.
   return args.at !== undefined && code === EXIT.needsPerson ? EXIT.done : code;

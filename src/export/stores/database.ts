@@ -1,5 +1,6 @@
 import type { Db } from 'mongodb';
 import { RotateError } from '../../errors.js';
+import { DatabaseTemplate, isSystemDatabase } from '../../model/database-names.js';
 import type { Period } from '../../model/period.js';
 import { findCollection, listCollections, type ListedCollection } from '../../mongo/collections.js';
 import {
@@ -11,7 +12,7 @@ import {
 } from '../../mongo/database.js';
 import { requirePrivileges, WRITE_ACTIONS } from '../../mongo/server.js';
 import { createIndexes, readDefinition } from '../../series/definition.js';
-import type { Series } from '../../series/series.js';
+import { sourceDatabase, type Series } from '../../series/series.js';
 import {
   CLUSTERED_INDEX,
   isSuspended,
@@ -73,8 +74,8 @@ function copyLocation(series: Series, db: Db, name: string): ExportLocation {
 export function databaseStore(series: Series, template: string): Store {
   const { db, server, calendar } = series;
   function databaseFor({ key }: Period): Db {
-    const name = template.replaceAll('{period}', key);
-    if ([db.databaseName.toLowerCase(), 'admin', 'config', 'local'].includes(name.toLowerCase())) {
+    const name = new DatabaseTemplate(template).nameFor(sourceDatabase(series), key);
+    if (isSystemDatabase(name) || name.toLowerCase() === db.databaseName.toLowerCase()) {
       throw new RotateError(
         'CONFIG',
         `exportTo.database cannot be "${name}". Name a database of its own.`,

@@ -1,10 +1,11 @@
 import pLimit from 'p-limit';
+import { DatabaseTemplate } from '../../model/database-names.js';
 import { DEFAULT_FORMATS, escapeRegex } from '../../model/name-format.js';
 import { Naming } from '../../model/naming.js';
 import type { Period } from '../../model/period.js';
 import { listCollections } from '../../mongo/collections.js';
 import { ownDatabase } from '../../mongo/database.js';
-import type { Series } from '../../series/series.js';
+import { sourceDatabase, type Series } from '../../series/series.js';
 import { recordedByOthers, type ExportRecord } from '../records.js';
 import { exportName } from './generations.js';
 import type { Store } from './store.js';
@@ -16,10 +17,14 @@ interface Stored {
 }
 
 /** The collections that may be the series' copies, in every database that the template stands for. */
-async function listCopies({ db, name, calendar }: Series, template: string): Promise<Stored[]> {
-  let databases: { database: string; within?: Period }[] = [{ database: template }];
-  if (template.includes('{period}')) {
-    const $regex = `^${template.replace('{period}', '(\\d{4}[\\dW]*)').replaceAll('{period}', '\\1')}$`;
+async function listCopies(series: Series, text: string): Promise<Stored[]> {
+  const { db, name, calendar } = series;
+  const [template, source] = [new DatabaseTemplate(text), sourceDatabase(series)];
+  let databases: { database: string; within?: Period }[] = [
+    { database: template.nameFor(source, '') },
+  ];
+  if (template.isPerPeriod) {
+    const $regex = template.patternFor(source);
     const listed = await ownDatabase(db)
       .admin()
       .listDatabases({ filter: { name: { $regex } }, nameOnly: true, authorizedDatabases: true });

@@ -1,6 +1,6 @@
 import { basename, dirname, isAbsolute, resolve } from 'node:path';
 import { RotateError } from '../../errors.js';
-import type { Series } from '../../series/series.js';
+import { sourceDatabase, type Series } from '../../series/series.js';
 import type { Manifest } from '../manifest.js';
 import type { BlobStore } from './blob-store.js';
 import { databaseStore, inspectCopy } from './database.js';
@@ -11,11 +11,6 @@ import { checkBucket, s3Blobs, s3BlobsAround } from './s3/blobs.js';
 import type { Inspection, Store } from './store.js';
 
 /* The one file that knows which kinds of store there are. */
-
-/** The name that the series' exports are kept under. */
-export function sourceDatabase({ db, config }: Series): string {
-  return config.exportTo?.sourceDatabase ?? db.databaseName;
-}
 
 export async function openStore(series: Series): Promise<Store> {
   return withGenerations(await configuredStore(series));

@@ -6,6 +6,7 @@ import type { SeriesStatus } from '../../maintain/report.js';
 import { namedIndexes, withIndexOn, type Index } from '../../mongo/indexes.js';
 import { rawCursor, rawId } from '../../mongo/raw.js';
 import type { Series } from '../../series/series.js';
+import { sizeQuery } from '../../series/stats.js';
 import { plural } from '../../text.js';
 import { collectionPolicy, planCollection } from '../single-collection.js';
 import { hasOneKey, keepLastIndex, trimBatch, type KeepLastRule } from './newest.js';
@@ -94,5 +95,6 @@ export const keepLastPolicy = collectionPolicy<KeepLastConfig, Step>({
     ];
   },
   apply: trim,
+  probes: ({ name }, { members }) => (members.live ? [sizeQuery(name)] : []),
   status: async (series) => ({ surplus: await countSurplus(series) }),
 });

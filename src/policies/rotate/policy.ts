@@ -13,6 +13,7 @@ import { reportingUnenforced, type Enforcement } from '../unenforced.js';
 import { checkRotation } from './check.js';
 import { archivesJob, liveJob } from './jobs.js';
 import { namingFor } from './name-formats.js';
+import { rotationProbes } from './probes.js';
 import { acceptSettings, calendarFor, fillIn } from './settings.js';
 import { rotationStatus } from './status.js';
 
@@ -54,6 +55,7 @@ export const rotatePolicy: Policy<RotateConfig> = {
       jobs.push(reportingUnenforced(series, enforcement(series), archivesJob(series, settings)));
     return jobs;
   },
+  probes: rotationProbes,
   status: rotationStatus,
   check: checkRotation,
 };

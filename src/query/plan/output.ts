@@ -1,6 +1,7 @@
 import type { Document } from 'mongodb';
 import { isPlainObject } from '../../documents.js';
 import { RotateError } from '../../errors.js';
+import { DatabaseTemplate } from '../../model/database-names.js';
 import { Naming } from '../../model/naming.js';
 import { copyOf } from '../../mongo/copy.js';
 import type { Settings } from '../../series/state.js';
@@ -45,7 +46,14 @@ export function checkTarget(
   const db = target.db || series.database;
   const role = new Naming(series.name, undefined, formats).parse(coll)?.role;
   const isExport =
-    role === 'archive' && exportTo && 'database' in exportTo && exportTo.database === db;
+    role === 'archive' &&
+    exportTo &&
+    'database' in exportTo &&
+    new RegExp(
+      new DatabaseTemplate(exportTo.database).patternFor(
+        exportTo.sourceDatabase ?? series.database,
+      ),
+    ).test(db);
   const owner = coll.startsWith('mongo_rotate.')
     ? "one of mongo-rotate's own collections"
     : isExport

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { ScanCache } from '../../../maintain/scan-cache.js';
 import { hasTimeIndex } from '../../../mongo/indexes.js';
-import { union } from '../../../mongo/union.js';
+import { union, type Branch } from '../../../mongo/union.js';
 import { listIndexes } from '../../../series/definition.js';
 import type { Archive } from '../../../series/members.js';
 import type { Series } from '../../../series/series.js';
@@ -17,6 +17,18 @@ export interface FenceFacts {
   breached: Set<string>;
   /** What to record as the state's `scanned`. */
   scanned: string[];
+}
+
+/** Gives the archive's id if it has a document outside its fence. */
+export function breachQuery(time: Series['time'], { name, id, fence }: Archive): Branch {
+  return {
+    name,
+    stages: [{ $match: time.beyond(fence!) }, { $limit: 1 }, { $replaceWith: { id } }],
+  };
+}
+
+export function isKnownIndexed(scans: ScanCache, { id }: Archive): boolean {
+  return scans.peek(id, 'indexed') === true;
 }
 
 /**
@@ -46,10 +58,7 @@ export async function observeFences(
   const known = new Set<string | undefined>(state.scanned);
   const branches = fenced
     .filter((_, position) => !known.has(stamps[position]))
-    .map(({ name, id, fence }) => ({
-      name,
-      stages: [{ $match: time.beyond(fence!) }, { $limit: 1 }, { $replaceWith: { id } }],
-    }));
+    .map((archive) => breachQuery(time, archive));
   const breached = new Set<string>();
   if (branches.length > 0) {
     const { name, stages } = union(branches);

@@ -202,6 +202,7 @@ export function planLive(facts: LiveFacts, rules: Rules, request: Request): Plan
       action: 'create',
       collection,
       reason: 'it does not exist',
+      endsSwap: Boolean(facts.former),
       pending: state.live && { kind: 'drift', message },
     });
     return { ...plan, nextRotation: calendar.at(now).end };
@@ -233,7 +234,8 @@ export function planLive(facts: LiveFacts, rules: Rules, request: Request): Plan
     steps.push({ action: 'record', collection, reason: 'it is complete', unset: ['inherits'] });
   }
 
-  const imminent = period.end - now <= STANDBY_LEAD_MS && !live.empty && !obstacle;
+  plan.nextStep = period.end - STANDBY_LEAD_MS;
+  const imminent = now >= plan.nextStep && !live.empty && !obstacle;
   if (imminent && !state.standby?.digest) {
     const reason = `${period.key} is about to end`;
     const summary = `prepare a standby for ${collection}: ${reason}`;

@@ -1,0 +1,48 @@
+import type { RotateConfig } from '../../config/schema.js';
+import { exportRecordsQuery } from '../../export/records.js';
+import type { Maintained, Probed } from '../../maintain/policy.js';
+import { ALL_TIME } from '../../model/time-codec.js';
+import { isEqual } from '../../mongo/bson.js';
+import { hasTimeIndex } from '../../mongo/indexes.js';
+import type { Branch } from '../../mongo/union.js';
+import { sizeQuery } from '../../series/stats.js';
+import { breachQuery, isKnownIndexed } from './observe/fences.js';
+
+/** Just over the number of late documents that may wait in the live collection unreported. */
+const MOST_COUNTED = 1001;
+
+/** Ordinary inserts into the live collection change none of these answers, unless a limit on size makes them matter. */
+export function rotationProbes(
+  series: Maintained<RotateConfig>,
+  { members, indexes, cutoff }: Probed,
+): Branch[] {
+  const { name, config, time, scans } = series;
+  const { live, archives, unfiled } = members;
+  const probes: Branch[] = [];
+  if (live) {
+    probes.push({ name, stages: [{ $limit: 1 }, { $count: 'filled' }] });
+    if (config.retention?.maxSize) probes.push(sizeQuery(name));
+    else if (config.maxSize) {
+      const total = { $group: { _id: null, size: { $sum: '$size' } } };
+      const isFull = { $match: { size: { $gte: config.maxSize } } };
+      probes.push({ name, stages: [...sizeQuery(name).stages, total, isFull] });
+    }
+  }
+  if (hasTimeIndex(indexes, time.path)) {
+    const lateOrUndated = time.beyond({ start: cutoff ?? ALL_TIME.start, end: ALL_TIME.end });
+    const stages = [{ $match: lateOrUndated }, { $limit: MOST_COUNTED }, { $count: 'n' }];
+    probes.push({ name, stages });
+  }
+  return [
+    ...probes,
+    ...archives.map((archive) =>
+      isEqual(archive.fence, { start: archive.period.start, end: archive.period.end }) &&
+      !config.retention?.maxSize &&
+      isKnownIndexed(scans, archive)
+        ? breachQuery(time, archive)
+        : sizeQuery(archive.name),
+    ),
+    ...unfiled.map((member) => sizeQuery(member.name)),
+    exportRecordsQuery(name),
+  ];
+}
