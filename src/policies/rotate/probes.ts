@@ -2,11 +2,10 @@ import type { RotateConfig } from '../../config/schema.js';
 import { exportRecordsQuery } from '../../export/records.js';
 import type { Maintained, Probed } from '../../maintain/policy.js';
 import { ALL_TIME } from '../../model/time-codec.js';
-import { isEqual } from '../../mongo/bson.js';
 import { hasTimeIndex } from '../../mongo/indexes.js';
 import type { Branch } from '../../mongo/union.js';
 import { sizeQuery } from '../../series/stats.js';
-import { breachQuery, isKnownIndexed } from './observe/fences.js';
+import { breachQuery, whyCheap } from './observe/fences.js';
 
 /** Just over the number of late documents that may wait in the live collection unreported. */
 const MOST_COUNTED = 1001;
@@ -35,13 +34,13 @@ export function rotationProbes(
   }
   return [
     ...probes,
-    ...archives.map((archive) =>
-      isEqual(archive.fence, { start: archive.period.start, end: archive.period.end }) &&
-      !config.retention?.maxSize &&
-      isKnownIndexed(scans, archive)
-        ? breachQuery(time, archive)
-        : sizeQuery(archive.name),
-    ),
+    ...archives.flatMap((archive) => {
+      const { fence, period } = archive;
+      const cheap = fence && whyCheap(scans, archive);
+      const isExact = fence?.start === period.start && fence.end === period.end;
+      const needsSize = cheap !== 'indexed' || !isExact || config.retention?.maxSize;
+      return [...(cheap ? [breachQuery(time, archive)] : []), ...(needsSize ? [sizeQuery(archive.name)] : [])];
+    }),
     ...unfiled.map((member) => sizeQuery(member.name)),
     exportRecordsQuery(name),
   ];

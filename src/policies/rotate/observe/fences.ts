@@ -27,8 +27,9 @@ export function breachQuery(time: Series['time'], { name, id, fence }: Archive):
   };
 }
 
-export function isKnownIndexed(scans: ScanCache, { id }: Archive): boolean {
-  return scans.peek(id, 'indexed') === true;
+/** What made `breachQuery` cheap when the archive was last observed. */
+export function whyCheap(scans: ScanCache, { id }: Archive): 'indexed' | 'small' | undefined {
+  return (['indexed', 'small'] as const).find((topic) => scans.peek(id, topic) === true);
 }
 
 /**
@@ -50,7 +51,10 @@ export async function observeFences(
     )
       return undefined;
     const { documents, bytes } = await readStats(db, archive.name);
-    return bytes > SMALL_BYTES ? `${archive.id} ${documents} ${bytes}` : undefined;
+    const isSmall = await scans.recall(archive.id, 'small', bytes, () =>
+      Promise.resolve(bytes <= SMALL_BYTES),
+    );
+    return isSmall ? undefined : `${archive.id} ${documents} ${bytes}`;
   }
 
   const fenced = archives.filter(({ fence }) => fence);
