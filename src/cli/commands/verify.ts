@@ -27,10 +27,11 @@ export async function verify(invocation: Invocation): Promise<number> {
     )
     .finally(() => progress.stop());
   const { series } = report;
-  const lines = series.flatMap(({ exports, notes }) => [
-    ...exports.map(exportLine),
-    ...notes.map(printable),
-  ]);
+  const lines = series.flatMap(({ db, exports, notes }) =>
+    [...exports.map(exportLine), ...notes.map(printable)].map((line) =>
+      db === undefined ? line : `${printable(db)}: ${line}`,
+    ),
+  );
   if (json) await printJson(report);
   else if (lines.length > 0) await print(...lines);
   return conclude(series, false);

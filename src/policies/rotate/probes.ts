@@ -39,7 +39,10 @@ export function rotationProbes(
       const cheap = fence && whyCheap(scans, archive);
       const isExact = fence?.start === period.start && fence.end === period.end;
       const needsSize = cheap !== 'indexed' || !isExact || config.retention?.maxSize;
-      return [...(cheap ? [breachQuery(time, archive)] : []), ...(needsSize ? [sizeQuery(archive.name)] : [])];
+      return [
+        ...(cheap ? [breachQuery(time, archive)] : []),
+        ...(needsSize ? [sizeQuery(archive.name)] : []),
+      ];
     }),
     ...unfiled.map((member) => sizeQuery(member.name)),
     exportRecordsQuery(name),
