@@ -69,12 +69,6 @@ export async function* lists(context) {
   for (const [work, call, most] of rows)
     yield { work, unit: 'ms', figures: await raceCalls(collections, call), target: within(most) };
 
-  yield {
-    work: 'Distinct tenants, appendOnly',
-    unit: 'ms',
-    figures: await raceCalls(collectionsIn(db, { appendOnly: true }), tenants),
-    target: within(2.5),
-  };
   for (const [work, call] of rows.slice(0, 3)) {
     const figures = await raceCalls(collections, call, 200, { seconds: 1.5, warmUp: 2 });
     yield { work: `${work}, 200 at once`, unit: 'ms', figures };

@@ -23,10 +23,25 @@ const NO_TRANSACTION = [
 /** Thrown to undo a transaction whose delete matched other documents than it had copied. */
 class AmbiguousIds extends Error {}
 
-async function moveInTransaction(batch: MoveBatch, session: ClientSession): Promise<Moved> {
+/** What the transactions under one lock share. */
+interface Transactions {
+  session: ClientSession;
+  /** One has had to start over. */
+  isContended?: boolean;
+}
+
+/**
+ * Any write to the state, as by a writer that waits for the lock, undoes a transaction that has yet
+ * to raise the version. Raising it first makes such writes wait instead, so that is done once they show.
+ */
+async function moveInTransaction(batch: MoveBatch, shared: Transactions): Promise<Moved> {
   const { db, lock, from, to, ids } = batch;
+  const { session } = shared;
+  let tries = 0;
   const count = await session.withTransaction(
     async () => {
+      shared.isContended ||= tries++ > 0;
+      if (shared.isContended) await lock.raiseVersion({}, session);
       const documents = await readByIds(db, from, ids, { session });
       if (documents.length === 0) return 0;
       for (const group of commandSized(documents, ({ length }) => length)) {
@@ -36,7 +51,7 @@ async function moveInTransaction(batch: MoveBatch, session: ClientSession): Prom
       const command = { delete: from.name, collectionUUID: from.uuid, deletes };
       const { n } = await runWrite(db, command, { session });
       if (n !== documents.length) throw new AmbiguousIds();
-      await lock.raiseVersion({}, session);
+      if (!shared.isContended) await lock.raiseVersion({}, session);
       return n;
     },
     // Waiting for the majority also keeps a refile from outrunning replication.
@@ -70,7 +85,7 @@ function total(parts: Moved[]): Moved {
 class Mover {
   constructor(
     private readonly server: Server,
-    private readonly session: ClientSession,
+    private readonly transactions: Transactions,
     private readonly notice: MoveNotice,
   ) {}
 
@@ -79,7 +94,7 @@ class Mover {
     if (ids.length === 0) return total([]);
     if (this.server.topology === 'standalone') return this.#recorded(batch);
     try {
-      return await moveInTransaction(batch, this.session);
+      return await moveInTransaction(batch, this.transactions);
     } catch (error) {
       if (isRejection(error)) return this.#sortOut(batch, error as MongoServerError, isSifted);
       if (hasCode(error, 'TransactionTooLargeForCache') && ids.length > 1)
@@ -125,7 +140,7 @@ export function withMover(
   const { db, server } = series;
   return changeLayout(series, 'move', async (lock) => {
     const { session, id } = startRecordedSession(db);
-    const mover = new Mover(server, session, notice);
+    const mover = new Mover(server, { session }, notice);
     try {
       await lock.update({ $set: { mover: id } });
       await work(async (from, to, ids) => {
