@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { UUID } from 'mongodb';
+import { ObjectId, UUID } from 'mongodb';
 import { rotatingCollection } from '../../src/index.js';
 import { actions, freshDatabase, REPLICA_SET, rotatorAt, utc } from '../support/database.js';
 
@@ -123,4 +123,36 @@ test('a token from 0.1.0 carries on', async () => {
     '4krgsSfbj6kQX3x6OgAAABBmb3JtYXQAAQAAAAR2YWx1ZXMAIQAAAAMwABIAAAAJa2V5AADgtwKgAQAAABAxAAQAAAAAAA';
   const { documents } = await events.page({}, { limit: 3, after });
   expect(documents.map(({ n }) => n)).toEqual([6, 5, 4]);
+});
+
+const shuffled = (n) => (n * 7) % 40;
+test.each([
+  ['ObjectIds', (n) => new ObjectId(n.toString(16).padStart(24, '0')), 3, false],
+  ['numbers', (n) => 5 * n - 50, 3, false],
+  ['strings', (n) => `${'aBé'[n % 3]}${n}`, 3, false],
+  ['UUIDs', (n) => new UUID(`${n.toString(16).padStart(8, 'f')}-0000-4000-8000-${'0'.repeat(12)}`), 3, false],
+  ['ids of two types', (n) => (n % 2 ? n : `${n}`), 5, true],
+  ['strings that JavaScript sorts otherwise', (n) => `${['\uff5e', '😀'][n % 2]}${n}`, 5, true],
+  ['a long run of numbers', (n) => n, 20, true],
+])('a page in time order sorts tied %s as the server does', async (_, idOf, run, needsServer) => {
+  const db = freshDatabase(REPLICA_SET, { monitorCommands: true });
+  const documents = range(40).map((n) => ({
+    _id: idOf(shuffled(n)),
+    time: new Date(Math.floor(n / run)),
+  }));
+  await db.collection('plain').insertMany(documents);
+  await db.collection(NAMES[0]).insertMany(documents.filter((_, n) => n % 3 === 0));
+  await db.collection('events').insertMany(documents.filter((_, n) => n % 3 > 0));
+  const sent = new Set();
+  db.client.on('commandStarted', ({ commandName }) => sent.add(commandName));
+  for (const sort of [
+    { time: -1, _id: -1 },
+    { time: 1, _id: 1 },
+    { time: -1, _id: 1 },
+  ]) {
+    expect(await allPages(rotatingCollection(db, 'events'), { sort, limit: 7 })).toEqual(
+      await db.collection('plain').find({}, { sort }).toArray(),
+    );
+  }
+  expect(sent.has('aggregate')).toBe(needsServer);
 });
