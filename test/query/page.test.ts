@@ -130,7 +130,12 @@ test.each([
   ['ObjectIds', (n) => new ObjectId(n.toString(16).padStart(24, '0')), 3, false],
   ['numbers', (n) => 5 * n - 50, 3, false],
   ['strings', (n) => `${'aBé'[n % 3]}${n}`, 3, false],
-  ['UUIDs', (n) => new UUID(`${n.toString(16).padStart(8, 'f')}-0000-4000-8000-${'0'.repeat(12)}`), 3, false],
+  [
+    'UUIDs',
+    (n) => new UUID(`${n.toString(16).padStart(8, 'f')}-0000-4000-8000-${'0'.repeat(12)}`),
+    3,
+    false,
+  ],
   ['ids of two types', (n) => (n % 2 ? n : `${n}`), 5, true],
   ['strings that JavaScript sorts otherwise', (n) => `${['\uff5e', '😀'][n % 2]}${n}`, 5, true],
   ['a long run of numbers', (n) => n, 20, true],
