@@ -12,6 +12,7 @@ export const GLOBAL_OPTIONS: Record<string, Options> = {
   retain: text('Periods to keep besides the live one, or all'),
   'time-field': text('The field with the time, or _id (default: time)'),
   'time-format': text('date, millis, seconds or iso (default: date)'),
+  'name-format': text('How archives are named, like {name}_{yyyy}_{MM}'),
   period: text('day, week, month or year (default: month)'),
   timezone: text('IANA zone of the periods (default: UTC)'),
   json: flag('Print one JSON value'),

@@ -60,7 +60,7 @@ async function write(
     series: series.name,
     collection: place.name,
     period: archive.period.key,
-    timeField: time.path,
+    ...time.recorded,
     oldest: oldest?.toISOString(),
     newest: newest?.toISOString(),
     source: archive.uuid.toString(),
