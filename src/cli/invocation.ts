@@ -3,6 +3,7 @@ import { loadConfig, type Loaded, type Overrides } from '../config/load.js';
 import { RotateError } from '../errors.js';
 import { openDatabase } from './connect.js';
 import { forCommand } from './databases.js';
+import { warn } from './output.js';
 import { queryText } from './query-file.js';
 
 type Switch =
@@ -53,6 +54,7 @@ export type Command = (invocation: Invocation) => Promise<number | void>;
 
 export async function invoke(args: Arguments, command: Command): ReturnType<Command> {
   const loaded = forCommand(await loadConfig(args, process.env), args.command);
+  for (const warning of loaded.warnings) warn(`mongo-rotate: warning: ${warning}`);
   const tenant = loaded.input.databases === undefined ? undefined : loaded.db;
   const filter = await queryText('filter', args.filter);
   const pipeline = await queryText('pipeline', args.pipeline);

@@ -1,7 +1,9 @@
 import type { Document } from 'mongodb';
-import { readFile, stat } from 'node:fs/promises';
 import { isPlainObject } from '../documents.js';
-import { messageOf, RotateError } from '../errors.js';
+import { RotateError } from '../errors.js';
+import { readConfigFile, readSmallFile } from './file.js';
+import { GIVEN_BY } from './given-by.js';
+import { nearestName } from './nearest.js';
 
 /** What may be given as a flag, or as MONGO_ROTATE_* in the environment. */
 const SETTINGS = [
@@ -29,60 +31,27 @@ export interface Loaded {
   hasFile: boolean;
   /** The configuration with flags and environment applied, not yet checked. */
   input: Document;
+  warnings: string[];
 }
 
-const LARGEST_FILE = 2 ** 20;
+const PREFIX = 'MONGO_ROTATE_';
+const flagOf = (name: string): string => `--${name.replace(/[A-Z]/g, '-$&').toLowerCase()}`;
+const variableOf = (name: string): string => PREFIX + name.replace(/[A-Z]/g, '_$&').toUpperCase();
 
-async function readSmallFile(path: string, what: string): Promise<string> {
-  try {
-    const info = await stat(path);
-    if (info.size > LARGEST_FILE || info.isCharacterDevice())
-      throw new Error('it is larger than 1 MB');
-    return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
-  } catch (cause) {
-    throw new RotateError(
-      'CONFIG',
-      `Cannot read ${what} ${path}: ${messageOf(cause)}. Give the path of a UTF-8 text file.`,
-    );
-  }
-}
-
-async function readConfigFile(path: string): Promise<Document> {
-  const text = await readSmallFile(path, 'the configuration file');
-  const { LineCounter, parseDocument } = await import('yaml');
-  const lineCounter = new LineCounter();
-  // The library's own messages can quote the file, and so a password.
-  const parsed = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
-  const refuse = (why: string): never => {
-    throw new RotateError('CONFIG', `${path} ${why}. See config/example.yaml.`);
-  };
-  const [fault] = [...parsed.errors, ...parsed.warnings];
-  if (fault)
-    refuse(
-      `is not valid YAML or JSON at line ${lineCounter.linePos(fault.pos[0]).line}: ${fault.code.toLowerCase().replaceAll('_', ' ')}`,
-    );
-  const { mapsToDocuments } = await import('../mongo/exact.js');
-  let value: unknown;
-  try {
-    value = mapsToDocuments(parsed.toJS({ mapAsMap: true }));
-  } catch {
-    refuse('has an alias that is unknown, or that expands too far');
-  }
-  if (!isPlainObject(value)) return refuse('must hold a mapping with "collections"');
-  // A validator or a partial index may need a date, which YAML and JSON have no way to write.
-  const { revive } = await import('../mongo/extended-json.js');
-  try {
-    return revive(value, 'UTC') as Document;
-  } catch (error) {
-    return refuse(`has a bad Extended JSON value: ${messageOf(error)}`);
-  }
+/** Only a near miss, and only a warning, as Kubernetes sets many variables with this prefix. */
+function misspeltVariables(environment: NodeJS.ProcessEnv): string[] {
+  return Object.keys(environment).flatMap((variable) => {
+    if (!variable.startsWith(PREFIX) || SETTINGS.map(variableOf).includes(variable)) return [];
+    const near = nearestName(variable.slice(PREFIX.length), SETTINGS);
+    return near
+      ? `${variable} is not a setting, and is ignored. Did you mean ${variableOf(near)}?`
+      : [];
+  });
 }
 
 function fromEnvironment(environment: NodeJS.ProcessEnv): Overrides {
-  const variable = (name: string): string =>
-    `MONGO_ROTATE_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
   const given: Overrides = Object.fromEntries(
-    SETTINGS.map((name) => [name, environment[variable(name)] || undefined]),
+    SETTINGS.map((name) => [name, environment[variableOf(name)] || undefined]),
   );
   // Kubernetes sets this variable to the address of a Service named mongo-rotate-http.
   return given.httpPort?.startsWith('tcp://') ? { ...given, httpPort: undefined } : given;
@@ -107,11 +76,15 @@ function withSeriesFlags(
     );
   }
   const name = collection ?? names[0]!;
-  if (!names.includes(name)) return collections;
+  // What is not a mapping is left for the schema to refuse.
+  if (!names.includes(name) || !isPlainObject(collections[name] ?? {})) return collections;
   const series: Document = { ...collections[name] };
   if (retain === 'all') series.retention = undefined;
   else if (retain !== undefined)
-    series.retention = { ...series.retention, periods: numeric(retain) };
+    series.retention = {
+      ...(isPlainObject(series.retention) && series.retention),
+      periods: numeric(retain),
+    };
   for (const [key, value] of Object.entries({
     timeField,
     timeFormat,
@@ -121,6 +94,25 @@ function withSeriesFlags(
   }))
     if (value !== undefined) series[key] = value;
   return { ...collections, [name]: series };
+}
+
+/** So that a bad value is blamed on what gave it, and not on a key that the user never wrote. */
+function sourcesOf(given: Overrides, flags: Overrides, series = ''): Map<string, string> {
+  const paths: Overrides = {
+    databases: 'databases',
+    collection: `collections.${series}`,
+    retain: `collections.${series}.retention.periods`,
+    httpHost: 'http.host',
+    httpPort: 'http.port',
+  };
+  return new Map(
+    SETTINGS.filter(
+      (name) => given[name] !== undefined && (name !== 'collection' || !given.config),
+    ).map((name) => [
+      paths[name] ?? `collections.${series}.${name}`,
+      flags[name] === undefined ? variableOf(name) : flagOf(name),
+    ]),
+  );
 }
 
 /** Flags beat the environment, which beats the file. */
@@ -142,7 +134,7 @@ export async function loadConfig(
 
   if (isPlainObject(input.collections))
     input.collections = withSeriesFlags(input.collections, given);
-  if (httpHost ?? httpPort) {
+  if ((httpHost ?? httpPort) && isPlainObject(input.http ?? {})) {
     input.http = {
       ...input.http,
       ...(httpHost && { host: httpHost }),
@@ -168,6 +160,17 @@ export async function loadConfig(
   const db: unknown =
     flags.databases !== undefined ? flags.db : (given.db ?? (given.databases ? undefined : fileDb));
   if (db !== undefined && typeof db !== 'string')
-    throw new RotateError('CONFIG', 'db must be the name of a database. Put it in quotes.');
-  return { uri: uri.trim(), db, collection, hasFile, input };
+    throw new RotateError(
+      'CONFIG',
+      'db must be the name of one database: write it like db: logs, with a number in quotes. For several, write databases.',
+    );
+  const sources = sourcesOf(given, flags, collection ?? Object.keys(input.collections ?? {})[0]);
+  return {
+    uri: uri.trim(),
+    db,
+    collection,
+    hasFile,
+    input: { ...input, [GIVEN_BY]: sources },
+    warnings: misspeltVariables(environment),
+  };
 }

@@ -10,6 +10,7 @@ import { Calendar, isZone, UNITS } from '../model/period.js';
 import { TIME_FORMATS } from '../model/time-codec.js';
 import { mapsToDocuments } from '../mongo/exact.js';
 import { databasePatterns, refuseSharedExports } from './databases.js';
+import { PARSE_OPTIONS, parseWith } from './explain.js';
 import { s3Target } from './s3.js';
 
 const SIZE_HELP = 'write a size like 500MB or 50GB (B, KB, MB, GB, TB)';
@@ -30,8 +31,8 @@ const seconds = z
   .pipe(
     z
       .int(DURATION_HELP)
-      .min(0)
-      .max(2 ** 31 - 1, 'MongoDB allows at most 68 years'),
+      .min(0, DURATION_HELP)
+      .max(2 ** 31 - 1, 'write at most 68y, which is all that MongoDB allows'),
   );
 
 const timezone = z.string().refine(isZone, {
@@ -44,11 +45,11 @@ const field = z
 
 const collectionName = z
   .string()
-  .regex(/^[^$\0]+$/, 'a collection name cannot be empty or contain $')
-  .refine((name) => Buffer.byteLength(name) <= 150, 'a collection name has at most 150 bytes')
+  .regex(/^[^$\0]+$/, 'write a collection name that is not empty and has no $')
+  .refine((name) => Buffer.byteLength(name) <= 150, 'write a collection name of at most 150 bytes')
   .refine(
     (name) => !/^(system|mongo_rotate)\./.test(name),
-    'names that begin with system. or mongo_rotate. are reserved',
+    'names that begin with system. or mongo_rotate. are reserved: use another',
   );
 
 /** Unlike z.record, it keeps a key like "404" in its place. A program gives such keys in a Map. */
@@ -58,16 +59,18 @@ function fields<T>(
   const record = z.record(z.string(), value);
   return z.custom<Record<string, T> | Map<string, T>>().transform((input, context) => {
     const ordered = mapsToDocuments(input) as Document;
-    const { error } = record.safeParse(ordered);
-    for (const { message, path } of error?.issues ?? [])
-      context.addIssue({ code: 'custom', message, path });
+    const { error } = record.safeParse(ordered, PARSE_OPTIONS);
+    for (const issue of error?.issues ?? []) context.addIssue({ ...issue, continue: false });
     return error ? z.NEVER : ordered;
   });
 }
 
 const document = fields(z.unknown());
 const keyPattern = <const T extends string | number>(kinds: T[]): ReturnType<typeof fields<T>> =>
-  fields(z.literal(kinds)).refine((key) => Object.keys(key).length > 0, 'name at least one field');
+  fields(z.literal(kinds)).refine(
+    (key) => Object.keys(key).length > 0,
+    'name at least one field, like { host: 1 }',
+  );
 
 const index = z.strictObject({
   key: keyPattern([1, -1, 'text', 'hashed', '2d', '2dsphere']),
@@ -119,7 +122,10 @@ const retention = z
       .union([z.int().min(0), z.literal(false)], 'write a number or false')
       .default(PAUSE_ABOVE),
   })
-  .refine(({ periods, maxSize }) => periods ?? maxSize, 'set periods, maxSize or both');
+  .refine(
+    ({ periods, maxSize }) => periods ?? maxSize,
+    'set periods, maxSize or both, like retention: { periods: 12 }',
+  );
 
 /** The settings that every kind of store takes. */
 const anyStore = {
@@ -182,7 +188,10 @@ const rotate = z.strictObject({
 const ttl = z.strictObject({
   ...common,
   policy: z.literal('ttl'),
-  timeField: common.timeField.refine((path) => path !== '_id', 'a TTL index needs a Date field'),
+  timeField: common.timeField.refine(
+    (path) => path !== '_id',
+    'a TTL index needs a Date field: name one, like createdAt',
+  ),
   timeFormat: common.timeFormat.refine(
     (format) => format === 'date',
     'a TTL index expires only Dates, so store one, or use policy rotate with a retention',
@@ -212,7 +221,7 @@ const series = z.discriminatedUnion('policy', [rotate, ttl, capped, keepLast], {
     code === 'invalid_union' ? 'use rotate, ttl, capped or keepLast' : undefined,
 });
 
-const schema = z.strictObject({
+export const schema = z.strictObject({
   databases: databasePatterns.optional(),
   timezone: timezone.optional(),
   http: z
@@ -223,7 +232,10 @@ const schema = z.strictObject({
     .optional(),
   collections: z
     .record(collectionName, series.nullable())
-    .refine((all) => Object.keys(all).length > 0, 'name at least one collection'),
+    .refine(
+      (all) => Object.keys(all).length > 0,
+      'name at least one collection, like collections: { events: {} }',
+    ),
 });
 
 /** The configuration file's object, without `uri`. */
@@ -251,22 +263,6 @@ export interface Config {
   series: SeriesConfig[];
 }
 
-/** Where only one choice of a union knows all the keys, its issues say more than the union's. */
-function closest(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
-  if (issue.code !== 'invalid_union') return [issue];
-  const choices = issue.errors.filter((issues) => issues.every(({ path }) => path.length > 0));
-  if (choices.length !== 1) return [issue];
-  return choices[0]!.map((inner) => ({ ...inner, path: [...issue.path, ...inner.path] }));
-}
-
-function describe(issue: z.core.$ZodIssue): string {
-  const message =
-    issue.code === 'unrecognized_keys'
-      ? `unknown key "${issue.keys.join('", "')}": remove it or fix its spelling (see docs/configuration.md)`
-      : (issue.code === 'invalid_key' ? issue.issues[0]! : issue).message;
-  return issue.path.length > 0 ? `${issue.path.join('.')}: ${message}` : message;
-}
-
 /** Two series, or a series and a view, must never share a collection name. */
 function refuseSharedNames(all: SeriesConfig[]): void {
   const rotating = all.filter((config) => config.policy === 'rotate');
@@ -292,15 +288,6 @@ function refuseSharedNames(all: SeriesConfig[]): void {
       );
     }
   }
-}
-
-function parseWith<T extends z.ZodType>(type: T, input: unknown): z.output<T> {
-  const { data, error } = type.safeParse(input);
-  if (!error) return data;
-  throw new RotateError(
-    'CONFIG',
-    `Bad configuration: ${error.issues.flatMap(closest).map(describe).join('; ')}.`,
-  );
 }
 
 /** An export must not be due for deletion while its archive is still kept. */

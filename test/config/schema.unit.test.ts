@@ -37,7 +37,7 @@ test.each([
   [{ events: { retension: {} } }, 'collections.events: unknown key "retension"'],
   [{ events: { timezone: 'Mars/Olympus' } }, 'unknown zone "Mars/Olympus"'],
   [{ events: { maxSize: '5 parsecs' } }, 'maxSize: write a size like'],
-  [{ events: { period: 'fortnight' } }, '"day"|"week"|"month"|"year"'],
+  [{ events: { period: 'fortnight' } }, 'write day, week, month or year'],
   [{ events: { retention: { periods: 0 } } }, 'keep at least 1'],
   [{ events: { policy: 'ttl', expireAfter: '3M' } }, 'write a duration like'],
   [{ events: { policy: 'fifo' } }, 'use rotate, ttl, capped or keepLast'],
@@ -50,13 +50,15 @@ test.each([
 const withS3 = (s3) => parseConfig({ collections: { events: { exportTo: { s3 } } } });
 
 test('an S3 prefix is a folder, and an endpoint has no closing slash', () => {
-  expect(withS3({ bucket: 'abc', prefix: '/a/b', endpoint: 'http://minio:9000/' }).series).toMatchObject([
+  expect(
+    withS3({ bucket: 'abc', prefix: '/a/b', endpoint: 'http://minio:9000/' }).series,
+  ).toMatchObject([
     { exportTo: { s3: { bucket: 'abc', prefix: 'a/b/', endpoint: 'http://minio:9000' } } },
   ]);
 });
 
 test.each([
-  [{}, 's3.bucket: name the bucket'],
+  [{}, 's3.bucket: it is missing; name the bucket'],
   ['s3://abc', 's3: write it like { bucket'],
   [{ bucket: 's3://abc/prod' }, 'a path goes in prefix'],
   [{ bucket: 'abc', prefix: 'a/../b' }, 's3.prefix: write a path'],
