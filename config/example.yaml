@@ -21,6 +21,7 @@ collections:
       periods: 12 # the live month and the 12 before it
       # maxSize: 500GB
     # maxSize: 50GB # also rotate early, into parts
+    # compression: zstd # less disk, from the next rotation
     # exportTo: { directory: /archive } # a verified copy before each drop
     # exportTo: { s3: { bucket: archive, prefix: prod/ } } # or in S3, with the usual AWS credentials
     # view: events-all # all periods, for Compass and other languages

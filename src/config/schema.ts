@@ -177,6 +177,7 @@ const rotate = z.strictObject({
     .optional(),
   timezone: timezone.optional(),
   options: options.default({}),
+  compression: z.enum(['zstd', 'default']).default('default'),
   shardKey: keyPattern([1, 'hashed']).optional(),
   maxSize: size.optional(),
   retention: retention.optional(),
@@ -300,10 +301,23 @@ function refuseShortKeep({ retention, exportTo }: z.output<typeof rotate>, name:
   );
 }
 
+function refuseTwoCompressors(
+  { compression, options }: z.output<typeof rotate>,
+  name: string,
+): void {
+  const own = JSON.stringify([options.storageEngine, options.indexOptionDefaults]);
+  if (compression !== 'zstd' || !/block_compressor\s*[=:](?![\s\\"]*zstd)/.test(own)) return;
+  throw new RotateError(
+    'CONFIG',
+    `Bad configuration: "${name}" has compression: zstd, and another block_compressor under options. Remove one of them.`,
+  );
+}
+
 export function parseSeries(name: string, stated: Stated, settings: Document): SeriesConfig {
   const config = parseWith(series, settings);
   if (config.policy === 'rotate') {
     refuseShortKeep(config, name);
+    refuseTwoCompressors(config, name);
     // Flags alone may leave the period to the record.
     const period = stated.isComplete || settings.period ? config.period : undefined;
     if (config.nameFormat) checkNameFormat(name, config.nameFormat, period);

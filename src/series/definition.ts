@@ -1,10 +1,13 @@
 import type { Db, Document } from 'mongodb';
+import { messageOf } from '../errors.js';
 import { requireCollection, type ListedCollection } from '../mongo/collections.js';
 import { PLAIN_BSON, runDurably, type CollectionRef } from '../mongo/database.js';
+import { toRotateError } from '../mongo/errors.js';
 import { readExact } from '../mongo/exact.js';
 import { permissive, SIMPLE_COLLATION, standIn, type Index } from '../mongo/indexes.js';
 import type { Server } from '../mongo/server.js';
 import { readSharding, shardCollection, type Sharding } from '../mongo/sharding.js';
+import { isCompressed, withoutCompression } from './compression.js';
 import { withoutFence } from './fence.js';
 
 /** Everything about a collection but its name and documents. */
@@ -59,13 +62,23 @@ export async function createIndexes(
   await runDurably(db, { createIndexes: name, collectionUUID: uuid, indexes, commitQuorum });
 }
 
+/** `compressionRefusal` is what the server said, if the collection had to be made uncompressed. */
+export type CreatedCollection = ListedCollection & { compressionRefusal?: string };
+
 /** Makes the empty collection, without indexes or sharding. */
 export async function createWithOptions(
   db: Db,
   name: string,
   options: Document,
-): Promise<ListedCollection> {
-  await db.command({ create: name, ...options, writeConcern: { w: 1 } }, PLAIN_BSON);
+): Promise<CreatedCollection> {
+  try {
+    await db.command({ create: name, ...options, writeConcern: { w: 1 } }, PLAIN_BSON);
+  } catch (error) {
+    // Hosted servers refuse storage options, each with a code of its own. Any other fault comes again.
+    if (!isCompressed(options) || toRotateError(error).retryable) throw error;
+    const created = await createWithOptions(db, name, withoutCompression(options));
+    return { ...created, compressionRefusal: messageOf(error).slice(0, 200) };
+  }
   return requireCollection(db, name);
 }
 
@@ -82,7 +95,7 @@ export async function createCollection(
   db: Db,
   name: string,
   definition: Definition,
-): Promise<ListedCollection> {
+): Promise<CreatedCollection> {
   const collection = await createWithOptions(db, name, definition.options);
   await completeCollection(db, collection, definition);
   return collection;
@@ -101,10 +114,10 @@ export function uncapped(definition: Definition): Definition {
 
 /** For a collection that must take duplicates and invalid documents, and keep them. */
 export function acceptingAll({ options, indexes }: Definition, unindexable = false): Definition {
-  const { collation, storageEngine } = options;
+  const { collation, storageEngine, indexOptionDefaults } = options;
   const lenient = indexes.map(permissive);
   return {
-    options: { collation, storageEngine },
+    options: { collation, storageEngine, indexOptionDefaults },
     indexes: unindexable ? lenient.map(standIn) : lenient,
   };
 }

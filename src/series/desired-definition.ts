@@ -2,6 +2,7 @@ import type { RotateConfig } from '../config/schema.js';
 import { isEqual } from '../mongo/bson.js';
 import { isSameUuid } from '../mongo/database.js';
 import { defaultIndexName, mergeIndexes, namedIndexes, withTimeIndex } from '../mongo/indexes.js';
+import { withCompression, withoutCompression } from './compression.js';
 import { BARE, readDefinition, type Definition } from './definition.js';
 import type { Archive, Members } from './members.js';
 import type { AnySeries } from './series.js';
@@ -25,7 +26,11 @@ function desiredDefinition(
     if (name !== '_id_1')
       indexes = mergeIndexes(indexes, [{ key, name, collation: { locale: 'simple' } }]);
   }
-  const options = { ...inherited.options, ...live.options, ...config.options };
+  const options = {
+    ...withoutCompression(inherited.options),
+    ...withoutCompression(live.options),
+    ...config.options,
+  };
   return { options, indexes, sharding };
 }
 
@@ -59,5 +64,8 @@ export async function readDesiredDefinition(
       async (member) => member && readDefinition(db, server, member),
     ),
   );
-  return { desired: desiredDefinition(config, time.path, live, inherited), live };
+  const desired = desiredDefinition(config, time.path, live, inherited);
+  // By the record, as the application's writes make collections too.
+  if (state.settings?.compression) desired.options = withCompression(desired.options);
+  return { desired, live };
 }

@@ -42,6 +42,7 @@ export interface Settings extends NameFormats {
   /** A new name format has brought in archives past retention, and their drop awaits a person. */
   adoptedExpired?: boolean;
   appendOnly?: boolean;
+  compression?: 'zstd';
   exportTo?: RotateConfig['exportTo'];
   /** The `keepPeriods` that was last confirmed, and what it was confirmed for. */
   keptExports?: ConfirmedKeep;
@@ -98,6 +99,8 @@ export interface SeriesState {
   inherits?: string;
   /** `digest` is that of its definition, set once it is complete. */
   standby?: { name: string; digest?: string };
+  /** What the server said, if it made the last standby only without compression. */
+  compressionRefusal?: string;
   /** The session that holds the gate of a swap. */
   gate?: UUID;
   /** The session in which documents are being moved. */

@@ -22,6 +22,7 @@ import { asHex } from '../support/every-type.js';
 import { generator } from '../support/generate.js';
 import { cli, startScript, startServer, writeScratchFile } from '../support/processes.js';
 import { repetitions } from '../support/repetitions.js';
+import { compressorsOf } from '../support/storage.js';
 import { startSecured } from '../support/users.js';
 import { AGAIN, readViewDuringChanges, suspendedRead } from '../support/view.js';
 import { compareWrites } from '../support/write-model.js';
@@ -278,4 +279,17 @@ test('the shipped role carries on from a refile that was interrupted', async () 
   await recover();
   await rotatorAt(asDaemon(), '2026-11-01', { retention: { periods: 7 } }).runOnce();
   expect(await counts(server.db)).toEqual({ events: 0, 'events-202604': 1 });
+});
+
+test('compression reaches every shard, in the live collection and in a refile target', async () => {
+  const { db } = server;
+  await shardEvents({ _id: 'hashed' });
+  await insertTimes(db, 'events', '2026-09-15', '2026-10-15');
+  const rotator = rotatorAt(asDaemon(), '2026-11-01', { compression: 'zstd' });
+  await rotator.runOnce();
+  for (const name of ['events', 'events-202609']) {
+    expect(await shardingOf(name)).toMatchObject({ shards: 2 });
+    expect(await compressorsOf(db, name)).toEqual(['zstd', 'zstd']);
+  }
+  expect(actions(await rotator.runOnce())).toEqual([]);
 });

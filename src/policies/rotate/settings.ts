@@ -85,7 +85,17 @@ export async function acceptSettings(
   const { nameFormat, earlierNameFormats } = series.naming.recorded;
   const waits = !yes && (recorded?.adoptedExpired ?? (await adoptsExpired(series, recorded)));
   const names = { nameFormat, earlierNameFormats, adoptedExpired: waits || undefined };
-  return { period, earlierPeriods, timezone, ...names, appendOnly, maxSize, refileLimit };
+  const compression = config.compression === 'zstd' ? config.compression : undefined;
+  return {
+    period,
+    earlierPeriods,
+    timezone,
+    ...names,
+    appendOnly,
+    compression,
+    maxSize,
+    refileLimit,
+  };
 }
 
 /**
@@ -122,6 +132,7 @@ export function fillIn(
     period,
     timezone,
     appendOnly,
+    compression: recorded!.compression,
     exportTo,
     view,
     maxSize,

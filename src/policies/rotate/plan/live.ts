@@ -15,6 +15,7 @@ import {
 } from '../../../maintain/plan-mend.js';
 import type { Period } from '../../../model/period.js';
 import { isSameUuid } from '../../../mongo/database.js';
+import { withoutCompression } from '../../../series/compression.js';
 import { BARE, type Definition } from '../../../series/definition.js';
 import type { Archive, Member } from '../../../series/members.js';
 import type { SeriesState, Settings } from '../../../series/state.js';
@@ -67,6 +68,7 @@ export type LiveStep =
 /** How far another clock, or another script's schedule, may be from ours. */
 const SKEW_MS = 3_600_000;
 const STANDBY_LEAD_MS = 150_000;
+const SET_ASIDES_FOR_COMPRESSION = 3;
 const OVERDUE_AFTER_MS = 60_000;
 
 export function recordedPeriod(
@@ -103,6 +105,14 @@ function livePeriod(
   return live.newest === live.newestClosed || (request.manual && unarchived) ? closed : current;
 }
 
+/** Compression only saves disk, so it is given up where the server refuses it or writers keep coming first. */
+function worthASwap({ desired, state, archives, ancestor }: LiveFacts): Definition {
+  const setAside = archives.length - 1 - archives.findIndex(({ name }) => name === ancestor);
+  return state.compressionRefusal || setAside >= SET_ASIDES_FOR_COMPRESSION
+    ? { ...desired, options: withoutCompression(desired.options) }
+    : desired;
+}
+
 function planSwap(
   facts: LiveFacts,
   live: LiveCollection,
@@ -137,7 +147,7 @@ function planSwap(
   if (!live.empty && live.bytes >= (config.maxSize ?? Infinity)) {
     return swap('rotate', current, `it has reached ${formatSize(config.maxSize!)}`);
   }
-  const { fixedOptions } = definitionDiff(live.definition, facts.desired, facts.canModify);
+  const { fixedOptions } = definitionDiff(live.definition, worthASwap(facts), facts.canModify);
   if (!facts.ancestor || fixedOptions.length === 0) return undefined;
   const why = `it was made without ${fixedOptions.join(', ')}`;
   return {
@@ -187,6 +197,11 @@ export function planLive(facts: LiveFacts, rules: Rules, request: Request): Plan
   );
   const { steps } = plan;
   steps.push(...recordRotation(config, facts.settings, state, request));
+  if (facts.settings.compression && state.compressionRefusal) {
+    plan.notes.push(
+      `"${collection}" rotates without compression, as the server refused its storage options (${state.compressionRefusal}). Remove "compression: zstd", or choose the compressor in the server's own settings.`,
+    );
+  }
 
   if (!live) {
     if (ancestor !== state.inherits && ancestor) {

@@ -41,8 +41,11 @@ export async function readyStandby(series: Series, lease: Lease): Promise<Collec
     const name = helperName('standby');
     await lease.update({ $set: { standby: { name } } });
     try {
-      await createCollection(db, name, desired);
-      await lease.update({ $set: { 'standby.digest': digest } });
+      const { compressionRefusal } = await createCollection(db, name, desired);
+      await lease.update({
+        $set: { 'standby.digest': digest, ...(compressionRefusal && { compressionRefusal }) },
+        ...(!compressionRefusal && { $unset: { compressionRefusal: true } }),
+      });
     } catch (error) {
       // If the lease is lost, its next holder may have looked for this collection too early.
       await db.dropCollection(name).catch(() => {});
