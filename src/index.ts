@@ -8,6 +8,7 @@ export type {
   CollectionStatus,
   ExportStatus,
   Finding,
+  Forecast,
   SeriesCheck,
   SeriesReport,
   SeriesStatus,
