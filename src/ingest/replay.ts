@@ -1,8 +1,5 @@
-import { randomUUID } from 'node:crypto';
-import { open, stat, unlink, type FileHandle } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { messageOf, RotateError } from '../errors.js';
+import { stat } from 'node:fs/promises';
+import { Spool } from './spool.js';
 
 export interface Source {
   name: string;
@@ -19,73 +16,13 @@ export interface Replay {
 
 const MOST_IN_MEMORY = 16 * 2 ** 20;
 
-/** Keeps what was read from a pipe: the start in memory, and the rest in an unlinked temporary file. */
-class Spool implements Replay {
-  readonly #chunks: (Buffer | { position: number; length: number } | undefined)[] = [];
-  #bytes = 0;
-  #file?: FileHandle;
-  #isLastTime = false;
-  /** Kept once the pipe has ended or failed, so that every read of it ends the same way. */
-  #pulling?: Promise<boolean>;
-
-  constructor(private readonly pipe: AsyncIterator<Buffer>) {}
-
-  async *read(): AsyncGenerator<Buffer> {
-    for (let next = 0; ; next++) {
-      while (next === this.#chunks.length) if (!(await (this.#pulling ??= this.#pull()))) return;
-      const chunk = this.#chunks[next]!;
-      if (Buffer.isBuffer(chunk)) yield chunk;
-      else yield (await this.#file!.read({ ...chunk, buffer: Buffer.alloc(chunk.length) })).buffer;
-    }
-  }
-
-  async *readLastTime(): AsyncGenerator<Buffer> {
-    this.#isLastTime = true;
-    let next = 0;
-    for await (const chunk of this.read()) {
-      this.#chunks[next++] = undefined;
-      yield chunk;
-    }
-  }
-
-  async close(): Promise<void> {
-    // Not waited for, as an idle pipe may never answer.
-    this.pipe.return?.().catch(() => {});
-    await this.#file?.close();
-  }
-
-  async #pull(): Promise<boolean> {
-    const next = await this.pipe.next();
-    if (next.done) return false;
-    const fits = this.#isLastTime || (this.#bytes += next.value.length) <= MOST_IN_MEMORY;
-    this.#chunks.push(fits ? next.value : await this.#store(next.value));
-    this.#pulling = undefined;
-    return true;
-  }
-
-  async #store(chunk: Buffer): Promise<{ position: number; length: number }> {
-    try {
-      if (!this.#file) {
-        const path = join(tmpdir(), `mongo-rotate-${randomUUID()}`);
-        this.#file = await open(path, 'ax+', 0o600);
-        await unlink(path);
-      }
-      const { size: position } = await this.#file.stat();
-      await this.#file.appendFile(chunk);
-      return { position, length: chunk.length };
-    } catch (cause) {
-      throw new RotateError(
-        'FAILED',
-        `The input begins like a file that was imported before, and cannot be kept in ${tmpdir()} to compare them (${messageOf(cause)}). Set TMPDIR, or import it from a file.`,
-        { cause },
-      );
-    }
-  }
+function refusal(folder: string, why: string): string {
+  return `The input begins like a file that was imported before, and cannot be kept in ${folder} to compare them (${why}). Set TMPDIR, or import it from a file.`;
 }
 
 export async function replayOf(source: Source): Promise<Replay> {
   const isFile = source.size !== undefined && (await stat(source.name)).isFile();
-  if (!isFile) return new Spool(source.open()[Symbol.asyncIterator]());
+  if (!isFile) return new Spool(source.open()[Symbol.asyncIterator](), MOST_IN_MEMORY, refusal);
   const read = (): AsyncIterable<Buffer> => source.open();
   return { read, readLastTime: read, close: async () => {} };
 }
