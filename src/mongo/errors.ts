@@ -20,6 +20,7 @@ export const SERVER_CODES = {
   IndexKeySpecsConflict: 86,
   ConflictingOperationInProgress: 117,
   DocumentValidationFailure: 121,
+  ExceededMemoryLimit: 146,
   ReadConcernMajorityNotEnabled: 148,
   QueryPlanKilled: 175,
   SnapshotTooOld: 239,
@@ -30,11 +31,13 @@ export const SERVER_CODES = {
   CannotDropShardKeyIndex: 370,
   TransactionTooLargeForCache: 388,
   BadValue: 2,
+  BSONObjectTooLarge: 10334,
   DuplicateKey: 11000,
   Interrupted: 11601,
   IndexBuildInProgress: 12587,
   StaleConfig: 13388,
   UnknownField: 40415,
+  FacetTooLarge: 4031700,
 } as const;
 type CodeName = keyof typeof SERVER_CODES;
 

@@ -3,6 +3,7 @@ import pLimit from 'p-limit';
 import type { Index } from '../mongo/indexes.js';
 import { serverTime } from '../mongo/server.js';
 import type { LayoutSource, LoadedLayout } from '../query/run/layout.js';
+import { Recent } from '../recent.js';
 import { createIndexes } from '../series/definition.js';
 import type { Lease } from '../series/leases.js';
 import { WRITE_WINDOW_MS } from '../series/moves/notice.js';
@@ -20,22 +21,6 @@ export interface Clearance {
   isMoving: boolean;
   isRekeying: boolean;
   rekeys: number;
-}
-
-/** Keeps a promise while it is pending or young, but never one that has failed. */
-class Recent<T> {
-  #value?: Promise<T>;
-  #askedAt = 0;
-
-  constructor(private readonly lifetimeMs: number) {}
-
-  get(load: () => Promise<T>): Promise<T> {
-    if (this.#value && performance.now() - this.#askedAt < this.lifetimeMs) return this.#value;
-    const value = (this.#value = load());
-    this.#askedAt = performance.now();
-    value.catch(() => this.#value === value && (this.#value = undefined));
-    return value;
-  }
 }
 
 /** What one helper's writes share, so that most of them send nothing but the write itself. */

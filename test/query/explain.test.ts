@@ -59,7 +59,8 @@ test.each([3, 20])('with %i archives, explain lists the commands that run', asyn
     ['in turn', events.find(recent, { projection: { n: 1 }, ...options })],
     ['in turn', events.aggregate([{ $match: recent }])],
     ['merge by time', events.find(recent, options).sort({ time: -1 })],
-    ['sort on the server', events.find().sort({ n: 1 }).limit(2)],
+    ['sort on the server', events.find().sort({ _id: 1 }).limit(2)],
+    ['group each, then combine', events.find().sort({ n: 1 }).limit(2)],
     [
       'sort on the server',
       events
@@ -69,9 +70,12 @@ test.each([3, 20])('with %i archives, explain lists the commands that run', asyn
     ],
     ['group each, then combine', events.aggregate(group({ $avg: '$n' }), options)],
     ['group each, then combine', events.aggregate([{ $match: recent }, { $count: 'n' }])],
+    ['group each, then combine', events.aggregate([{ $facet: { all: group({ $sum: '$half' }) } }])],
     ['union on the server', events.aggregate(group({ $push: '$n' }), options)],
   ]) {
-    const { commands, toArrayCommands = commands, ...explanation } = await cursor.explain();
+    const explanation = await cursor.explain();
+    const commands = explanation.commands.filter(({ note }) => !note?.includes('add up'));
+    const { toArrayCommands = commands } = explanation;
     expect(explanation.strategy).toBe(strategy);
     expectSame(await sentBy(() => iterate(cursor.clone())), listed(commands));
     expectSame(await sentBy(() => cursor.toArray()), listed(toArrayCommands));
@@ -91,8 +95,10 @@ test.each([3, 20])('with %i archives, explain lists the commands that run', asyn
     expectSame(await sentBy(() => readAll(query(), request)), listed(commands));
   }
 
-  // Fractions cannot be summed apart, and only the server can put a string in order.
-  await db.collection('events').insertOne({ time: 'yesterday' });
+  // Sums that cancel out cannot be added up, and only the server can put a string in order.
+  await db
+    .collection('events')
+    .insertOne({ time: 'yesterday', list: [1, 2], half: -((archives + 1) ** 2) / 2 });
   for (const cursor of [events.aggregate(group({ $sum: '$half' })), events.find().sort('time')]) {
     const { commands, fallback } = await cursor.explain();
     const sent = await sentBy(() => cursor.toArray());

@@ -88,7 +88,7 @@ const CHECKS = {
     );
   },
   async aggregate(series, plain, make, query) {
-    query.pipeline = [{ $match: query.filter }, ...make.stages()];
+    query.pipeline = [{ $match: query.filter }, ...make.pick(make.stages, make.summary)()];
     const options = { collation: query.collation, promoteValues: false, useBigInt64: false };
     const found = await drain(series.aggregate(query.pipeline, options), make.pick(true, false));
     const onPlain = query.pipeline.map((stage) =>
@@ -172,6 +172,7 @@ export async function compareQueries(series, plain, make, count) {
       'find',
       'count',
       'count',
+      'aggregate',
       'aggregate',
       'aggregate',
       'aggregate',

@@ -1,5 +1,6 @@
 import { Binary, Decimal128, Double, Long, MaxKey, MinKey, ObjectId, Timestamp } from 'mongodb';
 import { seededRandom } from '../../scripts/access-events.js';
+import { summaries } from './generate-summaries.js';
 
 const DAY = 86_400_000;
 const START = Date.UTC(2026, 0);
@@ -366,5 +367,6 @@ export function generator(
     window,
     collation,
     stages,
+    summary: summaries({ below, pick, oneOf, some }, timeField),
   };
 }

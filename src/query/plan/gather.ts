@@ -22,7 +22,7 @@ export function withoutUnion({ layout }: PlanContext, what: string, advice: stri
 const SUMMARIES = ['$group', '$bucket', '$bucketAuto', '$sortByCount', '$count'];
 
 /** The paths that a filter reads. One with `$` stands for any. */
-function pathsMatched(filter: unknown): string[] {
+export function pathsMatched(filter: unknown): string[] {
   if (!isPlainObject(filter)) return ['$'];
   return Object.entries(filter).flatMap(([name, value]) =>
     ['$and', '$or', '$nor'].includes(name) && Array.isArray(value)

@@ -3,29 +3,30 @@ import { createHash } from 'node:crypto';
 import { serialize } from '../../mongo/bson.js';
 import type { Member } from '../../series/members.js';
 import { bundlesFor, type Bundle } from './bundles.js';
+import { safeSort } from './clustered-sort.js';
 import { ROW_BATCH, unionCommand, type Command } from './commands.js';
 import { valuesAt } from './distinct.js';
 import { exportCommand, exportTargets, inPeriodOrder } from './exports/commands.js';
 import type { PlanContext } from './layout.js';
 import type { FindSpec } from './options.js';
-import { splitGroup } from './partial-group.js';
 import { someField, splitPipeline } from './pipeline.js';
 import type { GroupPlan, PipelineRequest } from './read-plan.js';
 import { SelfReferences } from './self-reference.js';
+import { splitStages } from './split.js';
 import { isEmpty, targetsToScan } from './targets.js';
+import { scansArchives } from './top.js';
 
-const SAMPLE_SIZE = 200;
 const EVERY_ID = { _id: { $gte: new MinKey() } };
 /** Whatever depends on the time, on chance or on who asks. */
 const VOLATILE_VARIABLE = /^\$\$(NOW|CLUSTER_TIME|USER_ROLES)/;
 const VOLATILE_OPERATOR =
   /^\$(rand|sampleRate|function|where|currentDate|createUUID|createObjectId)$/;
 
-/** What each collection does apart: per-document stages, and then one `$group`. */
+/** What each collection does apart: per-document stages, and then those that give its rows. */
 interface PartialWork {
   filter: Document;
   each: Document[];
-  group: Document;
+  partial: Document[];
 }
 
 function isVolatile(name: unknown, value: unknown): boolean {
@@ -39,14 +40,15 @@ function isVolatile(name: unknown, value: unknown): boolean {
 function storageKey(
   { layout, options, bson }: PlanContext,
   bundle: Bundle,
-  work: PartialWork,
+  { each, partial }: PartialWork,
 ): string {
   const { collation = layout.collation, hint, let: variables } = options;
   const archives = bundle.map(({ member }) => member.id);
   const question: Document = {
     archives,
-    ...work,
     filter: bundle[0].filter,
+    each,
+    ...(partial[0]!.$group ? { group: partial[0]!.$group } : { partial }),
     collation,
     hint,
     variables,
@@ -58,22 +60,29 @@ function storageKey(
   return createHash('sha256').update(bytes).digest('base64url');
 }
 
-function partialCommand(context: PlanContext, bundle: Bundle, work: PartialWork): Command {
-  const { each, group: $group } = work;
+function partialCommand(
+  context: PlanContext,
+  bundle: Bundle,
+  work: PartialWork,
+  fold: Document[],
+): Command {
+  const { filter, each, partial } = work;
+  const [{ $group, $sort }, ...others] = partial as [Document, ...Document[]];
   const { isSharded } = context.layout;
-  const { _id, ...fields } = $group;
+  const batchSize = ROW_BATCH;
+  if ($sort) {
+    // Each collection sorts by itself, so that it can use an index.
+    const sort = { $sort: safeSort(context, bundle, $sort, { filter, each }) };
+    const together = bundle.length > 1 && others[0]!.$limit ? fold : [];
+    return unionCommand(context, bundle, { each: [...each, sort, ...others], together, batchSize });
+  }
+  const { _id, ...fields } = $group ?? {};
   const accumulators = Object.values<Document>(fields);
   const onlyCounts = _id === null && accumulators.every(({ $sum, $count }) => $sum === 1 || $count);
-  const batchSize = ROW_BATCH;
   // On the 8.x builds measured, a leading $group is up to ten times slower than one after a union.
   // But a union would take the work away from the shards, and the index from a count or a bare grouping.
-  if (!onlyCounts && accumulators.length > 0 && !isSharded)
-    return unionCommand(context, bundle, {
-      each,
-      together: [{ $group }],
-      forcesUnion: true,
-      batchSize,
-    });
+  if (!onlyCounts && (!$group || accumulators.length > 0) && !isSharded)
+    return unionCommand(context, bundle, { each, together: partial, forcesUnion: true, batchSize });
 
   // Counting keys is about twice as fast as counting documents, but shards must look for orphans.
   const byKeys = onlyCounts && each.length === 0 && !isSharded;
@@ -87,70 +96,60 @@ function partialCommand(context: PlanContext, bundle: Bundle, work: PartialWork)
   });
   const together =
     accumulators.length === 0 && bundle.length > 1 ? [{ $group: { _id: '$_id' } }] : [];
-  return unionCommand(context, targets, { each: [...each, { $group }], together, batchSize });
+  return unionCommand(context, targets, { each: [...each, ...partial], together, batchSize });
 }
 
-function planPartials(
-  context: PlanContext,
-  work: PartialWork,
-  fold: Document[],
-  sums: string[] = [],
-): GroupPlan {
+function planPartials(context: PlanContext, work: PartialWork, fold: Document[]): GroupPlan {
   const { layout, options } = context;
   // A stored result is checked against its archives' sizes, which the Stable API does not give.
   const stores = layout.appendOnly && !context.atSnapshot && !layout.isStrict;
-  const purpose = stores ? 'store' : work.group._id === null ? 'scan' : 'group';
+  const purpose = stores ? 'store' : work.partial[0]!.$group?._id === null ? 'scan' : 'group';
   const targets = targetsToScan(layout, work.filter, options.hint);
   const bundles = bundlesFor(layout.isSharded ? undefined : purpose, context, targets, work);
   const isRepeatable = stores && !someField([work, options.let], isVolatile);
   const commands = bundles.map((bundle) => {
-    const command = partialCommand(context, bundle, work);
+    const command = partialCommand(context, bundle, work, fold);
     if (isRepeatable && bundle[0].member.role === 'archive')
       command.storedAs = storageKey(context, bundle, work);
     return command;
   });
-  const plan: GroupPlan = { kind: 'group', partials: 'rows', commands, sums };
+  const plan: GroupPlan = { kind: 'group', partials: 'rows', commands };
   const cold = exportTargets(context, work.filter).map((target) => {
-    const command = exportCommand(target, { stages: [...work.each, { $group: work.group }] });
+    const command = exportCommand(target, { stages: [...work.each, ...work.partial] });
     if (isRepeatable) command.storedAs = storageKey(context, [target], work);
     return command;
   });
-  if (cold.length > 0) return { ...plan, commands: inPeriodOrder(cold, commands), fold };
-  // The sample may fail, which would abort a transaction.
-  if (sums.length > 0 && bundles.length > 2 && !layout.inTransaction) {
-    const [{ member, filter }] = bundles.at(-2)!;
-    const totals = { $group: { ...work.group, _id: null } };
-    const pipeline = [{ $limit: SAMPLE_SIZE }, { $match: filter }, ...work.each, totals];
-    const fields = { aggregate: member.name, collectionUUID: member.uuid, pipeline, cursor: {} };
-    plan.sample = { members: [member], fields };
-  }
-  return plan;
+  return cold.length > 0 ? { ...plan, commands: inPeriodOrder(cold, commands), fold } : plan;
 }
 
-/** Undefined unless the pipeline has a grouping that each collection can do apart. */
+/** Undefined unless the pipeline has a summary that each collection can work out apart. */
 export function planGroup(request: PipelineRequest, context: PlanContext): GroupPlan | undefined {
   const { filter, each, rest } = splitPipeline(request.pipeline);
   const references = new SelfReferences(context.layout.shape.name, []);
   references.widen(rest);
   if (references.found) return undefined;
   const hasExports = exportTargets(context, filter).length > 0;
-  const split = splitGroup(rest, { hasExports, splitsSums: hasExports && request.splitsSums });
+  const splitsSums = hasExports && request.splitsSums;
+  const split = splitStages(rest, { hasExports, splitsSums });
   if (!split) return undefined;
-  const plan = planPartials(
-    context,
-    { filter, each, group: split.partial },
-    split.fold,
-    split.sums,
-  );
-  if (hasExports) plan.withFractions = { ...request, splitsSums: true };
-  // For sums of fractions, and for more rows than one command can send back.
-  return { ...plan, combine: split.combine, fallback: { ...request, kind: 'union' } };
+  const { partial, fold, combine, sums, checkSums } = split;
+  if (split.isTop && !scansArchives(request, context)) return undefined;
+  // The server's refusal of a row that is too large would abort the transaction.
+  if (split.hasLists && context.layout.inTransaction && !hasExports) return undefined;
+  return {
+    ...planPartials(context, { filter, each, partial }, fold),
+    ...{ combine, sums, checkSums },
+    withExactSums: hasExports ? { ...request, splitsSums: true } : undefined,
+    // For sums that do not add up, and for more rows than one command can send back.
+    fallback: { ...request, kind: 'union' },
+  };
 }
 
 export function planCount({ filter, skip, limit }: FindSpec, context: PlanContext): GroupPlan {
   const each = limit === Infinity ? [] : [{ $limit: skip + limit }];
+  const partial = [{ $group: { _id: null, n: { $sum: 1 } } }];
   const fold = [{ $group: { _id: null, n: { $sum: '$n' } } }];
-  return planPartials(context, { filter, each, group: { _id: null, n: { $sum: 1 } } }, fold);
+  return planPartials(context, { filter, each, partial }, fold);
 }
 
 export function planDistinct(key: string, filter: Document, context: PlanContext): GroupPlan {
@@ -159,7 +158,8 @@ export function planDistinct(key: string, filter: Document, context: PlanContext
   const hasExports = exportTargets(context, filter).length > 0;
   if (layout.isStrict || hasExports || (layout.isSharded && context.atSnapshot)) {
     const fold = [{ $group: { _id: '$_id' } }];
-    const plan = planPartials(context, { filter, each: valuesAt(key), group: { _id: '$v' } }, fold);
+    const partial = [{ $group: { _id: '$v' } }];
+    const plan = planPartials(context, { filter, each: valuesAt(key), partial }, fold);
     return { ...plan, combine: [...fold, { $sort: { _id: 1 } }] };
   }
   const commands = targetsToScan(layout, filter, options.hint).map(({ member, filter: query }) =>

@@ -56,11 +56,15 @@ export function hasOperator(within: unknown, ...operators: unknown[]): boolean {
   return someField(within, (name) => operators.includes(name));
 }
 
+export function isPipeline(stages: unknown): stages is Document[] {
+  return (
+    Array.isArray(stages) &&
+    stages.every((stage) => isPlainObject(stage) && Object.keys(stage).length === 1)
+  );
+}
+
 export function checkPipeline(pipeline: Document[]): void {
-  if (
-    !Array.isArray(pipeline) ||
-    !pipeline.every((stage) => isPlainObject(stage) && Object.keys(stage).length === 1)
-  ) {
+  if (!isPipeline(pipeline)) {
     throw new RotateError(
       'USAGE',
       'A pipeline is an array of stages with one operator each, like [{ $match: {} }].',
@@ -99,7 +103,7 @@ export function isBlocking(stages: Document[]): boolean {
   return stages.some((stage) => BLOCKING.has(stageName(stage)));
 }
 
-function isCount(value: unknown, least: number): value is number {
+export function isCount(value: unknown, least: number): value is number {
   return Number.isSafeInteger(value) && (value as number) >= least;
 }
 

@@ -17,6 +17,7 @@ import {
 import { asFind, checkPipeline, hasOperator } from './pipeline.js';
 import type { FindRequest, ReadPlan, ReadRequest } from './read-plan.js';
 import { isEmpty } from './targets.js';
+import { pipelineOf } from './top.js';
 import { planUnion } from './union.js';
 
 /** How many documents the server puts in a first batch, unless it is told. */
@@ -62,6 +63,7 @@ export function findRequest(
   return {
     kind: 'find',
     buffered,
+    maySplit: true,
     filter: copyOf(filter),
     sort: copyOf(sortOrder(sort)),
     projection: projection && !isEmpty(projection) ? copyOf(projection) : undefined,
@@ -78,13 +80,22 @@ export function pipelineRequest(given: Document[], buffered: boolean): ReadReque
   const pipeline = copyOf(given);
   checkPipeline(pipeline);
   const spec = asFind(pipeline);
-  return spec ? { kind: 'find', ...spec, buffered } : { kind: 'aggregate', pipeline, buffered };
+  return spec
+    ? { kind: 'find', ...spec, buffered, maySplit: true }
+    : { kind: 'aggregate', pipeline, buffered };
+}
+
+function planTop(request: FindRequest, context: PlanContext): ReadPlan | undefined {
+  const { indexed } = request;
+  const pipeline = indexed && pipelineOf(request);
+  const plan = pipeline && planGroup({ kind: 'aggregate', pipeline, indexed }, context);
+  return plan && { ...plan, fallback: { ...request, maySplit: false, indexed: undefined } };
 }
 
 function choosePlan(request: ReadRequest, context: PlanContext): ReadPlan {
   switch (request.kind) {
     case 'find':
-      return planFind(request, context);
+      return planTop(request, context) ?? planFind(request, context);
     case 'aggregate':
       return (
         planGroup(request, context) ??

@@ -6,12 +6,19 @@ import type { FindSpec } from './options.js';
 import type { KeyedProjection } from './projection.js';
 import type { TimeOrder } from './time-order.js';
 
-export interface FindRequest extends FindSpec {
+interface Indexed {
+  /** For a sort with a limit: the first field of each of the live collection's indexes. */
+  indexed?: string[];
+}
+
+export interface FindRequest extends FindSpec, Indexed {
   kind: 'find';
   /** The caller keeps every document, so they need not be streamed. */
   buffered?: boolean;
   /** Rules out a merge on the client. */
   onServer?: boolean;
+  /** A sort with a limit may be done by each collection apart, and so be given stored results. */
+  maySplit?: boolean;
   /** A sort on the server is given only keys, as the documents are too large to gather. */
   sortsKeys?: boolean;
   /** As in a PipelineRequest. */
@@ -22,7 +29,7 @@ export interface FindRequest extends FindSpec {
   finished?: ReadonlySet<string>;
 }
 
-export interface PipelineRequest {
+export interface PipelineRequest extends Indexed {
   /** A `union` is never split into a grouping for each collection. */
   kind: 'aggregate' | 'union';
   pipeline: Document[];
@@ -31,7 +38,7 @@ export interface PipelineRequest {
   label?: string;
   /** With exports: the input of its sort or its `$facet` is too large for one command. */
   inParts?: boolean;
-  /** With exports: its sums have fractions, and so are kept in parts that add up exactly. */
+  /** With exports: its sums of doubles are kept in parts that add up exactly. */
   splitsSums?: boolean;
 }
 
@@ -79,14 +86,14 @@ export interface GroupPlan extends Plan {
   partials: 'rows' | 'values' | 'n';
   /** Stages that the server runs on the partial results. Without them, their `n` is added up. */
   combine?: Document[];
-  /** Row fields that must be whole numbers, as fractions add up differently in another order. */
-  sums?: string[];
-  /** Groups a few documents, to find fractions before any archive is read in full. */
-  sample?: Command;
+  /** The paths of the rows' sums. */
+  sums?: string[][];
+  /** Stages that give a document if those sums do not add up to what the values would. */
+  checkSums?: Document[];
   /** With exports, which give rows for each block: stages that merge rows, and may be repeated. */
   fold?: Document[];
-  /** What to run if there are fractions, in place of `fallback`. */
-  withFractions?: ReadRequest;
+  /** What to run if that check fails, in place of `fallback`. */
+  withExactSums?: ReadRequest;
   /** Exports that add the count in their manifest. */
   counted?: Member[];
 }

@@ -18,6 +18,7 @@ import { concatenate } from './concatenate.js';
 import { collect } from './exports/collect.js';
 import { gather, mergeOnServer } from './gather.js';
 import { combine, groupAndCombine } from './group.js';
+import { withIndexed } from './indexed.js';
 import { inSortedOrder } from './look-up.js';
 import { TimeMerge } from './merge.js';
 import type { Query } from './query.js';
@@ -109,7 +110,10 @@ export async function* execute(query: Query, request: ReadRequest): Batches {
     try {
       attempt = await retries.nextAttempt(request);
       const rest = point?.resume(request as FindRequest, attempt.layout);
-      plan = planRead(rest?.request ?? request, attempt);
+      plan = planRead(
+        rest?.request ?? (await withIndexed(query.source, request, attempt)),
+        attempt,
+      );
       if (request.kind === 'find' && !point) {
         ({ skip } = request);
         if (isDeepSkip(request, plan, attempt)) {

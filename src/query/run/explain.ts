@@ -17,6 +17,7 @@ import {
   probeCommand,
 } from '../plan/skip.js';
 import { explainExports, type ExplainedExport } from './exports/explain.js';
+import { withIndexed } from './indexed.js';
 import type { Query } from './query.js';
 import { withExports } from './retries.js';
 
@@ -50,6 +51,8 @@ const STRATEGIES = {
   collect: 'collect from the exports, then combine',
 };
 
+const MAY_NOT_ADD_UP = 'if the partial sums may not add up';
+
 function strategyOf(request: ReadRequest, { kind }: ReadPlan): string {
   return request.kind === 'find' && kind === 'union' ? 'sort on the server' : STRATEGIES[kind];
 }
@@ -63,7 +66,6 @@ function commandsOf(plan: ReadPlan, context: PlanContext, note?: string): Explai
   function list(command: Command, why = note): void {
     listed.push({ command: asSent(command, context), ...(why && { note: why }) });
   }
-  if (plan.kind === 'group' && plan.sample) list(plan.sample, 'looks for sums of fractions');
   if ('limit' in plan && plan.limit) note = 'unless the limit is met first';
   for (const command of plan.commands)
     list(
@@ -72,6 +74,8 @@ function commandsOf(plan: ReadPlan, context: PlanContext, note?: string): Explai
         ? 'unless its result is stored'
         : command.exported && `for each block of ${command.members[0]!.name}`,
     );
+  if (plan.kind === 'group' && plan.checkSums)
+    list(combineCommand(context, ['<partial results>'], plan.checkSums), MAY_NOT_ADD_UP);
   if ('combine' in plan && plan.combine)
     list(combineCommand(context, ['<partial results>'], plan.combine));
   const fenced = plan.commands.filter(({ members }) => members[0]?.fence);
@@ -144,7 +148,7 @@ export async function explain(
   const loaded = await withExports(query, await query.source.load());
   const layout = { ...loaded, inTransaction: snapshot?.isTransaction };
   const context = { layout, options, bson: driverOptions, atSnapshot: Boolean(snapshot) };
-  const plan = planRead(request, context);
+  const plan = planRead(await withIndexed(query.source, request, context), context);
   const read = new Set(plan.commands.flatMap(({ members }) => members));
   if (plan.kind === 'collect') for (const member of plan.byName) read.add(member);
   const explanation: Explanation = {

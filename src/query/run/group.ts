@@ -3,8 +3,9 @@ import { types } from 'node:util';
 import { deserialize, serialize } from '../../mongo/bson.js';
 import { BATCH_BYTES } from '../../mongo/bulk.js';
 import { PLAIN_BSON } from '../../mongo/database.js';
+import { hasCode } from '../../mongo/errors.js';
 import { exactDate } from '../../mongo/exact.js';
-import { rawFields, RawValue } from '../../mongo/raw.js';
+import { RawValue } from '../../mongo/raw.js';
 import type { Member } from '../../series/members.js';
 import { combineCommand } from '../plan/commands.js';
 import { MOST_COLLECTED, MOST_HELD, overLimit } from '../plan/exports/limits.js';
@@ -14,9 +15,8 @@ import { mapConcurrently } from './concurrently.js';
 import { CollectedRows } from './exports/collect.js';
 import { exportOf } from './exports/open-export.js';
 import { PartialCache } from './partial-cache.js';
+import { hasUnsafeSums } from './partial-sums.js';
 
-const INT32 = 0x10;
-const INT64 = 0x12;
 const EXACT_BSON = {
   promoteValues: false,
   promoteLongs: false,
@@ -49,52 +49,47 @@ function distinctValues(replies: Document[]): Document[] {
 
 /** All the commands' rows, as raw BSON, from the stored results where those are still good. */
 async function readRows(attempt: ReadAttempt, plan: GroupPlan): Promise<Buffer[]> {
-  const { commands, sums = [], sample, fold } = plan;
+  const { commands, fold, fallback } = plan;
   const cache = new PartialCache(attempt, commands);
-  let sampled: Promise<void> | undefined;
   let bytes = 0;
 
   const tooLarge = (): Error =>
-    plan.fallback ? new NeedsFallback() : overLimit('the distinct values', MOST_COLLECTED);
+    fallback ? new NeedsFallback() : overLimit('the distinct values', MOST_COLLECTED);
   const collected = (): CollectedRows => new CollectedRows(attempt, tooLarge, fold);
 
-  function checkSums(rows: Buffer[]): void {
-    for (const fields of sums.length > 0 ? rows.map(rawFields) : [])
-      if (!sums.every((sum) => [INT32, INT64].includes(fields.get(sum)!.type)))
-        throw new NeedsFallback(plan.withFractions);
-  }
   function check(rows: Buffer[]): Buffer[] {
     for (const { length } of rows) bytes += length + 8;
-    if (fold ? bytes > MOST_HELD : plan.fallback && bytes > BATCH_BYTES) throw tooLarge();
-    checkSums(rows);
+    if (fold ? bytes > MOST_HELD : fallback && bytes > BATCH_BYTES) throw tooLarge();
     return rows;
   }
 
-  const perCommand = await attempt.fanOut(commands, async (command) => {
-    const stored = await cache.get(command);
-    if (stored) return check(stored);
-    // The sample is only a hint, so its failure, as with a `$text` that is not first, says nothing.
-    if (sample && command.members[0]!.role !== 'live')
-      await (sampled ??= attempt
-        .open<Buffer>(sample, true)
-        .toArray()
-        .then(checkSums, () => {}));
-    const rows = command.exported
-      ? check(await (await collected().addFrom(command, checkSums)).all())
-      : await attempt.open<Buffer>(command, true).toArray(check);
-    cache.set(command, rows);
-    return rows;
-  });
-  await cache.store();
-  if (!fold || bytes <= BATCH_BYTES) return perCommand.flat();
-  const all = collected();
-  for (const rows of perCommand) await all.add(rows);
-  return all.all();
+  try {
+    const perCommand = await attempt.fanOut(commands, async (command) => {
+      const stored = await cache.get(command);
+      if (stored) return check(stored);
+      const rows = command.exported
+        ? check(await (await collected().addFrom(command)).all())
+        : await attempt.open<Buffer>(command, true).toArray(check);
+      cache.set(command, rows);
+      return rows;
+    });
+    await cache.store();
+    if (!fold || bytes <= BATCH_BYTES) return perCommand.flat();
+    const all = collected();
+    for (const rows of perCommand) await all.add(rows);
+    return await all.all();
+  } catch (error) {
+    // A row may be too large for the server where the pipeline's own result is not.
+    const isTooLarge = hasCode(error, 'BSONObjectTooLarge', 'ExceededMemoryLimit', 'FacetTooLarge');
+    const mayGoOn = fallback && (fold ?? !attempt.layout.inTransaction);
+    throw isTooLarge && mayGoOn ? new NeedsFallback() : error;
+  }
 }
 
 async function readPartials(attempt: ReadAttempt, plan: GroupPlan): Promise<Document[]> {
   if (plan.partials === 'rows') {
     const rows = await readRows(attempt, plan);
+    if (await hasUnsafeSums(attempt, plan, rows)) throw new NeedsFallback(plan.withExactSums);
     return rows.map((row) => (plan.combine ? new RawValue(row) : deserialize(row)));
   }
   const replies = await attempt.fanOut(plan.commands, (command) =>

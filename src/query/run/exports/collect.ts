@@ -43,11 +43,9 @@ export class CollectedRows {
     if (this.bytes > LEAST_FOLDED + 2 * this.#foldedBytes) await this.#fold();
   }
 
-  async addFrom(command: Command, inspect?: (rows: Buffer[]) => void): Promise<this> {
-    for await (const { documents } of batchesOf(this.attempt.open(command, true))) {
-      inspect?.(documents as Buffer[]);
+  async addFrom(command: Command): Promise<this> {
+    for await (const { documents } of batchesOf(this.attempt.open(command, true)))
       await this.add(documents as Buffer[]);
-    }
     return this;
   }
 
