@@ -12,6 +12,7 @@ import { idle, memory, startUp } from './footprint.js';
 import { lists } from './lists.js';
 import { disk, reads } from './reads.js';
 import { chart, TABLE_HEAD, tableRow } from './report.js';
+import { reports } from './reports.js';
 import { stall } from './stall.js';
 import { exporting, exportingToS3, importing, refiling } from './transfer.js';
 import { writes } from './writes.js';
@@ -22,6 +23,7 @@ const PARTS = {
   stall,
   reads,
   lists,
+  reports,
   writes,
   disk,
   export: exporting,
