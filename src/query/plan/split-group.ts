@@ -45,6 +45,8 @@ interface Halves {
   /** Gives what that accumulated the form of one collection's value. */
   join?: Document;
   ranking?: Ranking;
+  /** For one that needs sorted input: a partial that gives the same without. */
+  unsorted?: Document;
 }
 
 /** `name` is the row field for the value. `order` is that of the documents, if they are sorted. */
@@ -104,7 +106,10 @@ function endOfInput(operator: string): Splitter {
     // An accumulator takes no bare array.
     const entry = { $concatArrays: [entryOf(isList ? operand.input : operand, keys)] };
     const partial = { [operator]: isList ? { ...operand, input: entry } : entry };
-    return { partial, combine: { $push: input }, join, ranking: { name, isList, keys } };
+    const end = operator.replace('first', 'top').replace('last', 'bottom');
+    const choice = { sortBy: new Map(keys), output: entry.$concatArrays[0] };
+    const unsorted = { [end]: isList ? { ...choice, n: operand.n } : choice };
+    return { partial, unsorted, combine: { $push: input }, join, ranking: { name, isList, keys } };
   };
 }
 
@@ -182,7 +187,9 @@ export function splitGroup(
   const result: Document = { _id: '$_id' };
   const rankings: Ranking[] = [];
   const sums: string[] = [];
-  let [needsOrder, hasLists] = [false, false];
+  const unsorted: Document = {};
+  const ends = new Set<string>();
+  let hasLists = false;
   function addSum(name: string, value: unknown): string {
     [partial[name], combined[name]] = [{ $sum: value }, { $sum: `$${name}` }];
     return `$${name}`;
@@ -203,7 +210,10 @@ export function splitGroup(
     combined[name] = halves.combine;
     if (halves.join) joins[name] = halves.join;
     if (halves.ranking) rankings.push(halves.ranking);
-    needsOrder ||= /^\$(first|last)/.test(operator);
+    if (halves.unsorted) {
+      unsorted[name] = halves.unsorted;
+      ends.add(operator + (halves.ranking!.isList ? (operand as Document).n : ''));
+    }
     hasLists ||= /^\$(addToSet|push|\w+N)$/.test(operator);
     result[field] = halves.ranking ? valueOf(halves.ranking) : `$${name}`;
 
@@ -218,13 +228,18 @@ export function splitGroup(
       result[field] = { $cond: [{ $eq: [count, 0] }, null, { $divide: [result[field], count] }] };
   }
 
+  // The sort within a `$bucket` spoils a MinKey or a MaxKey in an entry, on 8.0.
+  if (rankings.length > 0 && '$bucket' in stage) return undefined;
+  // `$top` is several times faster than a sort. But two kinds of it may settle a tie differently,
+  // and it orders a path through an array in its own way.
+  const needsSort = ends.size > 1 || (ends.size > 0 && order!.some(([path]) => path.includes('.')));
+
   const notes = Object.assign({}, ...sums.map(sumNotes)) as Document;
   // The rows of an export's blocks are folded before they are checked.
   const kept = { ...combined, ...(hasExports && notes) };
   const fold = [
     ...entryRows(rankings, Object.keys(kept)),
-    // Not `$top`, which orders paths through arrays in its own way.
-    ...(order && needsOrder ? [{ $sort: entryOrder(order) }] : []),
+    ...(ends.size > 0 ? [{ $sort: entryOrder(order!) }] : []),
     { $group: { _id: '$_id', ...kept } },
     ...(Object.keys(joins).length > 0 ? [{ $set: joins }] : []),
   ];
@@ -235,7 +250,7 @@ export function splitGroup(
     { $limit: 1 },
   ];
   return {
-    partial: [...(order && needsOrder ? [{ $sort: new Map(order) }] : []), grouping.with(partial)],
+    partial: needsSort ? [{ $sort: new Map(order) }, grouping.with(partial)] : [grouping.with({ ...partial, ...unsorted })],
     fold,
     combine: [...fold, { $replaceWith: result }, ...grouping.after],
     ...(sums.length > 0 && { sums: sums.map((name) => [name]), checkSums }),
