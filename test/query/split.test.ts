@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { BSON, Decimal128, Double, Long } from 'mongodb';
+import { BSON, Decimal128, Double, Long, MaxKey, MinKey } from 'mongodb';
 import { rotatingCollection } from '../../src/index.js';
 import { freshDatabase, REPLICA_SET, rotatorAt, utc } from '../support/database.js';
 
@@ -65,6 +65,14 @@ test('where a sort has ties, the first and the last are still two documents', as
   ];
   expect((await events.aggregate(pipeline).explain()).strategy).toBe(SPLIT);
   await expectSame(pipeline);
+});
+
+test('the least and the greatest value keep their places in a sorted group', async () => {
+  const many = (v) => Array.from({ length: 30 }, (_, n) => ({ v: n < 9 ? v : n, k: n % 9 }));
+  const { expectSame } = await months([many(new MinKey()), many(new MaxKey()), many(true)]);
+  const type = { $type: '$v' };
+  const ends = { $group: { _id: '$k', first: { $first: type }, last: { $last: type } } };
+  await expectSame([{ $sort: { v: 1 } }, ends, { $sort: { _id: 1 } }]);
 });
 
 test('a row that is too large for the server leaves the work to the union', async () => {

@@ -70,10 +70,10 @@ function partialCommand(
   const [{ $group, $sort }, ...others] = partial as [Document, ...Document[]];
   const { isSharded } = context.layout;
   const batchSize = ROW_BATCH;
-  if ($sort) {
+  if (others[0]?.$limit) {
     // Each collection sorts by itself, so that it can use an index.
     const sort = { $sort: safeSort(context, bundle, $sort, { filter, each }) };
-    const together = bundle.length > 1 && others[0]!.$limit ? fold : [];
+    const together = bundle.length > 1 ? fold : [];
     return unionCommand(context, bundle, { each: [...each, sort, ...others], together, batchSize });
   }
   const { _id, ...fields } = $group ?? {};
@@ -136,6 +136,10 @@ export function planGroup(request: PipelineRequest, context: PlanContext): Group
   if (split.isTop && !scansArchives(request, context)) return undefined;
   // The server's refusal of a row that is too large would abort the transaction.
   if (split.hasLists && context.layout.inTransaction && !hasExports) return undefined;
+  // On 8.0, a leading $group can spoil a MinKey or a MaxKey, which would then sort as a document.
+  // Elsewhere it comes after a union.
+  const { isSharded, inTransaction } = context.layout;
+  if (split.isRanked && (isSharded || inTransaction)) each.push({ $redact: '$$KEEP' });
   return {
     ...planPartials(context, { filter, each, partial }, fold),
     ...{ combine, sums, checkSums },

@@ -26,6 +26,8 @@ export interface Split {
   checkSums?: Document[];
   /** A row has a list of any length, and so may be too large for the server to return. */
   hasLists?: boolean;
+  /** The rows carry values that they are sorted by again. */
+  isRanked?: boolean;
   /** The rows are the first few documents. */
   isTop?: boolean;
 }
@@ -228,8 +230,6 @@ export function splitGroup(
       result[field] = { $cond: [{ $eq: [count, 0] }, null, { $divide: [result[field], count] }] };
   }
 
-  // The sort within a `$bucket` spoils a MinKey or a MaxKey in an entry, on 8.0.
-  if (rankings.length > 0 && '$bucket' in stage) return undefined;
   // `$top` is several times faster than a sort. But two kinds of it may settle a tie differently,
   // and it orders a path through an array in its own way.
   const needsSort = ends.size > 1 || (ends.size > 0 && order!.some(([path]) => path.includes('.')));
@@ -250,10 +250,13 @@ export function splitGroup(
     { $limit: 1 },
   ];
   return {
-    partial: needsSort ? [{ $sort: new Map(order) }, grouping.with(partial)] : [grouping.with({ ...partial, ...unsorted })],
+    partial: needsSort
+      ? [{ $sort: new Map(order) }, grouping.with(partial)]
+      : [grouping.with({ ...partial, ...unsorted })],
     fold,
     combine: [...fold, { $replaceWith: result }, ...grouping.after],
     ...(sums.length > 0 && { sums: sums.map((name) => [name]), checkSums }),
     hasLists,
+    isRanked: rankings.length > 0,
   };
 }
