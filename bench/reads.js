@@ -1,6 +1,7 @@
 import { rotatingCollection } from 'mongo-rotate';
 import { union } from '../dist/mongo/union.js';
 import { hostName, HOSTS } from '../scripts/access-events.js';
+import { compression } from './compression.js';
 import { OURS, race, timed } from './measure.js';
 
 const DAY = 86_400_000;
@@ -168,7 +169,7 @@ export async function* reads(data) {
   }
 }
 
-export async function* disk({ db, members }) {
+export async function* disk({ db, members, client, seed }) {
   const megabytes = async (name) =>
     (
       await db
@@ -189,4 +190,5 @@ export async function* disk({ db, members }) {
       [SERIES]: await megabytes('timeSeries'),
     },
   };
+  yield* compression({ client, seed });
 }
