@@ -2,6 +2,7 @@
 import { MongoClient } from 'mongodb';
 import { parseConfig } from '../dist/config/schema.js';
 import { Daemon } from '../dist/daemon/daemon.js';
+import { keepHeapSmall } from '../dist/daemon/heap.js';
 import { daemonLogger } from '../dist/daemon/logger.js';
 
 const [uri, start] = process.argv.slice(2);
@@ -11,6 +12,7 @@ const config = parseConfig({
   http: { port: 0 },
   collections: { events: { retention: { periods: 1 } } },
 });
+keepHeapSmall();
 const daemon = new Daemon(new MongoClient(uri).db(), config, {
   clock: () => now,
   logger: daemonLogger(),

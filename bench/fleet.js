@@ -45,7 +45,7 @@ async function quiet(client) {
 }
 
 /** One daemon over many databases, through a month's end. It needs Linux's /proc. */
-export async function* fleet({ db: { client }, tenants, uriOf }) {
+export async function* fleet({ client, tenants, uriOf }) {
   if (process.platform !== 'linux') return;
   const databases = Array.from({ length: tenants }, (_, n) => client.db(`tenant_${n}`));
   await pLimit(4).map(databases, fill);

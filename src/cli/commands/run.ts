@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { chooseSeries } from '../../config/choose.js';
 import { parseConfig } from '../../config/schema.js';
+import { keepHeapSmall } from '../../daemon/heap.js';
 import { RotateError } from '../../errors.js';
 import { matchingDatabases } from '../../model/database-names.js';
 import { stopSignal, type Invocation } from '../invocation.js';
@@ -23,6 +24,7 @@ export async function run(invocation: Invocation): Promise<number> {
     import('../../daemon/daemon.js'),
     import('../../daemon/logger.js'),
   ]);
+  keepHeapSmall();
   const logger = daemonLogger();
   const daemon = new Daemon(
     db,
