@@ -1,6 +1,7 @@
 import type { Document } from 'mongodb';
 import { isPlainObject } from '../documents.js';
 import { OUTPUT_STAGES, stageName } from '../query/plan/pipeline.js';
+import { isOff } from '../query/plan/projection.js';
 import type { OpenQuery } from './querying.js';
 
 const SAMPLE = 20;
@@ -13,7 +14,7 @@ function namedFields(stages: Document[], fields: string[]): string[] {
     const name = stageName(stage);
     const body: unknown = stage[name];
     const keys = isPlainObject(body) ? Object.keys(body) : [];
-    const removed = keys.filter((key) => [0, false].includes(stage[name][key]?.valueOf()));
+    const removed = keys.filter((key) => isOff(stage[name][key]));
     const includes = name === '$group' || (name === '$project' && removed.length < keys.length);
     if (includes) fields = ['_id', ...keys];
     if (name === '$project') fields = fields.filter((field) => !removed.includes(field));

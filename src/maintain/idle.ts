@@ -55,7 +55,7 @@ async function takeFingerprint(
   const rows = await db.collection(first).aggregate(stages, { batchSize: 100_000 }).toArray();
   const { now, ...state } = rows.find((row) => row.now) ?? {};
   // Neither a listing nor a cluster's rows come in a fixed order.
-  const parts = [...listing, ...indexes, ...rows.filter((row) => !row.now), state as Document]
+  const parts = [...listing, ...indexes, ...rows.filter((row) => !row.now), state]
     .map((part) => hash('sha256', serialize(part)))
     .sort();
   return { digest: hash('sha256', parts.join()), serverTime: (now as Date).getTime() };

@@ -30,9 +30,7 @@ async function uniqueIndexes(db: Db, members: Member[]): Promise<Index[]> {
         !clustered &&
         Object.values(key).every((kind) => typeof kind === 'number'),
     )
-    .map(
-      ({ v, ns, background, ...index }) => ({ ...index, collation: collationOf(index) }) as Index,
-    );
+    .map(({ v, ns, background, ...index }) => ({ ...index, collation: collationOf(index) }));
 }
 
 /** An index is listed while it is being built, when it refuses nothing. A hint fails until then. */

@@ -46,6 +46,7 @@ export class NewDocument {
 
   /** Undefined if the server will make it. */
   get storedId(): unknown {
-    return this.#isStoredAsIs && isObjectId(this.id) ? this.id : this.fields._id;
+    const { id } = this;
+    return this.#isStoredAsIs && isObjectId(id) ? id : (this.fields._id as unknown);
   }
 }

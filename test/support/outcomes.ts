@@ -33,8 +33,15 @@ function describeResult(result, options) {
     // After an error, the driver also lists ids that it never got to.
     const insertedIds = Object.entries(result.insertedIds).slice(0, result.insertedCount);
     // In an unordered bulk write, the driver files upserted ids under the wrong positions.
-    const upsertedIds = options?.ordered === false ? Object.values(result.upsertedIds) : result.upsertedIds;
-    return { ...result, insertedIds, upsertedIds, ok: result.ok, errors: result.getWriteErrorCount() };
+    const upsertedIds =
+      options?.ordered === false ? Object.values(result.upsertedIds) : result.upsertedIds;
+    return {
+      ...result,
+      insertedIds,
+      upsertedIds,
+      ok: result.ok,
+      errors: result.getWriteErrorCount(),
+    };
   }
   if (!result?.lastErrorObject) return result;
   const { lastErrorObject, value, ok } = result;

@@ -1,5 +1,5 @@
-import { isDeepStrictEqual } from 'node:util';
 import { RotateError } from '../../errors.js';
+import { isEqual } from '../../mongo/bson.js';
 import type { Manifest } from '../manifest.js';
 import type { ExportLocation, Store } from './store.js';
 
@@ -30,7 +30,7 @@ function withNext(own: ExportLocation, next: ExportLocation): ExportLocation {
   /** For `.catch()`: what an erase has replaced is not damaged. */
   const unlessReplaced = (read: Manifest) => async (cause: unknown) => {
     const current = await manifest().catch(() => read);
-    if (isDeepStrictEqual(current, read)) throw cause;
+    if (isEqual(current, read)) throw cause;
     throw rewrittenError(own, cause);
   };
 

@@ -22,7 +22,7 @@ export function flatten(projection: Document, prefix = ''): [string, unknown][] 
   });
 }
 
-function isOff(value: unknown): boolean {
+export function isOff(value: unknown): boolean {
   const isNumeric =
     ['number', 'bigint', 'boolean'].includes(typeof value) || (value as Document | null)?._bsontype;
   return Boolean(isNumeric) && (value === false || Number(String(value)) === 0);

@@ -110,7 +110,7 @@ function unreachable(url: string): BlobStore {
       `Cannot reach ${url}, as exportTo.s3 is no longer set. Set it again, or copy the objects to the store that is.`,
     );
   };
-  const reject = async (): Promise<never> => refuse();
+  const reject = (): Promise<never> => Promise.resolve().then(refuse);
   return {
     locate: (key) => url + key,
     get: refuse,

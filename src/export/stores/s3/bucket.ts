@@ -4,9 +4,9 @@ import { explain, S3SetupError, type Action } from './errors.js';
 
 export interface Bucket extends Omit<Connection, 'forget'> {
   name: string;
-  url(key: string): string;
+  url: (key: string) => string;
   /** For `.catch()`: says what went wrong, and how to put it right. */
-  failed(action: Action, key: string): (error: unknown) => never;
+  failed: (action: Action, key: string) => (error: unknown) => never;
 }
 
 export async function openBucket(target: S3Target): Promise<Bucket> {
