@@ -1,5 +1,6 @@
 import type { Binary, Document } from 'mongodb';
 import { nearestDouble } from '../../model/numbers.js';
+import { sortsAsUtf8 } from '../../model/strings.js';
 import { isObjectId, type Rank } from '../../model/time-codec.js';
 import type { FindSpec } from '../plan/options.js';
 import { keyedProjection } from '../plan/projection.js';
@@ -28,8 +29,7 @@ interface Row {
 /** For the ids that are decoded exactly: their type, and a key in the server's order within it. */
 function idKey(id: unknown): { type: string; key: string | number } | undefined {
   if (isObjectId(id)) return { type: 'objectId', key: id.toHexString() };
-  if (typeof id === 'string')
-    return /[\ud800-\uffff]/.test(id) ? undefined : { type: 'string', key: id };
+  if (sortsAsUtf8(id)) return { type: 'string', key: id };
   const { _bsontype: type, sub_type: subtype } = (id ?? {}) as Document;
   if (type === 'Binary' && subtype === UUID_SUBTYPE && (id as Binary).length() === 16)
     return { type: 'uuid', key: (id as Binary).toString('hex') };

@@ -76,8 +76,12 @@ function commandsOf(plan: ReadPlan, context: PlanContext, note?: string): Explai
     );
   if (plan.kind === 'group' && plan.checkSums)
     list(combineCommand(context, ['<partial results>'], plan.checkSums), MAY_NOT_ADD_UP);
+  const isDistinct = plan.kind === 'group' && plan.partials === 'values';
   if ('combine' in plan && plan.combine)
-    list(combineCommand(context, ['<partial results>'], plan.combine));
+    list(
+      combineCommand(context, ['<partial results>'], plan.combine),
+      isDistinct ? 'unless the values are all plain strings' : note,
+    );
   const fenced = plan.commands.filter(({ members }) => members[0]?.fence);
   if (plan.kind === 'merge' && plan.bundle && fenced.length > 1)
     list(

@@ -1,5 +1,6 @@
 import type { Document } from 'mongodb';
 import { types } from 'node:util';
+import { sortsAsUtf8 } from '../../model/strings.js';
 import { deserialize, serialize } from '../../mongo/bson.js';
 import { BATCH_BYTES } from '../../mongo/bulk.js';
 import { PLAIN_BSON } from '../../mongo/database.js';
@@ -45,6 +46,13 @@ function distinctValues(replies: Document[]): Document[] {
     }
   }
   return [...texts, ...others.values()].map((value) => ({ value }));
+}
+
+/** Undefined unless the values are all strings that JavaScript compares as the server does. */
+function sortedTexts({ options, layout }: ReadAttempt, rows: Document[]): string[] | undefined {
+  const values = rows.map(({ value }): unknown => value);
+  const { locale } = options.collation ?? layout.collation;
+  return locale === 'simple' && values.every(sortsAsUtf8) ? values.sort() : undefined;
 }
 
 /** All the commands' rows, as raw BSON, from the stored results where those are still good. */
@@ -104,6 +112,8 @@ export async function* groupAndCombine(attempt: ReadAttempt, plan: GroupPlan): B
   for (const { count } of manifests) partials.push({ n: count });
   if (!plan.combine)
     return yield { documents: [{ n: partials.reduce((sum, { n }) => sum + Number(n), 0) }] };
+  const texts = plan.partials === 'values' && sortedTexts(attempt, partials);
+  if (texts) return yield { documents: texts.map((_id) => ({ _id })) };
   yield* combine(attempt, partials, plan.combine);
 }
 
