@@ -132,9 +132,22 @@ const CHECKS = {
         .sort();
     deepStrictEqual(canonical(found), canonical(expected));
   },
-  async page(series, plain, make, query) {
+  async skip(series, plain, make, query) {
     const { filter, ...options } = Object.assign(query, {
-      sort: make.sort(),
+      sort: { [make.timeField]: make.pick(1, -1) },
+      skip: 8 + make.below(200),
+      limit: make.pick(0, 3, 20),
+      projection: make.projection(),
+    });
+    // A skip is deep if it is longer than a batch.
+    const found = await series.find(filter, { ...options, batchSize: 7 }).toArray();
+    await expectSameFind(plain, make, found, query);
+  },
+  timePage: (series, plain, make, query) =>
+    CHECKS.page(series, plain, make, query, { [make.timeField]: make.pick(1, -1) }),
+  async page(series, plain, make, query, sort = make.sort()) {
+    const { filter, ...options } = Object.assign(query, {
+      sort,
       projection: make.pick(undefined, undefined, { n: 1, _id: 0 }, { mixed: 0 }),
     });
     const limit = make.pick(13, 50, 120);
@@ -160,25 +173,16 @@ async function isServerFault(series, db, { filter, collation }, { message }) {
   return answers.some(({ status }) => status === 'rejected');
 }
 
+const KINDS = Object.entries({ find: 5, count: 2, aggregate: 4, distinct: 1, page: 1 }).flatMap(
+  ([kind, weight]) => Array(weight).fill(kind),
+);
+
 /** Asks the series and one plain collection the same generated questions. Returns how many had a match. */
 export async function compareQueries(series, plain, make, count) {
   let withMatches = 0;
-  for (let done = 0; done < count; done++) {
-    const kind = make.pick(
-      'find',
-      'find',
-      'find',
-      'find',
-      'find',
-      'count',
-      'count',
-      'aggregate',
-      'aggregate',
-      'aggregate',
-      'aggregate',
-      'distinct',
-      'page',
-    );
+  // The fast paths for time order get a few more, as chance seldom leads to them.
+  for (let done = 0; done < count + Math.floor(count / 8); done++) {
+    const kind = done < count ? make.pick(...KINDS) : make.pick('skip', 'skip', 'timePage');
     const query = { filter: make.filter(), collation: make.collation() };
     await CHECKS[kind](series, plain, make, query).catch(async (error) => {
       if (await isServerFault(series, plain.db, query, error)) return;

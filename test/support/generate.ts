@@ -355,6 +355,7 @@ export function generator(
     );
 
   return {
+    timeField,
     timeFormat,
     recurringIds,
     random,
