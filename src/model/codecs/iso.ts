@@ -3,6 +3,7 @@ import type { Document } from 'mongodb';
 import { withLuxonDefaults } from '../luxon-defaults.js';
 import { nearestDouble } from '../numbers.js';
 import { Calendar, type Range } from '../period.js';
+import { sortsAsUtf8 } from '../strings.js';
 import { ALL_TIME, LOW_RANK, NULL_RANK, TimeCodec, type Rank, type Test } from './codec.js';
 
 const MONTH_AND_DAY =
@@ -105,8 +106,7 @@ export class IsoCodec extends TimeCodec {
   rankOf(value: unknown): Rank | undefined {
     if (value === null || value === undefined) return NULL_RANK;
     if (typeof value !== 'string') return nearestDouble(value) === undefined ? undefined : LOW_RANK;
-    // From here up, JavaScript's order is not that of UTF-8.
-    return /[\ud800-\uffff]/.test(value) ? undefined : value;
+    return sortsAsUtf8(value) ? value : undefined;
   }
 
   valueAt(rank: Rank): Rank {
