@@ -1,8 +1,8 @@
-import type { Db, Document } from 'mongodb';
+import type { Db, Document, MongoClient } from 'mongodb';
 import { NAMEABLE, type Period, type Range } from '../model/period.js';
 import type { TimeCodec } from '../model/time-codec.js';
 import { PLAIN_BSON } from '../mongo/database.js';
-import { tolerate } from '../mongo/errors.js';
+import { isOutage, tolerate } from '../mongo/errors.js';
 import { union, type Branch } from '../mongo/union.js';
 import type { SeriesShape } from './series.js';
 
@@ -48,8 +48,27 @@ export function sizeQuery(name: string, fields: Document = {}): Branch {
   };
 }
 
+/** Atlas Free and Flex refuse `dataSize`. */
+const refusesDataSize = new WeakSet<MongoClient>();
+
+/** From the same totals as `$collStats`, which takes far longer as it also gathers every statistic. */
+async function readDataSize(db: Db, name: string): Promise<Size | undefined> {
+  if (refusesDataSize.has(db.client)) return undefined;
+  try {
+    const command = { dataSize: `${db.databaseName}.${name}`, estimate: true };
+    const { numObjects, size } = await db.command(command, PLAIN_BSON);
+    return { documents: numObjects, bytes: size };
+  } catch (error) {
+    if (isOutage(error)) throw error;
+    refusesDataSize.add(db.client);
+    return undefined;
+  }
+}
+
 /** The totals of several collections in one command, with orphans: enough to notice a change. */
-export async function readSizes(db: Db, names: string[]): Promise<Size[]> {
+export async function readSizes(db: Db, names: string[], isSharded: boolean): Promise<Size[]> {
+  const only = names.length === 1 && !isSharded && (await readDataSize(db, names[0]!));
+  if (only) return [only];
   const { name, stages } = union(names.map((name, position) => sizeQuery(name, { position })));
   const sizes = names.map(() => ({ documents: 0, bytes: 0 }));
   const rows = await db

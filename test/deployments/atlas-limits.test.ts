@@ -14,7 +14,7 @@ import { numbers, range } from '../support/values.js';
 
 /* The limits that Atlas documents for its Free and Flex clusters, on a server of our own. */
 const MOST_STAGES = 50;
-const REFUSED = ['dataSize', 'killSessions', 'dbHash', 'validate', 'replSetGetStatus', 'hostInfo'];
+const REFUSED = ['killSessions', 'dbHash', 'validate', 'replSetGetStatus', 'hostInfo'];
 const ATLAS_ERROR = 8000;
 
 let server;
@@ -42,7 +42,7 @@ test.each(repetitions([60], [60, 400]))(
         .collection(`events-${dayText(n).replaceAll('-', '')}`)
         .insertOne({ n, time: day(n) }, { writeConcern: { w: 1 } });
     }
-    // The fail point refuses $currentOp, which the swap tries. The other commands must not be sent.
+    // The fail point refuses $currentOp, which the swap tries; dataSize has a test below. The other commands must not be sent.
     await failCommands(db, 'alwaysOn', {
       failCommands: ['aggregate'],
       namespace: 'admin.$cmd.aggregate',
@@ -109,3 +109,19 @@ test.each(repetitions([60], [60, 400]))(
   },
   180_000,
 );
+
+test('results are stored and kept current where dataSize is refused, which is asked only once', async () => {
+  const db = freshDatabase(server.uri, { monitorCommands: true });
+  const archive = db.collection('events-202301');
+  await archive.insertOne({ time: day(0) });
+  await rotatorAt(db, dayText(40), { appendOnly: true }).runOnce();
+  await failCommands(db, 'alwaysOn', { failCommands: ['dataSize'], errorCode: ATLAS_ERROR });
+  const sent = [];
+  db.client.on('commandStarted', ({ commandName }) => sent.push(commandName));
+  const events = rotatingCollection(db, 'events');
+  expect(await events.countDocuments()).toBe(1);
+  await archive.insertOne({ time: day(1) });
+  expect(await events.countDocuments()).toBe(2);
+  expect(await db.collection('mongo_rotate.partials').countDocuments()).toBe(1);
+  expect(sent.filter((name) => name === 'dataSize')).toHaveLength(1);
+});

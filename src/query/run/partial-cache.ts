@@ -65,6 +65,7 @@ export class PartialCache {
           : readSizes(
               source.db,
               members.map(({ name }) => name),
+              this.attempt.layout.isSharded,
             ),
       ),
     ]);
