@@ -6,7 +6,7 @@ import local from './scripts/eslint-rules.js';
 
 /** Lowest first. A file imports only from its own layer or a lower one. */
 const LAYERS = [
-  ['errors.ts', 'text.ts', 'documents.ts'],
+  ['errors.ts', 'text.ts', 'documents.ts', 'recent.ts'],
   'model/',
   'mongo/',
   'config/',
@@ -108,5 +108,12 @@ export default defineConfig(
   restrict(
     'src/mongo/{bson,database,driver,exact,extended-json,raw,to-json,translate,verbatim}.ts',
   ),
-  { rules: { '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }] } },
+  {
+    rules: {
+      '@typescript-eslint/no-unused-vars': [
+        'error',
+        { ignoreRestSiblings: true, argsIgnorePattern: '^_', varsIgnorePattern: '^_' },
+      ],
+    },
+  },
 );

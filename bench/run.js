@@ -8,7 +8,9 @@ import { buckets } from './buckets.js';
 import { cold } from './cold.js';
 import { loadDataset, SIZES } from './dataset.js';
 import { expiry } from './expiry.js';
+import { fleet } from './fleet.js';
 import { idle, memory, startUp } from './footprint.js';
+import { crowded, keys } from './keys.js';
 import { lists } from './lists.js';
 import { disk, reads } from './reads.js';
 import { chart, TABLE_HEAD, tableRow } from './report.js';
@@ -17,11 +19,12 @@ import { stall } from './stall.js';
 import { exporting, exportingToS3, importing, refiling } from './transfer.js';
 import { writes } from './writes.js';
 
-// The idle daemon comes last, as it rotates the data set by the real clock.
+// The idle daemon is the last to use the access log, as it rotates it by the real clock.
 const PARTS = {
   expiry,
   stall,
   reads,
+  keys,
   lists,
   reports,
   writes,
@@ -34,21 +37,33 @@ const PARTS = {
   memory,
   start: startUp,
   idle,
+  fleet,
+  crowded,
 };
 /** These have data of their own. */
-const WITHOUT_ACCESS_LOG = ['keys', 'lists', 'reports', 'writes', 'crowded'];
+const WITHOUT_ACCESS_LOG = ['keys', 'lists', 'reports', 'writes', 'fleet', 'crowded'];
 const text = { type: 'string' };
 const {
   size = 'default',
   seed = '1',
+  tenants = '50',
   only,
   chart: chartFile,
-} = parseArgs({ options: { size: text, seed: text, only: text, chart: text } }).values;
+} = parseArgs({
+  options: { size: text, seed: text, tenants: text, only: text, chart: text },
+}).values;
 const parts =
-  only?.split(',') ?? (size === 'daily' ? ['reads', 'disk', 'start', 'idle'] : Object.keys(PARTS));
-if (!SIZES[size] || parts.some((part) => !PARTS[part]) || !/^\d+$/.test(seed)) {
+  only?.split(',') ??
+  (size === 'daily'
+    ? ['reads', 'keys', 'lists', 'start', 'idle']
+    : Object.keys(PARTS).filter((part) => part !== 'crowded'));
+if (
+  !SIZES[size] ||
+  parts.some((part) => !PARTS[part]) ||
+  !/^\d+ [1-9]\d*$/.test(`${seed} ${tenants}`)
+) {
   console.error(
-    `Usage: npm run bench -- [--size ${Object.keys(SIZES).join('|')}] [--seed N] [--only ${Object.keys(PARTS)}] [--chart FILE]`,
+    `Usage: npm run bench -- [--size ${Object.keys(SIZES).join('|')}] [--seed N] [--tenants N] [--only ${Object.keys(PARTS)}] [--chart FILE]`,
   );
   process.exit(2);
 }
@@ -71,6 +86,7 @@ try {
     client,
     size: SIZES[size],
     seed: Number(seed),
+    tenants: Number(tenants),
     freshBucket: s3.freshBucket,
     scratch: server.directory,
     uriOf: (db) => withDatabase(server.uri, db.databaseName),

@@ -6,6 +6,12 @@ export function isPlainObject(value: unknown): value is Document {
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
+export function entriesOf(fields: unknown): [string, unknown][] {
+  return fields instanceof Map
+    ? [...(fields as Map<string, unknown>)]
+    : Object.entries(fields ?? {});
+}
+
 export function pathsOverlap(a: string, b: string): boolean {
   return a === b || a.startsWith(`${b}.`) || b.startsWith(`${a}.`);
 }

@@ -51,6 +51,10 @@ export function overlaps(a: Range, b: Range): boolean {
   return a.start < b.end && b.start < a.end;
 }
 
+export function includes({ start, end }: Range, instant = NaN): boolean {
+  return start <= instant && instant < end;
+}
+
 export function contains(outer: Range, inner: Range): boolean {
   return outer.start <= inner.start && inner.end <= outer.end;
 }

@@ -20,9 +20,9 @@ import {
   defined,
   readOptions,
   unsupported,
-  type FindSpec,
   type ReadOptions,
 } from '../query/plan/options.js';
+import type { FindRequest } from '../query/plan/read-plan.js';
 import { StaleLayout, type Batches } from '../query/run/attempt.js';
 import { execute } from '../query/run/execute.js';
 import type { LoadedLayout } from '../query/run/layout.js';
@@ -198,7 +198,7 @@ export class WriteCall {
   }
 
   /** Reads the whole series, on the primary or in the transaction. What it gives, or lacks, is confirmed. */
-  async *find(spec: Partial<FindSpec>, options: ReadOptions = {}): Batches {
+  async *find(spec: Partial<FindRequest>, options: ReadOptions = {}): Batches {
     const { ignoreUndefined, serializeFunctions } = this.bson;
     const { signal, left: maxTimeMS } = this.timeLimit;
     const query = new Query(this.db, this.source.layouts, {
@@ -221,7 +221,7 @@ export class WriteCall {
 
   /** The first match, with the top-level fields of `paths`. `from` is its collection, where that is known. */
   async findOne(
-    spec: Partial<FindSpec>,
+    spec: Partial<FindRequest>,
     { hint, collation }: Partial<Statement>,
     paths: string[] = [],
   ): Promise<{ row: Buffer; from?: Member } | undefined> {
@@ -242,10 +242,7 @@ export class WriteCall {
 
   /** Where a recorded move could begin, until when an update or a delete may start. */
   async deadline(layout: LoadedLayout): Promise<Date | undefined> {
-    const usesTransactions =
-      (await this.source.layouts.isReplicaSet()) &&
-      !layout.members.some(({ options }) => options.capped);
-    if (this.lock || this.transaction || (usesTransactions && !layout.unsettled)) return undefined;
+    if (this.lock || this.transaction || layout.movesAtomically) return undefined;
     const { isMoving, deadline } = await this.source.clearance();
     if (isMoving) throw new NeedsLock();
     return deadline;

@@ -103,7 +103,7 @@ export async function findDuplicates(
       ),
       others,
     );
-    const spec = { filter, projection: rowProjection(paths) };
+    const spec = { filter, projection: rowProjection(paths), byKey: true };
     for await (const batch of call.find(spec, { collation: index.collation })) {
       const held = batch.documents.flatMap((row) =>
         keysOf(decodeTyped(row[ROW][0]), index).map(withNulls),

@@ -1,4 +1,4 @@
-import { contains } from '../model/period.js';
+import { includes } from '../model/period.js';
 import { isObjectId } from '../model/time-codec.js';
 import type { Index } from '../mongo/indexes.js';
 import { targetsOf } from '../query/plan/targets.js';
@@ -24,8 +24,7 @@ async function readHighestId(call: WriteCall): Promise<string> {
 
 /** Whether no refile takes a document with this time out of the live collection. */
 function staysLive({ shape: { time, calendar } }: LoadedLayout, value: unknown): boolean {
-  const start = time.instantOf(value) ?? NaN;
-  return contains(calendar.at(Date.now()), { start, end: start + 1 });
+  return includes(calendar.at(Date.now()), time.instantOf(value));
 }
 
 /** Leaves out the ObjectIds that are above all those of the closed collections. */

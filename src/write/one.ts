@@ -1,8 +1,9 @@
 import type { Document } from 'mongodb';
 import { RotateError } from '../errors.js';
-import { contains, type Range } from '../model/period.js';
-import { timeCodec } from '../model/time-codec.js';
+import { includes } from '../model/period.js';
 import { rawFields } from '../mongo/raw.js';
+import { likeliest, likelyInstant } from '../query/plan/by-key.js';
+import { equalities } from '../query/plan/equalities.js';
 import { sortOrder } from '../query/plan/options.js';
 import { both, targetsOf } from '../query/plan/targets.js';
 import type { LoadedLayout } from '../query/run/layout.js';
@@ -20,7 +21,6 @@ import {
   risksOf,
   type Change,
 } from './preview.js';
-import { equalities } from './update-stages.js';
 import { insertByUpsert } from './upsert.js';
 
 /*
@@ -30,23 +30,12 @@ import { insertByUpsert } from './upsert.js';
  */
 
 const PATIENCE_MS = 30_000;
-const ID_TIME = timeCodec('_id');
 
-function covers(range: Range, instant = NaN): boolean {
-  return contains(range, { start: instant, end: instant + 1 });
-}
-
-/** The collections that may hold a match whose time is near `instant`, likeliest first. */
+/** The collections that may hold a match from around `instant`: the likeliest, then newest first. */
 function candidates(layout: LoadedLayout, filter: Document, instant?: number): Member[] {
-  const livePeriod = layout.state.live && layout.shape.calendar.parse(layout.state.live.period);
-  function rank(member: Member): number {
-    if (member.role === 'live') return livePeriod && covers(livePeriod, instant) ? 0 : 2;
-    return member.role === 'archive' && !member.expiring && covers(member.period, instant) ? 1 : 3;
-  }
-  return targetsOf(layout, filter)
-    .map(({ member }) => member)
-    .reverse()
-    .sort((a, b) => rank(a) - rank(b));
+  const members = targetsOf(layout, filter).map(({ member }) => member);
+  const first = likeliest(layout, members, instant);
+  return first ? [first, ...members.reverse().filter((member) => member !== first)] : [];
 }
 
 /** Matches this document, for as long as the top-level fields of `paths` are as they were read. */
@@ -93,23 +82,20 @@ async function attempt(
   const holds = statement.u ? undefined : await readHolds(call, layout);
 
   let miss: Outcome | undefined;
-  const [likeliest] = candidates(
-    layout,
-    statement.q,
-    time.instantOf(fixed.get(time.path)) ?? ID_TIME.instantOf(fixed.get('_id')),
-  );
-  if (likeliest && !isSorted && !holds) {
-    miss = await writeIn(call, layout, likeliest, statement);
+  const [first] = candidates(layout, statement.q, likelyInstant(layout, statement.q));
+  if (first && !isSorted && !holds) {
+    miss = await writeIn(call, layout, first, statement);
     if (miss?.n) return miss;
   }
 
   const sortPaths = isSorted
     ? [...order].flatMap(([path, way]) => (typeof way === 'number' && path[0] !== '$' ? path : []))
     : [];
-  const found = await call.findOne({ filter: statement.q, sort: order }, statement, [
-    time.path,
-    ...sortPaths,
-  ]);
+  const found = await call.findOne(
+    { filter: statement.q, sort: order, triedLikeliest: Boolean(miss) },
+    statement,
+    [time.path, ...sortPaths],
+  );
   if (!found && statement.upsert)
     return insertByUpsert(call, layout, statement, () =>
       call.findOne({ filter: statement.q }, statement),
@@ -126,7 +112,7 @@ async function attempt(
   if (holds) await respectHolds(call, current, holds, { ...statement, q });
   const instant = time.instantOf(time.valueIn(decodeTyped(found.row)));
   const others = candidates(current, q, instant).filter(
-    ({ id, fence }) => id !== found.from?.id && (!fence || covers(fence, instant)),
+    ({ id, fence }) => id !== found.from?.id && (!fence || includes(fence, instant)),
   );
   for (const member of found.from ? [found.from, ...others] : others) {
     const outcome = await writeIn(call, current, member, { ...statement, q });

@@ -1,6 +1,6 @@
 import type { ClientSession, Document } from 'mongodb';
 import { RotateError } from '../errors.js';
-import { contains } from '../model/period.js';
+import { includes } from '../model/period.js';
 import { BatchCursor } from '../mongo/batch-cursor.js';
 import { isEqual, serialize } from '../mongo/bson.js';
 import { commandSized } from '../mongo/bulk.js';
@@ -141,10 +141,8 @@ export function refuseMoves(
 ): void {
   if (member.role !== 'archive') return;
   const range = member.fence ?? member.period;
-  const belongs = (document: Document): boolean => {
-    const start = time.instantOf(time.valueIn(document)) ?? NaN;
-    return contains(range, { start, end: start + 1 });
-  };
+  const belongs = (document: Document): boolean =>
+    includes(range, time.instantOf(time.valueIn(document)));
   if (!changes.some(({ before, after }) => belongs(before) && !belongs(after))) return;
   const span = [range.start, range.end].map((instant) => new Date(instant).toISOString());
   throw new RotateError(

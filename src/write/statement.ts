@@ -1,14 +1,15 @@
 import type { Document } from 'mongodb';
+import { entriesOf } from '../documents.js';
 import { RotateError } from '../errors.js';
 import { copyOf } from '../mongo/copy.js';
 import { driverOf } from '../mongo/driver.js';
+import { hasOperators } from '../query/plan/equalities.js';
 import { unsupported } from '../query/plan/options.js';
 import type { Outcome } from './apply.js';
 import { NeedsRekeyLock, type WriteCall } from './call.js';
 import { writeMany } from './many.js';
 import { writeOne } from './one.js';
 import type { Statement } from './options.js';
-import { entriesOf, hasOperators } from './update-stages.js';
 
 export type Method = 'updateOne' | 'updateMany' | 'replaceOne' | 'deleteOne' | 'deleteMany';
 

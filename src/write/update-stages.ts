@@ -1,5 +1,6 @@
 import type { Document } from 'mongodb';
-import { isPlainObject, pathsOverlap } from '../documents.js';
+import { entriesOf, isPlainObject, pathsOverlap } from '../documents.js';
+import { equalities, hasOperators } from '../query/plan/equalities.js';
 import { unsupported } from '../query/plan/options.js';
 import { stageName } from '../query/plan/pipeline.js';
 
@@ -14,18 +15,6 @@ type Change = [operator: string, path: string, operand: unknown];
 
 const POSITIONAL = /^\$(\[.*\])?$/;
 const INDEX = /^\d+$/;
-
-export function entriesOf(fields: unknown): [string, unknown][] {
-  return fields instanceof Map
-    ? [...(fields as Map<string, unknown>)]
-    : Object.entries(fields ?? {});
-}
-
-export function hasOperators(update: Update): boolean {
-  return (Array.isArray(update) ? update : [update]).some((one) =>
-    entriesOf(one)[0]?.[0].startsWith('$'),
-  );
-}
 
 function changesOf(update: Document): Change[] {
   return entriesOf(update).flatMap(([operator, fields]) =>
@@ -151,26 +140,6 @@ export function updateStages(update: Update, paths: string[], isInsert = false):
   return changesOf(update)
     .filter((change) => isRelevant(change, paths) && (isInsert || change[0] !== '$setOnInsert'))
     .flatMap(stagesOf);
-}
-
-/** The fields that a filter fixes to one value. An upsert's new document starts with them. */
-export function equalities(filter: unknown): [string, unknown][] {
-  const only = (values: unknown): unknown[] =>
-    Array.isArray(values) && values.length === 1 ? values : [];
-  const isPattern = (value: unknown): boolean =>
-    /RegExp/.test(
-      String((value as Document | null)?._bsontype ?? Object.prototype.toString.call(value)),
-    );
-  return entriesOf(filter).flatMap(([path, condition]): [string, unknown][] => {
-    if (path === '$and') return [condition].flat().flatMap(equalities);
-    if (path === '$or') return only(condition).flatMap(equalities);
-    if (path.startsWith('$')) return [];
-    const isOperators =
-      isPlainObject(condition) && hasOperators(condition) && !('$ref' in condition);
-    if (isOperators && '$eq' in condition) return [[path, condition.$eq]];
-    const values = isOperators ? only(condition.$in ?? condition.$all) : [condition];
-    return values.filter((value) => !isPattern(value)).map((value) => [path, value]);
-  });
 }
 
 /** Stages that make, from an empty document, the one that an upsert would insert. */

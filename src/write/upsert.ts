@@ -1,6 +1,7 @@
 import type { Document } from 'mongodb';
 import type { Index } from '../mongo/indexes.js';
 import { withoutTimeout } from '../mongo/transactions.js';
+import { equalities } from '../query/plan/equalities.js';
 import { defined } from '../query/plan/options.js';
 import type { LoadedLayout } from '../query/run/layout.js';
 import type { Member } from '../series/members.js';
@@ -10,7 +11,7 @@ import { findDuplicates } from './duplicates.js';
 import { indexedPaths } from './index-keys.js';
 import type { Statement } from './options.js';
 import { previewUpsert } from './preview.js';
-import { equalities, updateStages } from './update-stages.js';
+import { updateStages } from './update-stages.js';
 
 class Conflict extends Error {}
 

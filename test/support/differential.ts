@@ -79,6 +79,19 @@ const CHECKS = {
       query,
     );
   },
+  async byKey(series, plain, make, query) {
+    const { _id, k } = await plain.findOne({}, { skip: make.below(100) });
+    const ids = [_id, { $in: [_id, make.below(400)] }, new BSON.ObjectId('6'.repeat(24))];
+    const byId = make.recurringIds ? [] : ids.map((one) => ({ _id: one }));
+    const key = make.pick(...byId, ...byId, { k }, { k: 9 });
+    Object.assign(query, {
+      filter: make.pick(key, key, { ...query.filter, ...key }),
+      limit: make.pick(1, 1, 0),
+      projection: make.projection(),
+    });
+    const { filter, ...options } = query;
+    await expectSameFind(plain, make, await series.find(filter, options).toArray(), query);
+  },
   async count(series, plain, make, query) {
     const { skip, limit } = make.pick({}, make.window());
     const { filter, ...options } = Object.assign(query, skip && { skip }, limit && { limit });

@@ -18,6 +18,8 @@ export interface Layout {
   members: Member[];
   /** With `includeExports`: those whose documents are in none of the members, oldest first. */
   exports?: ExportMember[];
+  /** The period that the live collection was recorded for. */
+  livePeriod?: Range;
   isSharded: boolean;
   /** The default for every query: that of the live collection. */
   collation: Document;

@@ -2,6 +2,7 @@ import type { Document } from 'mongodb';
 import { isPlainObject } from '../../documents.js';
 import { RotateError } from '../../errors.js';
 import { copyOf } from '../../mongo/copy.js';
+import { planByKey } from './by-key.js';
 import { planWithExports } from './exports/pipeline.js';
 import { planFind } from './find.js';
 import { withoutUnion } from './gather.js';
@@ -95,7 +96,7 @@ function planTop(request: FindRequest, context: PlanContext): ReadPlan | undefin
 function choosePlan(request: ReadRequest, context: PlanContext): ReadPlan {
   switch (request.kind) {
     case 'find':
-      return planTop(request, context) ?? planFind(request, context);
+      return planTop(request, context) ?? planByKey(request, context) ?? planFind(request, context);
     case 'aggregate':
       return (
         planGroup(request, context) ??

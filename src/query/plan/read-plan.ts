@@ -6,9 +6,14 @@ import type { FindSpec } from './options.js';
 import type { KeyedProjection } from './projection.js';
 import type { TimeOrder } from './time-order.js';
 
+export interface IndexedFields {
+  paths: string[];
+  isUnique: boolean;
+}
+
 interface Indexed {
-  /** For a sort with a limit: the first field of each of the live collection's indexes. */
-  indexed?: string[];
+  /** Those of the live collection, where the plan depends on them. They bear only on speed. */
+  indexed?: IndexedFields[];
 }
 
 export interface FindRequest extends FindSpec, Indexed {
@@ -23,6 +28,10 @@ export interface FindRequest extends FindSpec, Indexed {
   sortsKeys?: boolean;
   /** As in a PipelineRequest. */
   inParts?: boolean;
+  /** An index finds its few matches at once. */
+  byKey?: boolean;
+  /** The likeliest collection has had no match. */
+  triedLikeliest?: boolean;
   /** On resuming: the time field by which the documents already returned are known. */
   keyedBy?: TimeCodec;
   /** On resuming: the ids of the members that have been read to the end. */
@@ -54,6 +63,8 @@ interface Plan {
   commands: Command[];
   /** How to read each document's `_id` and time, where the cursor can resume. */
   keys?: KeyedProjection;
+  /** It reads every member, and is so quick that the layout is best checked afterwards. */
+  asksAll?: boolean;
   /** What to run instead, if the data turns out not to suit this plan. */
   fallback?: ReadRequest;
   /** If present, the plan gives only keys, and each batch is fetched again with this projection. */
@@ -66,6 +77,11 @@ export interface ConcatenatePlan extends Plan {
   /** All commands run side by side, and nothing is returned before the last has ended. */
   buffered: boolean;
   limit?: number;
+}
+
+/** The first document that any command gives. If there is none, any `fallback` runs. */
+export interface FirstPlan extends Plan {
+  kind: 'first';
 }
 
 /** One sorted find for each collection, merged on the client. An archive is opened only if reached. */
@@ -144,4 +160,4 @@ export interface FacetPlan extends Plan {
 }
 
 export type PipelinePlan = UnionPlan | GatherPlan | ConcatenatePlan;
-export type ReadPlan = PipelinePlan | MergePlan | GroupPlan | CollectPlan | FacetPlan;
+export type ReadPlan = FirstPlan | PipelinePlan | MergePlan | GroupPlan | CollectPlan | FacetPlan;

@@ -41,12 +41,13 @@ export function scansArchives(
   context: PlanContext,
 ): boolean {
   if (!indexed) return false;
+  const leading = indexed.map(({ paths }) => paths[0]);
   const { filter, each, rest } = splitPipeline(pipeline);
   if (exportTargets(context, filter).length > 0) return true;
-  if (each.length === 0 && indexed.includes(firstSorted(rest)!)) return false;
+  if (each.length === 0 && leading.includes(firstSorted(rest))) return false;
   return targetsToScan(context.layout, filter).some(
     ({ member, filter: own }) =>
       member.role === 'archive' &&
-      !pathsMatched(own).some((path) => path === '$text' || indexed.includes(path)),
+      !pathsMatched(own).some((path) => path === '$text' || leading.includes(path)),
   );
 }

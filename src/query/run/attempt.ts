@@ -13,9 +13,11 @@ import { driverOf } from '../../mongo/driver.js';
 import { rawArray } from '../../mongo/raw-array.js';
 import { withoutTimeout } from '../../mongo/transactions.js';
 import type { Member } from '../../series/members.js';
+import { WRITE_WINDOW_MS } from '../../series/moves/notice.js';
 import { combineCommand, STREAM_BATCH, withOptions, type Command } from '../plan/commands.js';
 import { defined, type ReadOptions } from '../plan/options.js';
 import { hasOperator } from '../plan/pipeline.js';
+import type { ReadPlan } from '../plan/read-plan.js';
 import { mapConcurrently } from './concurrently.js';
 import { ClientCursor } from './exports/cursor.js';
 import { ExportScan, type ExportReader } from './exports/read.js';
@@ -32,6 +34,10 @@ type Time = { t: number; i: number };
 
 function isLater(a: Time | undefined, b: Time): boolean {
   return a !== undefined && (a.t - b.t || a.i - b.i) > 0;
+}
+
+async function holds(check: Promise<boolean>): Promise<void> {
+  if (!(await check)) throw new StaleLayout();
 }
 
 export interface Batch {
@@ -57,6 +63,8 @@ export class ReadAttempt implements ExportReader {
   readonly options: ReadOptions;
   readonly bson: BSONSerializeOptions;
   liveFirst = false;
+  /** Its layout is from an earlier query, and no check of that has begun. */
+  isUnchecked = false;
   readonly #cursors = new Set<Pick<Cursor, 'close'>>();
   readonly #uncheckedNames = new Set<Member>();
   #exportTurns?: LimitFunction;
@@ -74,14 +82,14 @@ export class ReadAttempt implements ExportReader {
     this.bson = query.driverOptions;
   }
 
-  /** For a layout from an earlier query: checks it while the first commands are under way. */
-  recheckLayout(): void {
-    const { source } = this.query;
-    this.#layoutCheck = Promise.all([source.hasNothingNew(this.layout), this.#checkState()]).then(
-      ([hasNothingNew]) => {
-        if (!hasNothingNew) throw new StaleLayout();
-      },
-    );
+  /** Checks a reused layout while the first commands are under way. A read by key leaves it until later. */
+  begin({ kind, asksAll }: ReadPlan): void {
+    if (!this.isUnchecked || asksAll || kind === 'first') return;
+    this.isUnchecked = false;
+    this.#layoutCheck = Promise.all([
+      holds(this.layout.checks.hasNothingNew()),
+      this.#checkState(),
+    ]).then(() => {});
     this.#layoutCheck.catch(() => {});
   }
 
@@ -89,7 +97,22 @@ export class ReadAttempt implements ExportReader {
   async confirm(): Promise<void> {
     if (!this.#unconfirmed) return;
     this.#unconfirmed = false;
-    await Promise.all([this.#checkNames(), this.#layoutCheck.then(() => this.#checkState())]);
+    await Promise.all([
+      this.isUnchecked ? holds(this.layout.checks.hasSameNames()) : this.#checkNames(),
+      this.#layoutCheck.then(() => this.#checkState()),
+    ]);
+  }
+
+  /** One match is a right answer whatever else has changed, unless it is a copy that a move has made. */
+  async firstMatch(find: () => Promise<Batch | undefined>): Promise<Batch | undefined> {
+    const { source, readsLatest } = this.query;
+    if (!readsLatest || this.atSnapshot) return find();
+    const [found] = await Promise.all([
+      find(),
+      source.hasNoCopies(this.layout, WRITE_WINDOW_MS / 2) || this.layout.checks.readState(),
+    ]);
+    if (found && source.hasNoCopies(this.layout)) this.#unconfirmed = false;
+    return found;
   }
 
   /** Runs the commands side by side, and gives their results in order, confirmed. */
@@ -250,16 +273,15 @@ export class ReadAttempt implements ExportReader {
   async #checkNames(): Promise<void> {
     const members = [...this.#uncheckedNames];
     this.#uncheckedNames.clear();
-    if (members.length > 0 && !(await this.query.source.stillNamed(members, this.layout)))
-      throw new StaleLayout();
+    if (members.length > 0) await holds(this.query.source.stillNamed(members, this.layout));
   }
 
   async #checkState(): Promise<void> {
-    const { source } = this.query;
+    const { source, readsLatest } = this.query;
     if (this.layout.snapshot && (await source.hasMoved(this.layout))) throw new StaleLayout(true);
     if (this.atSnapshot || source.isQuiet(this.layout)) return;
-    const { version, time, state, replica } = this.layout;
-    const now = await source.readState(time, false, replica);
+    const { version, time, state, replica, checks } = this.layout;
+    const now = await (readsLatest ? checks.readState() : source.readState(time, false, replica));
     if (now.unsettled || now.version !== version) throw new StaleLayout(true);
     if (!isEqual(now.state.settings, state.settings)) throw new StaleLayout();
   }

@@ -16,6 +16,7 @@ import { isDeepSkip } from '../plan/skip.js';
 import { batchesOf, NeedsFallback, type Batches, type ReadAttempt } from './attempt.js';
 import { concatenate } from './concatenate.js';
 import { collect } from './exports/collect.js';
+import { firstMatch } from './first.js';
 import { gather, mergeOnServer } from './gather.js';
 import { combine, groupAndCombine } from './group.js';
 import { withIndexed } from './indexed.js';
@@ -68,6 +69,8 @@ function run(attempt: ReadAttempt, plan: ReadPlan): Batches {
   switch (plan.kind) {
     case 'concatenate':
       return concatenate(attempt, plan);
+    case 'first':
+      return firstMatch(attempt, plan);
     case 'merge':
       return new TimeMerge(attempt, plan).batches();
     case 'group':
@@ -114,6 +117,7 @@ export async function* execute(query: Query, request: ReadRequest): Batches {
         rest?.request ?? (await withIndexed(query.source, request, attempt)),
         attempt,
       );
+      attempt.begin(plan);
       if (request.kind === 'find' && !point) {
         ({ skip } = request);
         if (isDeepSkip(request, plan, attempt)) {

@@ -43,6 +43,7 @@ export interface Explanation {
 
 const STRATEGIES = {
   concatenate: 'in turn',
+  first: 'first match by key',
   merge: 'merge by time',
   group: 'group each, then combine',
   union: 'union on the server',

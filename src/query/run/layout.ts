@@ -24,9 +24,11 @@ import { collationOf } from '../../series/definition.js';
 import { TRUSTED_FENCE } from '../../series/fence.js';
 import { MOVE_NOTICE_MS } from '../../series/leases.js';
 import { toMembers, type Member } from '../../series/members.js';
+import { WRITE_WINDOW_MS } from '../../series/moves/notice.js';
 import { seriesShape, type SeriesShape } from '../../series/series.js';
 import { checkedState, STATE, type SeriesState, type Settings } from '../../series/state.js';
 import type { Layout } from '../plan/layout.js';
+import { sharedCheck } from './shared-check.js';
 import { SnapshotJudge, type StateSnapshot } from './snapshot.js';
 import { VisibleNames, type Replica } from './replica.js';
 
@@ -48,9 +50,17 @@ export interface LoadedLayout extends Layout, StateSnapshot {
   replica?: Replica;
   /** The caller's snapshot that it is right for. */
   snapshot?: SessionSnapshot;
-  /** Lists whatever is not a fenced archive known here. `unfenced` is what that should give. */
-  recheck: Document;
-  unfenced: string;
+  /** No move leaves a document in two collections, even for a moment. */
+  movesAtomically: boolean;
+  /** Concurrent queries share them. */
+  checks: {
+    /** Notices a collection that has been added, or a fence that has been removed, by anyone. */
+    hasNothingNew(): Promise<boolean>;
+    /** Cheaper, and enough for a query that has read every member. */
+    hasSameNames(): Promise<boolean>;
+    /** On the primary. */
+    readState(): Promise<StateSnapshot>;
+  };
 }
 
 // A mover waits MOVE_NOTICE_MS after it takes its lock, so a state with no such lock is good for
@@ -127,6 +137,10 @@ export class LayoutSource {
   readonly #visibleNames: VisibleNames;
   readonly #judge: SnapshotJudge;
   readonly #atSnapshots = new WeakMap<SessionSnapshot, Promise<LoadedLayout>>();
+  readonly #loadLatest = sharedCheck(
+    async () => (this.latest = await this.#loadAfter(await this.readState())),
+  );
+  #noCopies = { version: -1, until: 0 };
   #hello?: Document;
   #quiet = { version: -1, until: 0 };
   #shape?: { settings: string; shape: SeriesShape };
@@ -160,6 +174,9 @@ export class LayoutSource {
     const own = replica && { ...session.clusterTime!, clusterTime: operationTime };
     if (!replica && !atSnapshot && !found.isMoving)
       this.#quiet = { version: found.version, until: asked + QUIET_MS };
+    const hasNotice = found.state.claims?.some(({ kind }) => kind === 'recorded');
+    if (!replica && !atSnapshot && !found.unsettled && !hasNotice)
+      this.#noCopies = { version: found.version, until: asked + WRITE_WINDOW_MS };
     return { ...found, time: own ?? session.clusterTime };
   }
 
@@ -174,9 +191,8 @@ export class LayoutSource {
 
   /** The state is read first: any move that the listing misses then shows as a later version. */
   async load(replica?: Replica): Promise<LoadedLayout> {
-    const layout = await this.#loadAfter(await this.readState(undefined, false, replica), replica);
-    if (!replica) this.latest = layout;
-    return layout;
+    if (!replica) return this.#loadLatest();
+    return this.#loadAfter(await this.readState(undefined, false, replica), replica);
   }
 
   /** The layout that is right for the session's transaction. If none is, the error has it start over. */
@@ -238,14 +254,17 @@ export class LayoutSource {
   }
 
   async #loadAfter(snapshot: StateSnapshot, replica?: Replica): Promise<LoadedLayout> {
-    const isSharded = (await this.#describeServer()).msg === 'isdbgrid';
-    const { settings, inherits } = snapshot.state;
+    const hello = await this.#describeServer();
+    const { settings, inherits, live: recorded } = snapshot.state;
     const shape = this.#shapeFor(settings);
     const listing = await this.#listAll(shape, snapshot.version, replica);
     const { all, live, archives } = toMembers(shape, listing);
     const fenced = archives.filter(({ fence }) => fence);
     const fencedNames = new Set(fenced.map(({ name }) => name));
     const known = { ...TRUSTED_FENCE, 'info.uuid': { $in: fenced.map(({ uuid }) => uuid) } };
+    const { filter } = shape.naming;
+    const unfenced = listing.filter(({ name }) => !fencedNames.has(name));
+    const names = listing.map(({ name }) => ({ name }));
     // A live collection that a writer made in mid-swap has yet to get its collation.
     const model =
       archives.find(({ name }) => name === inherits && !live?.options.collation) ??
@@ -254,14 +273,20 @@ export class LayoutSource {
     return {
       ...snapshot,
       shape,
-      isSharded,
+      isSharded: hello.msg === 'isdbgrid',
       isStrict: isStrict(this.db),
       replica,
       members: all,
       collation: collationOf(model?.options ?? {}),
       appendOnly: this.options.appendOnly ?? settings?.appendOnly ?? false,
-      recheck: { $nor: [known], ...shape.naming.filter },
-      unfenced: signature(listing.filter(({ name }) => !fencedNames.has(name))),
+      livePeriod: recorded && shape.calendar.parse(recorded.period),
+      movesAtomically:
+        'setName' in hello && !snapshot.unsettled && !all.some(({ options }) => options.capped),
+      checks: {
+        hasNothingNew: this.#listingCheck({ filter: { $nor: [known], ...filter } }, unfenced),
+        hasSameNames: this.#listingCheck({ filter, nameOnly: true }, names),
+        readState: sharedCheck(() => this.readState(snapshot.time)),
+      },
     };
   }
 
@@ -279,14 +304,22 @@ export class LayoutSource {
     return 'setName' in (await this.#describeServer());
   }
 
-  /** Notices a collection that has been added, or a fence that has been removed, by anyone. */
-  async hasNothingNew(layout: LoadedLayout): Promise<boolean> {
-    // Cheaper than a cursor. A listing too long for one reply only counts as a change.
-    const { cursor } = await this.db.command(
-      { listCollections: 1, filter: layout.recheck },
-      optionsFor(this.db),
+  /** Whether it is known, without asking, that no recorded move begins in the next `aheadMs`. */
+  hasNoCopies(layout: LoadedLayout, aheadMs = 0): boolean {
+    const { version, until } = this.#noCopies;
+    return (
+      layout.movesAtomically || (layout.version === version && performance.now() + aheadMs < until)
     );
-    return signature(cursor.firstBatch) === layout.unfenced;
+  }
+
+  #listingCheck(fields: Document, listing: CollectionInfo[]): () => Promise<boolean> {
+    const expected = signature(listing);
+    return sharedCheck(async () => {
+      // Cheaper than a cursor. A listing too long for one reply only counts as a change.
+      const command = { listCollections: 1, ...fields };
+      const { cursor } = await this.db.command(command, optionsFor(this.db));
+      return signature(cursor.firstBatch) === expected;
+    });
   }
 
   /** Whether these members still have their names, for commands that cannot carry a UUID. */

@@ -65,7 +65,7 @@ export class Retries {
     const mayReuse = this.#tries++ === 0 && readsLatest && !query.options.includeExports;
     if (mayReuse && source.latest && !source.latest.unsettled) {
       const attempt = new ReadAttempt(query, (query.layout = source.latest));
-      attempt.recheckLayout();
+      attempt.isUnchecked = true;
       return attempt;
     }
     if (this.failures > 2) await sleep(Math.min(this.failures * 2, 25));
