@@ -186,9 +186,14 @@ async function isServerFault(series, db, { filter, collation }, { message }) {
   return answers.some(({ status }) => status === 'rejected');
 }
 
-const KINDS = Object.entries({ find: 5, count: 2, aggregate: 4, distinct: 1, page: 1 }).flatMap(
-  ([kind, weight]) => Array(weight).fill(kind),
-);
+const KINDS = Object.entries({
+  find: 5,
+  byKey: 2,
+  count: 2,
+  aggregate: 4,
+  distinct: 1,
+  page: 1,
+}).flatMap(([kind, weight]) => Array(weight).fill(kind));
 
 /** Asks the series and one plain collection the same generated questions. Returns how many had a match. */
 export async function compareQueries(series, plain, make, count) {
