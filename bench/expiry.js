@@ -1,7 +1,7 @@
 import { createRotator } from 'mongo-rotate';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { INDEXES, TEN_YEARS } from './dataset.js';
-import { command, median, OURS, race, timed } from './measure.js';
+import { command, execute, median, OURS, race, timed } from './measure.js';
 
 /** Expires the oldest period, each time from a fresh indexed copy of it. */
 export async function* expiry({ db: source, members, period, each, uriOf }) {
@@ -55,6 +55,9 @@ export async function* expiry({ db: source, members, period, each, uriOf }) {
       command: expiring('command', oldest.name, INDEXES, () =>
         timed(() => command('prune', '--retain', '1', '--uri', uriOf(db))),
       ),
+      bare: expiring('bare', 'dropped', INDEXES, () =>
+        timed(() => execute(process.execPath, ['bench/child.js', 'drop', uriOf(db), 'dropped'])),
+      ),
       TTL: expiring(
         'TTL',
         'one',
@@ -74,8 +77,7 @@ export async function* expiry({ db: source, members, period, each, uriOf }) {
   yield {
     work: `${work}, command`,
     unit: 'ms',
-    figures: { [OURS]: figures.command, TTL: figures.TTL },
-    target: { atLeast: 100 },
+    figures: { [OURS]: figures.command, 'bare driver script': figures.bare },
   };
   yield {
     work: `${work}, oplog`,

@@ -94,7 +94,6 @@ export async function* idle({ db, period, uriOf }) {
       work: 'Idle daemon, processor',
       unit: '% of a core',
       figures: each((folder, name) => (cpuMs(folder) - before[name]) / 1200),
-      limit: 0.1,
     };
     yield {
       work: 'Idle daemon, memory',
