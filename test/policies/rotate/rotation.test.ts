@@ -251,7 +251,7 @@ test('a wrong time field is refused with a better one, before anything is touche
   const db = freshDatabase();
   await db
     .collection('events')
-    .insertOne({ time: '2026-10-15', meta: { createdAt: utc('2026-10-15') } });
+    .insertOne({ time: 'teatime', meta: { createdAt: utc('2026-10-15') } });
   await expect(rotatorAt(db, '2026-11-01').runOnce()).rejects.toThrow('"meta.createdAt" or "_id"');
   expect(await db.listCollections().toArray()).toHaveLength(1);
 });
@@ -269,7 +269,7 @@ test('the period changes only on purpose, and the old archives stay in the serie
   expect(await counts(db)).toEqual({ events: 0, 'events-20261101': 1 });
 });
 
-test('a configured unique index that the documents do not allow is drift, until the next rotation', async () => {
+test('a configured unique index that the documents do not allow is drift, and the next live collection has it', async () => {
   const db = freshDatabase();
   await db.collection('events').insertMany([1, 1].map((n) => ({ n, time: utc('2026-10-15') })));
   const series = { indexes: [{ key: { n: 1 }, unique: true }] };
@@ -277,7 +277,9 @@ test('a configured unique index that the documents do not allow is drift, until 
     { kind: 'drift' },
   ]);
   expect(await counts(db)).toEqual({ events: 2 });
-  expect((await rotatorAt(db, '2026-11-01', series).runOnce()).series[0].attention).toEqual([]);
+  expect((await rotatorAt(db, '2026-11-01', series).runOnce()).series[0].attention).toMatchObject([
+    { kind: 'drift', message: expect.stringContaining('n_1 of events-202610 is not unique') },
+  ]);
   expect(await db.collection('events').indexes()).toContainEqual(
     expect.objectContaining({ name: 'n_1', unique: true }),
   );
