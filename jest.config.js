@@ -31,6 +31,17 @@ const SECOND_DRIVER =
     ? '{deployments,export,maintain,mongo,policies,query,series,write}/**/*'
     : '{query/exact-reads,write/writer}';
 
+/** Clusters, races, lag and the long matrices. CI runs them, as does ALL=1. */
+const LONG = [
+  'deployments/',
+  'maintain/interruption',
+  'policies/rotate/(application|under-load)',
+  'query/(differential-|lag|many-archives|reads-during-change|strict)',
+  'series/arbiter',
+  'write/concurrent',
+];
+const runsAll = process.env.ALL === '1' || process.env.FULL === '1';
+
 export default {
   projects: [
     { ...common, displayName: 'unit', testMatch: ['<rootDir>/test/**/*.unit.test.ts'] },
@@ -38,6 +49,7 @@ export default {
       ...withServers,
       displayName: 'server',
       testMatch: ['<rootDir>/test/**/*.test.ts', '!**/*.unit.test.ts'],
+      testPathIgnorePatterns: runsAll ? [] : LONG.map((path) => `<rootDir>/test/${path}`),
     },
     {
       ...withServers,
