@@ -25,6 +25,8 @@ export const SERVER_CODES = {
   QueryPlanKilled: 175,
   SnapshotTooOld: 239,
   SnapshotUnavailable: 246,
+  StaleChunkHistory: 250,
+  MigrationConflict: 272,
   OperationNotSupportedInTransaction: 263,
   CannotConvertIndexToUnique: 359,
   CollectionUUIDMismatch: 361,

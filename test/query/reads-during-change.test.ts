@@ -1,6 +1,8 @@
 import { describe, expect, test } from '@jest/globals';
 import { createRotator, rotatingCollection } from '../../src/index.js';
 import {
+  connect,
+  failCommands,
   freshDatabase,
   insertTimes,
   makeMonths,
@@ -125,6 +127,21 @@ test('a cursor that cannot resume fails with a retryable error', async () => {
   await rotatorAt(db, '2026-11-01').runOnce();
   await expect(cursor.toArray()).rejects.toMatchObject({ code: 'LAYOUT_CHANGED', retryable: true });
 });
+
+test.each([
+  ['StaleChunkHistory', 250],
+  ['MigrationConflict', 272],
+])(
+  'a read starts over after %s, which mongos gives for an old snapshot',
+  async (_name, errorCode) => {
+    const db = freshDatabase();
+    await makeMonths(db, '2026-08', '2026-09');
+    const appName = 'unlucky';
+    await failCommands(db, { times: 1 }, { appName, failCommands: ['aggregate'], errorCode });
+    const series = rotatingCollection(connect(db.uri, { appName }), 'events');
+    expect(await series.countDocuments({ time: { $exists: true } })).toBe(2);
+  },
+);
 
 test('what is added, dropped or unfenced by hand is noticed at once', async () => {
   const db = freshDatabase();

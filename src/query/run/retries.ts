@@ -29,7 +29,9 @@ function isStale(error: unknown): boolean {
       'NamespaceNotFound',
       'CursorNotFound',
     ) ||
-    hasCode(error, 'SnapshotUnavailable', 'SnapshotTooOld', 'StaleConfig')
+    hasCode(error, 'SnapshotUnavailable', 'SnapshotTooOld', 'StaleConfig') ||
+    // A snapshot from before a new collection was sharded or spread.
+    hasCode(error, 'StaleChunkHistory', 'MigrationConflict')
   );
 }
 
