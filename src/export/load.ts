@@ -14,18 +14,21 @@ import {
   type Definition,
 } from '../series/definition.js';
 import type { Lease } from '../series/leases.js';
+import { whenShardable } from '../series/lock-wait.js';
 import type { Series } from '../series/series.js';
 import { withoutTtl } from '../series/ttl.js';
 import type { Batches } from './contents.js';
 
 /** Fills a helper collection, which nobody reads until the caller renames it. It gets no TTL. */
 export async function load(
-  { server }: Series,
+  series: Series,
   lease: Lease,
   db: Db,
   definition: Definition,
   batches: Batches,
 ): Promise<CollectionRef> {
+  const { server } = series;
+  await whenShardable(series, definition);
   const name = helperName('loading');
   await lease.update({ $push: { loading: { database: db.databaseName, name } } });
 

@@ -16,6 +16,7 @@ import {
 } from './definition.js';
 import { readDesiredDefinition } from './desired-definition.js';
 import { heldPeriods } from './holds.js';
+import { whenShardable } from './lock-wait.js';
 import { listMembers, type Member, type Members } from './members.js';
 import type { AnySeries } from './series.js';
 import { readState } from './state.js';
@@ -121,7 +122,12 @@ export class Filing {
     }
     // It is read each time, as the application may have created or dropped an index since the last.
     const definition = await adapt(await retryOnLayoutChange(() => this.#readDesired()));
-    const collection = existing ?? (await createWithOptions(db, name, definition.options));
+    await whenShardable(series, definition);
+    const collection =
+      existing ??
+      // Another process may have just made it. Only from 7.0 is that no error.
+      (await createWithOptions(db, name, definition.options).catch(tolerate('NamespaceExists'))) ??
+      (await requireCollection(db, name));
     await completeCollection(db, collection, definition).catch(
       tolerate('IndexOptionsConflict', 'IndexKeySpecsConflict', 'AlreadyInitialized'),
     );

@@ -1,6 +1,7 @@
 import type { Db, Document, MongoServerError } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RotateError } from '../errors.js';
+import { findCollection } from '../mongo/collections.js';
 import {
   helperName,
   modifyCollection,
@@ -10,7 +11,7 @@ import {
 } from '../mongo/database.js';
 import { hasCode, isOutage, SERVER_CODES } from '../mongo/errors.js';
 import type { Index } from '../mongo/indexes.js';
-import { createIndexes } from './definition.js';
+import { createIndexes, type Definition } from './definition.js';
 import type { AnySeries } from './series.js';
 
 /*
@@ -87,6 +88,14 @@ export function whenUnlocked(series: Subject, collection: CollectionRef): Promis
   return withLockLimit(series, collection.name, (limitMs) =>
     probeLock(series, collection, limitMs),
   );
+}
+
+/** Before 8.0, a shard may lock its whole database to make its part of a new sharded collection. */
+export async function whenShardable(series: AnySeries, { sharding }: Definition): Promise<void> {
+  const { db, name, server } = series;
+  if (!sharding || server.topology !== 'sharded' || parseInt(server.version) >= 8) return;
+  const live = await findCollection(db, name);
+  if (live) await whenUnlocked(series, live);
 }
 
 export async function buildIndexes(

@@ -9,6 +9,7 @@ import {
   counts,
   definitionOf,
   expireLeases,
+  failCommands,
   freshDatabase,
   until,
   utc,
@@ -199,8 +200,10 @@ describe('logs of two servers that begin with the same line', () => {
     expect(await counts(db)).toEqual({ 'events-201505': 11 });
   });
 
-  test('are both kept whole when imported at the same time', async () => {
+  test('are both kept whole when imported at the same time, into a new archive', async () => {
     const db = freshDatabase();
+    const slowly = { failCommands: ['create'], blockConnection: true, blockTimeMS: 1000 };
+    await failCommands(db, 'alwaysOn', slowly);
     await Promise.all([web1, web2].map((lines) => importing(db, fileOf(lines))));
     expect(await counts(db)).toEqual({ 'events-201505': 6 });
   });

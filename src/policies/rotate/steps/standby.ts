@@ -12,6 +12,7 @@ import { tolerate } from '../../../mongo/errors.js';
 import { createCollection } from '../../../series/definition.js';
 import { readDesiredDefinition } from '../../../series/desired-definition.js';
 import type { Lease } from '../../../series/leases.js';
+import { whenShardable } from '../../../series/lock-wait.js';
 import { listMembers } from '../../../series/members.js';
 import type { Series } from '../../../series/series.js';
 import { readState } from '../../../series/state.js';
@@ -38,6 +39,7 @@ export async function readyStandby(series: Series, lease: Lease): Promise<Collec
     if (ready) return ready;
 
     await discardStandby(series, lease);
+    await whenShardable(series, desired);
     const name = helperName('standby');
     await lease.update({ $set: { standby: { name } } });
     try {
