@@ -1,4 +1,3 @@
-import type { Document } from 'mongodb';
 import { hash } from 'node:crypto';
 import { serialize } from '../mongo/bson.js';
 import { listCollections } from '../mongo/collections.js';

@@ -1,5 +1,5 @@
 import type { Document } from 'mongodb';
-import { entriesOf, isPlainObject, pathsOverlap } from '../documents.js';
+import { entriesOf, pathsOverlap } from '../documents.js';
 import { equalities, hasOperators } from '../query/plan/equalities.js';
 import { unsupported } from '../query/plan/options.js';
 import { stageName } from '../query/plan/pipeline.js';
