@@ -29,6 +29,11 @@ export async function listIndexes(db: Db, name: string): Promise<Index[]> {
   return (await readExact(db.collection(name).listIndexes())) as Index[];
 }
 
+/** A listed index, as it can be made on any collection. With no collation it has the simple one, not its collection's. */
+export function toIndexSpec({ v, ns, background, ...index }: Index & Document): Index {
+  return { ...index, collation: collationOf(index) };
+}
+
 /** `server` is needed only through mongos. */
 export async function readDefinition(
   db: Db,
@@ -40,11 +45,7 @@ export async function readDefinition(
   const listed = await listIndexes(db, collection.name);
   const indexes = listed
     .filter(({ name, clustered }) => name !== '_id_' && !clustered)
-    // An index listed with no collation has the simple one, not its collection's.
-    .map(
-      ({ v, ns, background, ...index }) =>
-        ({ ...index, collation: collationOf(index) }) as Document as Index,
-    );
+    .map(toIndexSpec);
   const sharding =
     server?.topology === 'sharded' ? await readSharding(db, server, collection) : undefined;
   return { options, indexes, sharding };

@@ -4,7 +4,7 @@ import { isSameUuid } from '../mongo/database.js';
 import { tolerate } from '../mongo/errors.js';
 import type { Index } from '../mongo/indexes.js';
 import type { LoadedLayout } from '../query/run/layout.js';
-import { collationOf, listIndexes } from '../series/definition.js';
+import { listIndexes, toIndexSpec } from '../series/definition.js';
 import type { Member } from '../series/members.js';
 
 /** What is known about a layout's keys. */
@@ -30,7 +30,7 @@ async function uniqueIndexes(db: Db, members: Member[]): Promise<Index[]> {
         !clustered &&
         Object.values(key).every((kind) => typeof kind === 'number'),
     )
-    .map(({ v, ns, background, ...index }) => ({ ...index, collation: collationOf(index) }));
+    .map(toIndexSpec);
 }
 
 /** An index is listed while it is being built, when it refuses nothing. A hint fails until then. */
