@@ -34,6 +34,8 @@ const DAY_MS = values.sharded ? 3000 : 700;
 const SLOW_ROTATION_EVERY = Math.min(100, values.rotations / 4);
 /** What a call other than an insert may get when a rotation comes in its middle. */
 const DOCUMENTED_ERRORS = Object.values({ QueryPlanKilled: 175, NamespaceNotFound: 26 });
+/** The fail point's error. An erase gives only its name, as a message may quote personal data. */
+const INJECTED = /failCommand|of the erase \(UnknownError\)/;
 /** The first export comes once the window has filled. */
 const EXPORT_PATIENCE_MS = 300_000;
 const EXPORT_FILE = /\bevents-\d{8}(-p\d+)?\.(bson\.gz|metadata\.json\.gz|blocks|manifest\.json)$/;
@@ -156,7 +158,7 @@ async function judge(db, tally, erasures, { cutoff, attention }, store, seen) {
       (name) => !/^events(-\d{8}|-unfiled)?$/.test(name),
     ),
     'the daemons had no error of their own': Object.keys(seen.daemonErrors).filter(
-      (error) => !/^[A-Z_]+$|failCommand/.test(error),
+      (error) => !/^[A-Z_]+$/.test(error) && !INJECTED.test(error),
     ),
     'the live collection is complete': [
       !options.validator && 'validator',

@@ -93,6 +93,6 @@ export function withoutValues(cause: unknown): never {
   const { codeName, code, name } = cause as Document;
   throw new RotateError(
     error.code,
-    `MongoDB could not apply the filter (${codeName ?? code ?? name}). Its message may quote personal data and is left out; "mongo-rotate count --include-exports" with the same filter shows it.`,
+    `MongoDB failed a command of the erase (${codeName ?? code ?? name}). Its message may quote personal data and is left out. If the filter is the cause, "mongo-rotate count --include-exports" with it shows why; if not, see the server's log, and erase again.`,
   );
 }
