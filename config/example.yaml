@@ -13,13 +13,14 @@ collections:
   # At each month's end, events becomes events-YYYYMM and a fresh one takes its place.
   events:
     period: month # or day, week, year
+    # nameFormat: '{name}_{yyyy}_{MM}' # to adopt archives that are named another way
     timeField: time # the field with the time, or _id for the time in an ObjectId
     timeFormat: date # or millis, seconds (since 1970) or iso (a string)
     indexes: # added to those that the collection has
       - key: { host: 1, time: 1 }
     retention: # leave it out to keep everything
       periods: 12 # the live month and the 12 before it
-      # maxSize: 500GB
+      # maxSize: 500GB # also drop the oldest archives while the series is larger
     # maxSize: 50GB # also rotate early, into parts
     # compression: zstd # less disk, from the next rotation
     # exportTo: { directory: /archive } # a verified copy before each drop

@@ -1,8 +1,8 @@
 # Build the Dockerfile, push it to your registry, and put its name under "image". Then:
 #   kubectl create secret generic mongo-rotate --from-file=uri=<file with the URI>
-# For exportTo.s3, give the pod's service account a role with s3-policy.json, or give it keys:
-#   kubectl create secret generic mongo-rotate-s3 --from-env-file=<file with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY>
 #   kubectl apply -f kubernetes.yaml
+# For exportTo.s3, first give the pod's service account a role with s3-policy.json, or give it keys:
+#   kubectl create secret generic mongo-rotate-s3 --from-env-file=<file with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY>
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -36,7 +36,7 @@ spec:
       terminationGracePeriodSeconds: 60
       containers:
         - name: mongo-rotate
-          image: mongo-rotate:0.1.0
+          image: mongo-rotate:0.2.0
           env:
             - { name: MONGO_ROTATE_CONFIG, value: /etc/mongo-rotate/config.yaml }
             - { name: MONGODB_URI_FILE, value: /run/secrets/mongo-rotate/uri }
