@@ -7,6 +7,7 @@ const client = new MongoClient(uri);
 const db = client.db();
 let answer = 0;
 if (task === 'count') answer = await db.collection('one').countDocuments({ host: argument });
+else if (task === 'ping') await db.command({ ping: 1 });
 else if (task === 'drop') await db.dropCollection(argument);
 else if (task === 'idle') await new Promise(() => void client.connect());
 else {

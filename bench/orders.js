@@ -65,6 +65,9 @@ export async function loadOrders({ client, size, seed }, name, indexes, share = 
   return { db, members, each, sample: (n) => samples[(n * 104_729) % samples.length] };
 }
 
+/** A write to one document does not slow with the size of its series, so 10,000 a period are enough. */
+export const shareForWrites = ({ size }) => Math.min(1, 10_000 / size.each);
+
 /** Loaded once a run, for the parts that only read it. */
 export function ordersOf(context) {
   return (context.orders ??= loadOrders(context, 'orders', KEYED_INDEXES));

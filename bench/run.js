@@ -6,12 +6,14 @@ import { parseArgs } from 'node:util';
 import { startMongo, withDatabase } from '../scripts/mongodb.js';
 import { buckets } from './buckets.js';
 import { cold } from './cold.js';
+import { commands } from './commands.js';
 import { loadDataset, SIZES } from './dataset.js';
 import { expiry } from './expiry.js';
 import { fleet } from './fleet.js';
 import { idle, memory, startUp } from './footprint.js';
 import { crowded, keys } from './keys.js';
 import { lists } from './lists.js';
+import { methods } from './methods.js';
 import { disk, reads } from './reads.js';
 import { chart, TABLE_HEAD, tableRow } from './report.js';
 import { reports } from './reports.js';
@@ -28,6 +30,8 @@ const PARTS = {
   lists,
   reports,
   writes,
+  methods,
+  commands,
   disk,
   export: exporting,
   s3: exportingToS3,
@@ -41,7 +45,16 @@ const PARTS = {
   crowded,
 };
 /** These have data of their own. */
-const WITHOUT_ACCESS_LOG = ['keys', 'lists', 'reports', 'writes', 'fleet', 'crowded'];
+const WITHOUT_ACCESS_LOG = [
+  'keys',
+  'lists',
+  'reports',
+  'writes',
+  'methods',
+  'commands',
+  'fleet',
+  'crowded',
+];
 const text = { type: 'string' };
 const {
   size = 'default',

@@ -8,13 +8,12 @@ import {
   loadOrders,
   ONE,
   raceCalls,
+  shareForWrites,
   TIMED_INDEXES,
   within,
 } from './orders.js';
 
 const AT_ONCE = 50;
-/** The orders that a series needs here: a write does not slow with its size. */
-const MOST_EACH = 10_000;
 
 function viaMongoose(connection) {
   const schema = new mongoose.Schema({ time: Date, key: String, changes: Number });
@@ -25,7 +24,7 @@ function viaMongoose(connection) {
 }
 
 export async function* writes(context) {
-  const share = Math.min(1, MOST_EACH / context.size.each);
+  const share = shareForWrites(context);
   const bare = await loadOrders(context, 'writes', TIMED_INDEXES, share);
   const keyed = await loadOrders(context, 'keyedWrites', KEYED_INDEXES, share);
   const byId = (n) => [{ _id: bare.sample(n)._id }, { $inc: { changes: 1 } }];

@@ -20,10 +20,6 @@ export interface Outcome extends Reply {
   upserted?: { _id: unknown };
 }
 
-export function liveIn({ members }: LoadedLayout): Member | undefined {
-  return members.at(-1)?.role === 'live' ? members.at(-1) : undefined;
-}
-
 /** The options with which a statement matches in one collection. */
 export function matchOptions(
   layout: LoadedLayout,
@@ -36,33 +32,49 @@ export function matchOptions(
   };
 }
 
-function commandFor(
-  call: WriteCall,
+/** The fields that a statement has in every kind of command. */
+function sharedFields(
   layout: LoadedLayout,
   member: Member | undefined,
   statement: Statement,
 ): Document {
-  const { q, u, multi, upsert, arrayFilters, returning } = statement;
-  const name = member?.name ?? layout.shape.name;
+  const { u, upsert, arrayFilters } = statement;
   const order = sortOrder(statement.sort);
-  const shared = {
+  return {
     ...matchOptions(layout, member, statement),
     sort: order.size > 0 ? order : undefined,
+    ...(u && { upsert: upsert || undefined, arrayFilters }),
   };
-  const changes = u && { upsert: upsert || undefined, arrayFilters };
-  if (returning)
+}
+
+/** The statements are all updates, or all deletes. One that returns its document is alone. */
+export function writeCommand(
+  call: WriteCall,
+  layout: LoadedLayout,
+  member: Member | undefined,
+  statements: Statement[],
+): Document {
+  const name = member?.name ?? layout.shape.name;
+  const first = statements[0]!;
+  if (first.returning)
     return {
       findAndModify: name,
-      query: q,
-      ...(u ? { update: u } : { remove: true }),
-      ...returning,
-      ...shared,
-      ...changes,
+      query: first.q,
+      ...(first.u ? { update: first.u } : { remove: true }),
+      ...first.returning,
+      ...sharedFields(layout, member, first),
+      let: call.options.let,
     };
-  const collectionUUID = call.uuidOf(member);
-  return u
-    ? { update: name, collectionUUID, updates: [defined({ q, u, multi, ...shared, ...changes })] }
-    : { delete: name, collectionUUID, deletes: [defined({ q, limit: multi ? 0 : 1, ...shared })] };
+  const all = statements.map((statement) => {
+    const { q, u, multi } = statement;
+    const own = u ? { u, multi } : { limit: multi ? 0 : 1 };
+    return defined({ q, ...own, ...sharedFields(layout, member, statement) });
+  });
+  return {
+    ...(first.u ? { update: name, updates: all } : { delete: name, deletes: all }),
+    collectionUUID: call.uuidOf(member),
+    let: call.options.let,
+  };
 }
 
 function outcomeOf(reply: Document): Outcome {
@@ -91,11 +103,7 @@ export async function apply(
   overrides?: Document,
 ): Promise<Outcome> {
   if (member?.role === 'archive' && member.expiring) guardExpiring(call, member);
-  const command = {
-    ...commandFor(call, layout, member, statement),
-    let: call.options.let,
-    ...overrides,
-  };
+  const command = { ...writeCommand(call, layout, member, [statement]), ...overrides };
   // The statement's own is the earlier, but says nothing of moves.
   const beforeMove = await call.deadline(layout);
   const deadline = statement.deadline ?? beforeMove;

@@ -4,13 +4,13 @@ import { driverOf } from '../mongo/driver.js';
 import { hasCode, isOutage } from '../mongo/errors.js';
 import { defined } from '../query/plan/options.js';
 import { BulkWriteResult, Tally, WriteError } from './bulk-result.js';
-import type { WriteCall } from './call.js';
+import { runOfIds, writeByIds, type Numbered } from './by-ids.js';
+import type { Reply, WriteCall } from './call.js';
 import { insertAll } from './insert.js';
 import { NewDocument } from './new-document.js';
-import type { Statement } from './options.js';
 import { runStatement, toStatement, type Method } from './statement.js';
 
-type Operation = { index: number } & ({ insert: NewDocument } | { statement: Statement });
+type Operation = { index: number; insert: NewDocument } | Numbered;
 
 const METHODS: Method[] = ['replaceOne', 'updateOne', 'updateMany', 'deleteOne', 'deleteMany'];
 
@@ -40,38 +40,78 @@ function isWriteError(error: unknown): error is MongoServerError {
   return name === 'MongoServerError' && errorLabels.length === 0 && !isGeneral;
 }
 
-async function runAll(
-  call: WriteCall,
-  operations: Operation[],
-  ordered: boolean,
-  tally: Tally,
-): Promise<void> {
-  function fail(index: number, { code, errmsg, errInfo }: Document, op: Document): void {
-    tally.writeErrors.push(new WriteError({ index, code, errmsg, errInfo, op }));
-  }
-  for (let position = 0; position < operations.length;) {
-    if (tally.writeErrors.length > 0 && (ordered || call.transaction)) return;
-    const inserts = new Map<NewDocument, number>();
-    for (let next; (next = operations[position]) && 'insert' in next; position++)
-      inserts.set(next.insert, next.index);
-    if (inserts.size > 0) {
-      await insertAll(call, [...inserts.keys()], ordered, (one, error) => {
-        if (error) return fail(inserts.get(one)!, error, one.document);
-        tally.nInserted = tally.insertedIds.push({ index: inserts.get(one)!, _id: one.id });
-      });
-      continue;
+/** One bulk write, and what it has done so far. */
+class BulkWrite {
+  readonly tally = new Tally();
+
+  constructor(
+    private readonly call: WriteCall,
+    private readonly ordered: boolean,
+  ) {}
+
+  async run(operations: Operation[]): Promise<void> {
+    const { call, ordered } = this;
+    for (let position = 0; position < operations.length && this.#goesOn;) {
+      const inserts = new Map<NewDocument, number>();
+      for (let next; (next = operations[position]) && 'insert' in next; position++)
+        inserts.set(next.insert, next.index);
+      if (inserts.size > 0) {
+        await this.#insert(inserts);
+        continue;
+      }
+      const run = call.transaction ? [] : runOfIds(operations, position);
+      const left =
+        run.length > 0
+          ? await writeByIds(call, run, ordered, (sent, reply) => this.#settle(sent, reply))
+          : [operations[position] as Numbered];
+      position += run.length || 1;
+      for (const one of left) if (this.#goesOn) await this.#writeAlone(one);
     }
-    const { index, statement } = operations[position++] as Operation & { statement: Statement };
+  }
+
+  get #goesOn(): boolean {
+    return this.tally.writeErrors.length === 0 || !(this.ordered || this.call.transaction);
+  }
+
+  #insert(inserts: Map<NewDocument, number>): Promise<void> {
+    const { call, ordered, tally } = this;
+    return insertAll(call, [...inserts.keys()], ordered, (one, error) => {
+      if (error) return this.#fail(inserts.get(one)!, error, one.document);
+      tally.nInserted = tally.insertedIds.push({ index: inserts.get(one)!, _id: one.id });
+    });
+  }
+
+  async #writeAlone(one: Numbered): Promise<void> {
     try {
-      const { n, modified, upserted, writeConcernError } = await runStatement(call, statement);
-      if (upserted) tally.nUpserted = tally.upserted.push({ index, _id: upserted._id });
-      else tally[statement.u ? 'nMatched' : 'nRemoved'] += n;
-      tally.nModified += modified;
-      if (writeConcernError) throw writeConcernError;
+      const { n, modified, upserted, writeConcernError } = await runStatement(
+        this.call,
+        one.statement,
+      );
+      const reply = { n, nModified: modified, upserted: upserted && [{ ...upserted, index: 0 }] };
+      this.#settle([one], { reply, writeConcernError });
     } catch (error) {
       if (!isWriteError(error)) throw error;
-      fail(index, error, defined(statement));
+      this.#fail(one.index, error, defined(one.statement));
     }
+  }
+
+  #settle(sent: Numbered[], { reply, writeConcernError }: Reply): boolean {
+    const { tally } = this;
+    const { n, nModified = 0, upserted = [], writeErrors = [] } = reply;
+    for (const { index, _id } of upserted as Document[])
+      tally.nUpserted = tally.upserted.push({ index: sent[Number(index)]!.index, _id });
+    tally[sent[0]!.statement.u ? 'nMatched' : 'nRemoved'] += Number(n) - upserted.length;
+    tally.nModified += Number(nModified);
+    for (const error of writeErrors as Document[]) {
+      const { index, statement } = sent[Number(error.index)]!;
+      this.#fail(index, error, defined(statement));
+    }
+    if (writeConcernError) throw writeConcernError;
+    return this.#goesOn;
+  }
+
+  #fail(index: number, { code, errmsg, errInfo }: Document, op: Document): void {
+    this.tally.writeErrors.push(new WriteError({ index, code, errmsg, errInfo, op }));
   }
 }
 
@@ -92,11 +132,12 @@ export function bulkWrite(
   if (!ordered) operations.sort((a, b) => phaseOf(a) - phaseOf(b));
 
   return async () => {
-    const tally = new Tally();
+    const write = new BulkWrite(call, ordered);
+    const { tally } = write;
     const bulkError = (cause: Document): Error =>
       new MongoBulkWriteError(cause as Error, new BulkWriteResult(tally) as never);
     try {
-      await runAll(call, operations, ordered, tally);
+      await write.run(operations);
     } catch (error) {
       if (error instanceof RotateError)
         throw Object.assign(error, { result: new BulkWriteResult(tally) });
@@ -109,6 +150,10 @@ export function bulkWrite(
       });
     }
     const { writeErrors } = tally;
+    // Statements by `_id` are sent by collection, and the driver reports them in their turn.
+    const turns = new Map(operations.map(({ index }, turn) => [index, turn]));
+    for (const list of [writeErrors, tally.upserted])
+      list.sort((a, b) => turns.get(a.index)! - turns.get(b.index)!);
     const [first] = writeErrors;
     if (!call.isAcknowledged) tally.nInserted = 0;
     if (!first || !call.isAcknowledged) return new BulkWriteResult(tally);

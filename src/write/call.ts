@@ -15,6 +15,7 @@ import { sendRetryable } from '../mongo/retryable.js';
 import { isStrict } from '../mongo/server.js';
 import { checkSession, snapshotOf, transientError, withoutTimeout } from '../mongo/transactions.js';
 import { writeConcernOf } from '../mongo/write-concern.js';
+import { liveIn } from '../query/plan/layout.js';
 import {
   BSON_OPTIONS,
   defined,
@@ -146,7 +147,7 @@ export class WriteCall {
   async requireUniqueIndexes(layout: LoadedLayout): Promise<void> {
     const { lacking } = await this.source.keyRules(layout);
     if (lacking.length === 0) return;
-    const live = layout.members.find(({ role }) => role === 'live');
+    const live = liveIn(layout);
     // The lock waits for a swap that is between its two renames.
     if (!live) this.requireLock();
     const building = this.source.buildLacking(this.uuidOf(live), lacking);

@@ -3,6 +3,7 @@ import { isEqual } from '../mongo/bson.js';
 import { isSameUuid } from '../mongo/database.js';
 import { tolerate } from '../mongo/errors.js';
 import type { Index } from '../mongo/indexes.js';
+import { liveIn } from '../query/plan/layout.js';
 import type { LoadedLayout } from '../query/run/layout.js';
 import { listIndexes, toIndexSpec } from '../series/definition.js';
 import type { Member } from '../series/members.js';
@@ -41,7 +42,7 @@ async function isBuilt(db: Db, { name }: Member, index: Index): Promise<boolean>
 
 export async function readKeyRules(db: Db, layout: LoadedLayout): Promise<KeyRules> {
   const { members, state, collation } = layout;
-  const live = members.find(({ role }) => role === 'live');
+  const live = liveIn(layout);
   const archives = members.filter(({ role }) => role === 'archive');
   // The state names the last live collection by its UUID during a swap, and then until a mend is complete.
   const ancestors = archives.filter(

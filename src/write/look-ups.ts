@@ -1,9 +1,9 @@
 import { includes } from '../model/period.js';
 import { isObjectId } from '../model/time-codec.js';
 import type { Index } from '../mongo/indexes.js';
+import { liveIn } from '../query/plan/layout.js';
 import { targetsOf } from '../query/plan/targets.js';
 import type { LoadedLayout } from '../query/run/layout.js';
-import { liveIn } from './apply.js';
 import type { WriteCall } from './call.js';
 import { isLeftOut, keysOf } from './index-keys.js';
 import type { NewDocument } from './new-document.js';

@@ -1,13 +1,15 @@
 import type { Document } from 'mongodb';
 import { RotateError } from '../errors.js';
 import { hasCode } from '../mongo/errors.js';
+import { liveIn } from '../query/plan/layout.js';
 import { both, targetsOf } from '../query/plan/targets.js';
 import { StaleLayout } from '../query/run/attempt.js';
+import { mapConcurrently } from '../query/run/concurrently.js';
 import type { LoadedLayout } from '../query/run/layout.js';
 import type { Member } from '../series/members.js';
 import { STATE } from '../series/state.js';
-import { apply, liveIn, NOTHING, type Outcome } from './apply.js';
-import type { WriteCall } from './call.js';
+import { apply, NOTHING, type Outcome } from './apply.js';
+import { isRenamed, type WriteCall } from './call.js';
 import { readHolds, respectHolds } from './held.js';
 import type { Statement } from './options.js';
 import { newKeysOf, previewChanges, refuseDuplicates, refuseMoves, risksOf } from './preview.js';
@@ -16,12 +18,25 @@ import { insertByUpsert } from './upsert.js';
 const ON_PRIMARY = { writeConcern: { w: 1 } };
 const RENEWAL_MS = 1000;
 
-function partlyApplied(series: string, cause: unknown): RotateError {
+export function partlyApplied(series: string, cause: unknown): RotateError {
   return new RotateError(
     'PARTIAL_WRITE',
     `The write to "${series}" was cut short, and has reached only some documents. Run it again if doing it twice does no harm.`,
     { cause },
   );
+}
+
+/** After a failure no more writes begin, and those under way end before the lock does. */
+async function sideBySide(
+  members: Member[],
+  write: (member: Member) => Promise<void>,
+): Promise<void> {
+  const failures: unknown[] = [];
+  await mapConcurrently(members, async (member) => {
+    if (failures.length === 0) await write(member).catch((error: unknown) => failures.push(error));
+  });
+  // A rename is tried again, which would repeat any other write that failed halfway.
+  if (failures.length > 0) throw failures.find((error) => !isRenamed(error)) ?? failures[0];
 }
 
 /** One multi-document write, on every collection that could have a match. */
@@ -48,13 +63,17 @@ class MultiWrite {
       .filter(({ id }) => !this.#done.has(id))
       .reverse();
     for (const member of members) await this.#preview(layout, member, false);
-    for (const member of members) {
+    const writeTo = async (member: Member): Promise<void> => {
       await this.#preview(layout, member, true);
       const isExpiring = member.role === 'archive' && member.expiring;
       // A transaction may not write there, which matters only if there is a match.
-      if (isExpiring && call.transaction && !(await this.#hasMatch(layout, member))) continue;
+      if (isExpiring && call.transaction && !(await this.#hasMatch(layout, member))) return;
       await this.#write(layout, member, { ...statement, q, upsert: false });
-    }
+    };
+    // A session takes one command at a time, and a look for keys must see those that came before.
+    const risks = members[0] && (await risksOf(call, layout, members[0], statement));
+    if (call.session || risks?.indexes.length) for (const member of members) await writeTo(member);
+    else await sideBySide(members, writeTo);
     if (members.length === 0)
       await this.#write(layout, liveIn(layout), {
         ...statement,

@@ -2,6 +2,7 @@ import type { Collection, Db, Document, UUID } from 'mongodb';
 import pLimit from 'p-limit';
 import type { Index } from '../mongo/indexes.js';
 import { serverTime } from '../mongo/server.js';
+import { liveIn } from '../query/plan/layout.js';
 import type { LayoutSource, LoadedLayout } from '../query/run/layout.js';
 import { Recent } from '../recent.js';
 import { createIndexes } from '../series/definition.js';
@@ -32,7 +33,6 @@ export class WriteSource {
   readonly #underLock = new WeakMap<Lease, Promise<LoadedLayout>>();
   readonly #clearance = new Recent<Clearance>(WRITE_WINDOW_MS / 3);
   #build?: { id: string; latest: Recent<void> };
-  #loading?: Promise<LoadedLayout>;
 
   /** `live` has the caller's defaults: the write concern, and how values are serialized. */
   constructor(
@@ -44,8 +44,8 @@ export class WriteSource {
   /** It may be out of date. A write then fails by its UUID or misses, and a miss is confirmed. */
   async layout(): Promise<LoadedLayout> {
     const { latest } = this.layouts;
-    if (latest?.members.at(-1)?.role === 'live') return latest;
-    return (this.#loading ??= this.layouts.load().finally(() => (this.#loading = undefined)));
+    if (latest && liveIn(latest)) return latest;
+    return this.layouts.load();
   }
 
   layoutUnder(lock: Lease): Promise<LoadedLayout> {

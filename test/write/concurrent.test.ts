@@ -145,6 +145,19 @@ describe.each(repetitions(CASES.slice(0, 1), CASES))(
       );
     });
 
+    test('bulk writes by _id at once all succeed, and each counts once', async () => {
+      const { helper, stored, duringMaintenance, add } = await startSeries(server, link);
+      await add(40);
+      const operations = range(40).map((_id) => ({
+        updateOne: { filter: { _id }, update: { $inc: { count: 1 } } },
+      }));
+      const rounds = await duringMaintenance(async () => {
+        const results = await each(4, (n) => helper(n).bulkWrite(operations, { ordered: n === 0 }));
+        expect(results.map(({ modifiedCount }) => modifiedCount)).toEqual(Array(4).fill(40));
+      });
+      expect((await stored()).map(({ count }) => count)).toEqual(Array(40).fill(rounds * 4));
+    });
+
     test('racing upserts make one document a key, and a counter gives each number once', async () => {
       const { helper, stored, duringMaintenance } = await startSeries(server, link, [UNIQUE_KEY]);
       const numbers = new Map();

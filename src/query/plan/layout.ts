@@ -43,6 +43,10 @@ export interface PlanContext {
   liveFirst?: boolean;
 }
 
+export function liveIn({ members }: Layout): Member | undefined {
+  return members.at(-1)?.role === 'live' ? members.at(-1) : undefined;
+}
+
 /** The collation to send, where a collection's own is not the series'. */
 export function collationFor({ collation }: Layout, member?: Member): Document | undefined {
   if (!member?.options.collation) return collation.locale === 'simple' ? undefined : collation;

@@ -27,7 +27,7 @@ import { toMembers, type Member } from '../../series/members.js';
 import { WRITE_WINDOW_MS } from '../../series/moves/notice.js';
 import { seriesShape, type SeriesShape } from '../../series/series.js';
 import { checkedState, STATE, type SeriesState, type Settings } from '../../series/state.js';
-import type { Layout } from '../plan/layout.js';
+import { liveIn, type Layout } from '../plan/layout.js';
 import { sharedCheck } from './shared-check.js';
 import { SnapshotJudge, type StateSnapshot } from './snapshot.js';
 import { VisibleNames, type Replica } from './replica.js';
@@ -229,7 +229,7 @@ export class LayoutSource {
     if (!(await this.#judge.holds(layout, snapshot, isFirst)))
       throw lostSnapshot(this.db, snapshot, new Error('documents have moved'));
     // No listing shows a live collection that the transaction itself creates, so it goes by name.
-    if (isTransaction && layout.members.at(-1)?.role !== 'live')
+    if (isTransaction && !liveIn(layout))
       layout.members.push({ name: this.name, role: 'live', options: {} } as Member);
     const isBefore8 = (await this.#describeServer()).maxWireVersion < 25;
     const refusesJoins = isTransaction && layout.isSharded && isBefore8;

@@ -2,6 +2,7 @@ import type { Document } from 'mongodb';
 import { RotateError } from '../../errors.js';
 import { retryOnLayoutChange } from '../../mongo/errors.js';
 import { isOwnIndex, type Index } from '../../mongo/indexes.js';
+import { liveIn } from '../../query/plan/layout.js';
 import type { LayoutSource, LoadedLayout } from '../../query/run/layout.js';
 import { listIndexes } from '../../series/definition.js';
 import { ancestorOf } from '../../series/desired-definition.js';
@@ -23,7 +24,7 @@ export async function readCatalog(source: LayoutSource): Promise<Catalog> {
   // The state comes first: a rotation that it misses then shows as its live collection among the archives.
   const state = await readRepairedState(source);
   const layout = await source.load();
-  const live = layout.members.find(({ role }) => role === 'live');
+  const live = liveIn(layout);
   const archives = layout.members.filter((member) => member.role === 'archive');
   const models = [live, ancestorOf({ live, archives }, state)].filter((one) => one !== undefined);
   const others = layout.members.filter((member) => !models.includes(member)).reverse();
