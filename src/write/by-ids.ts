@@ -11,6 +11,7 @@ import { isRenamed, type Reply, type WriteCall } from './call.js';
 import { readHolds } from './held.js';
 import { partlyApplied } from './many.js';
 import type { Statement } from './options.js';
+import { Abandoned, inOwnTransaction } from './own-transaction.js';
 import { risksOf } from './preview.js';
 
 /*
@@ -30,7 +31,9 @@ export interface Numbered {
   statement: Statement;
 }
 
+type Placed = Map<Numbered, Member>;
 type Batch = [Member, Numbered[]];
+type Sent = [Numbered[], Reply];
 
 function idIn({ q, multi, collation }: Statement): unknown {
   return multi || collation ? undefined : new Map(equalities(q)).get('_id');
@@ -73,18 +76,18 @@ async function locate(
 }
 
 /** Leaves out the statements that need checks of their own, and in an ordered write all that follow one. */
-async function toBatches(
+async function place(
   call: WriteCall,
   layout: LoadedLayout,
   run: Numbered[],
   ordered: boolean,
-): Promise<Batch[]> {
-  if (!run[0]!.statement.u && (await readHolds(call, layout))) return [];
+): Promise<Placed> {
+  const placed: Placed = new Map();
+  if (!run[0]!.statement.u && (await readHolds(call, layout))) return placed;
   const ids = run.map(({ statement }) => idIn(statement));
   const places = await locate(call, layout, ids);
-  if (!places) return [];
+  if (!places) return placed;
   const { unique } = await call.source.keyRules(layout);
-  const batches: Batch[] = [];
   for (const [position, one] of run.entries()) {
     const [member = liveIn(layout), another] = places.get(keyOf(ids[position]))!;
     const isPlain =
@@ -92,40 +95,86 @@ async function toBatches(
       !another &&
       (!one.statement.upsert || (member.role === 'live' && unique.length === 0)) &&
       !(await risksOf(call, layout, member, one.statement));
-    if (!isPlain && ordered) break;
-    if (!isPlain) continue;
-    const batch = (ordered ? batches.slice(-1) : batches).find(([{ id }]) => id === member.id);
+    if (isPlain) placed.set(one, member);
+    else if (ordered) break;
+  }
+  return placed;
+}
+
+/** One for each collection or, to keep the order, for each stretch of statements in one. */
+function batchesOf(placed: Placed, keepsOrder: boolean): Batch[] {
+  const batches: Batch[] = [];
+  for (const [one, member] of placed) {
+    const batch = (keepsOrder ? batches.slice(-1) : batches).find(([{ id }]) => id === member.id);
     if (batch) batch[1].push(one);
     else batches.push([member, [one]]);
   }
   return batches;
 }
 
+async function* send(
+  call: WriteCall,
+  layout: LoadedLayout,
+  batches: Batch[],
+  ordered: boolean,
+): AsyncGenerator<Sent> {
+  for (const [member, batch] of batches) {
+    for (const some of commandSized(batch, ({ statement }) => serialize(statement).length)) {
+      const statements = some.map(({ statement }) => statement);
+      const command = { ...writeCommand(call, layout, member, statements), ordered };
+      yield [some, await call.send(layout, command)];
+    }
+  }
+}
+
+/** Order matters only if a statement fails. A transaction then undoes them all, and gives undefined. */
+async function sendInAnyOrder(
+  call: WriteCall,
+  layout: LoadedLayout,
+  batches: Batch[],
+): Promise<Sent[] | undefined> {
+  const { w = 1, wtimeout } = call.writeConcern ?? {};
+  // A commit that misses its write concern would lose the counts, or be tried again for minutes.
+  const canCommit = (w === 1 || w === 'majority') && !wtimeout;
+  if (!canCommit || !(await call.source.layouts.isReplicaSet())) return undefined;
+  return inOwnTransaction(call, async () => {
+    const all: Sent[] = [];
+    try {
+      for await (const sent of send(call, layout, batches, true)) {
+        if (sent[1].reply.writeErrors) throw new Abandoned();
+        all.push(sent);
+      }
+    } catch {
+      // Sent in order, the statements meet any lasting error again.
+      throw new Abandoned();
+    }
+    return all;
+  });
+}
+
 /**
- * Sends a run of statements in as few commands as their order allows. `settle` takes each reply, and
- * says whether to go on. Returns the statements that are left to be written one by one.
+ * Sends a run of statements in few commands. `settle` takes each reply, and says whether to go on.
+ * Returns the statements that are left to be written one by one.
  */
 export function writeByIds(
   call: WriteCall,
   run: Numbered[],
   ordered: boolean,
-  settle: (sent: Numbered[], reply: Reply) => boolean,
+  settle: (...sent: Sent) => boolean,
 ): Promise<Numbered[]> {
   const { name } = call.source.layouts;
-  const sizeOf = ({ statement }: Numbered): number => serialize(statement).length;
   return call.locked(async (lock) => {
+    const [layout, placed] = await call.retrying(
+      async (layout) => [layout, await place(call, layout, run, ordered)] as const,
+    );
+    const [fewest, batches] = [batchesOf(placed, false), batchesOf(placed, ordered)];
+    const isScattered = batches.length > fewest.length + LEAST;
+    const replies =
+      (isScattered && (await sendInAnyOrder(call, layout, fewest))) ||
+      send(call, layout, batches, ordered);
     const left = new Set(run);
-    const [layout, batches] = await call.retrying(
-      async (layout) => [layout, await toBatches(call, layout, run, ordered)] as const,
-    );
-    const commands = batches.flatMap(([member, batch]) =>
-      [...commandSized(batch, sizeOf)].map((some): Batch => [member, some]),
-    );
     let hasMissed = false;
-    for (const [member, sent] of commands) {
-      const statements = sent.map(({ statement }) => statement);
-      const command = { ...writeCommand(call, layout, member, statements), ordered };
-      const result = await call.send(layout, command);
+    for await (const [sent, result] of replies) {
       const { n, writeErrors = [] } = result.reply;
       // This tool's own renames wait for the lock, so this one is another script's.
       const renamed = (writeErrors as Document[]).find(isRenamed);

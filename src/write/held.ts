@@ -6,7 +6,7 @@ import type { Layout } from '../query/plan/layout.js';
 import { both } from '../query/plan/targets.js';
 import { appendHistory } from '../series/history.js';
 import { activeHolds, heldPeriods, holdName, RESTORED } from '../series/holds.js';
-import { readRepairedState, repairState } from '../series/state-backup.js';
+import { repairState } from '../series/state-backup.js';
 import type { Hold, SeriesState } from '../series/state.js';
 import { listNames } from '../text.js';
 import type { WriteCall } from './call.js';
@@ -23,7 +23,7 @@ export async function readHolds(
   { source }: WriteCall,
   { shape }: Layout,
 ): Promise<Holds | undefined> {
-  const state = await readRepairedState(source.layouts);
+  const state = await source.repairedState();
   if (!state.holds?.length) return undefined;
   const found = holdsAgainstDeletes(shape.calendar, state, await serverTime(source.layouts.db));
   return found.periods.length > 0 ? found : undefined;

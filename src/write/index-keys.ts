@@ -2,6 +2,7 @@ import type { Document } from 'mongodb';
 import { isPlainObject } from '../documents.js';
 import { decodeExact } from '../mongo/exact.js';
 import type { Index } from '../mongo/indexes.js';
+import { both } from '../query/plan/targets.js';
 
 /** The values of an index's fields, in its order. A missing one is undefined. */
 export type Key = unknown[];
@@ -91,16 +92,19 @@ export function filterForKeys(
     typeof value !== 'object' ||
     value instanceof Date ||
     /^(ObjectId|Binary|Long|Double)$/.test((value as Document | null)?._bsontype);
-  const scalars = paths.length === 1 ? keys.filter(isScalar) : [];
+  const isListed = paths.length === 1 && keys.length > 1 ? isScalar : (): boolean => false;
+  const scalars = keys.filter(isListed);
   const $or: Document[] = keys
-    .filter((values) => paths.length > 1 || !isScalar(values))
+    .filter((values) => !isListed(values))
     .map((values) =>
       Object.fromEntries(paths.map((path, position) => [path, { $eq: values[position] ?? null }])),
     );
   if (scalars.length > 0)
     $or.push({ [paths[0]!]: { $in: scalars.map(([value]) => value ?? null) } });
   const isPresent = sparse && { $or: paths.map((path) => ({ [path]: { $exists: true } })) };
-  return { $and: [{ $or }, isPresent, partialFilterExpression].filter(Boolean) };
+  // The server plans an `$or` of one clause several times as slowly as the clause itself.
+  const hasKey = $or.length === 1 ? $or[0]! : { $or };
+  return both(both(hasKey, isPresent || {}), partialFilterExpression ?? {});
 }
 
 /** The top-level fields of some paths. */

@@ -8,6 +8,7 @@ import type { Index } from '../mongo/indexes.js';
 import { rawId, type RawValue } from '../mongo/raw.js';
 import { snapshotOf } from '../mongo/transactions.js';
 import { aggregateOn } from '../query/plan/commands.js';
+import { hasOperators } from '../query/plan/equalities.js';
 import { defined, sortOrder, unsupported } from '../query/plan/options.js';
 import type { LoadedLayout } from '../query/run/layout.js';
 import type { Member } from '../series/members.js';
@@ -44,13 +45,22 @@ export async function risksOf(
   { u }: Statement,
 ): Promise<Risks | undefined> {
   if (!u) return undefined;
-  const { path } = layout.shape.time;
+  const codec = layout.shape.time;
   const { unique } = await call.source.keyRules(layout);
   const indexes = unique.filter((index) => mayChange(u, indexedPaths(index)));
-  const time = member.role === 'archive' && mayChange(u, [path]);
+  // A replacement or a `$set` shows the time that it gives.
+  const given = codec.instantOf(codec.valueIn(hasOperators(u) ? (u as Document).$set : u));
+  const time =
+    member.role === 'archive' &&
+    mayChange(u, [codec.path]) &&
+    !includes(member.fence ?? member.period, given);
   if (indexes.length === 0 && !time) return undefined;
   if (indexes.length > 0) await call.requireUniqueIndexes(layout);
-  return { indexes, time, paths: [...indexes.flatMap(indexedPaths), ...(time ? [path] : [])] };
+  return {
+    indexes,
+    time,
+    paths: [...indexes.flatMap(indexedPaths), ...(time ? [codec.path] : [])],
+  };
 }
 
 function projectionOf(paths: string[]): Document {

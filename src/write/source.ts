@@ -4,10 +4,12 @@ import type { Index } from '../mongo/indexes.js';
 import { serverTime } from '../mongo/server.js';
 import { liveIn } from '../query/plan/layout.js';
 import type { LayoutSource, LoadedLayout } from '../query/run/layout.js';
+import { sharedCheck } from '../query/run/shared-check.js';
 import { Recent } from '../recent.js';
 import { createIndexes } from '../series/definition.js';
 import type { Lease } from '../series/leases.js';
 import { WRITE_WINDOW_MS } from '../series/moves/notice.js';
+import { readRepairedState } from '../series/state-backup.js';
 import { readKeyRules, type KeyRules } from './key-rules.js';
 
 /** How long it may take to notice a unique index that was made by other means. */
@@ -29,6 +31,8 @@ export class WriteSource {
   /** Writes that have lost a race take turns here, or they would all lose again. */
   readonly turns: { <T>(work: () => Promise<T>): Promise<T>; readonly activeCount: number } =
     pLimit(1);
+  /** For the holds. Deletes that run at once share a read. */
+  readonly repairedState = sharedCheck(() => readRepairedState(this.layouts));
   readonly #rules = new WeakMap<LoadedLayout, Recent<KeyRules>>();
   readonly #underLock = new WeakMap<Lease, Promise<LoadedLayout>>();
   readonly #clearance = new Recent<Clearance>(WRITE_WINDOW_MS / 3);

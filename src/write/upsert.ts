@@ -3,7 +3,6 @@ import type { Index } from '../mongo/indexes.js';
 import { withoutTimeout } from '../mongo/transactions.js';
 import { equalities } from '../query/plan/equalities.js';
 import { liveIn } from '../query/plan/layout.js';
-import { defined } from '../query/plan/options.js';
 import type { LoadedLayout } from '../query/run/layout.js';
 import type { Member } from '../series/members.js';
 import { apply, type Outcome } from './apply.js';
@@ -11,10 +10,9 @@ import { NeedsLock, type WriteCall } from './call.js';
 import { findDuplicates } from './duplicates.js';
 import { indexedPaths } from './index-keys.js';
 import type { Statement } from './options.js';
+import { inOwnTransaction } from './own-transaction.js';
 import { previewUpsert } from './preview.js';
 import { updateStages } from './update-stages.js';
-
-class Conflict extends Error {}
 
 async function firstClash(
   call: WriteCall,
@@ -32,37 +30,17 @@ async function firstClash(
  * `findAndModify` takes no UUID. In a transaction, a find that does keeps the live collection from
  * being renamed until the write is done. Undefined if the transaction met another write.
  */
-async function applyInTransaction(
+function applyInTransaction(
   call: WriteCall,
   layout: LoadedLayout,
   live: Member,
   statement: Statement,
 ): Promise<Outcome | undefined> {
-  const { session: callers, writeConcern } = call;
-  const db = withoutTimeout(call.db);
-  const session = db.client.startSession({ causalConsistency: false });
   const find = { find: live.name, collectionUUID: live.uuid, batchSize: 0, singleBatch: true };
-  let tries = 0;
-  try {
-    return await session.withTransaction(
-      async () => {
-        if (tries++ > 0) throw new Conflict();
-        call.session = session;
-        await db.command(find, { session });
-        return apply(call, layout, live, statement);
-      },
-      { readConcern: { level: 'local' }, readPreference: 'primary', ...defined({ writeConcern }) },
-    );
-  } catch (error) {
-    if (error instanceof Conflict) return undefined;
-    throw error;
-  } finally {
-    call.session = callers;
-    if (session.clusterTime) callers?.advanceClusterTime(session.clusterTime);
-    // eslint-disable-next-line @typescript-eslint/no-base-to-string -- It misreads the driver's Timestamp type.
-    if (session.operationTime) callers?.advanceOperationTime(session.operationTime);
-    await session.endSession();
-  }
+  return inOwnTransaction(call, async (session) => {
+    await withoutTimeout(call.db).command(find, { session });
+    return apply(call, layout, live, statement);
+  });
 }
 
 /** Writes to the live collection, unless another has taken its name since `layout` was loaded. */

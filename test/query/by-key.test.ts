@@ -69,6 +69,26 @@ describe.each(TOPOLOGIES)('on %s', (_name, server) => {
   });
 });
 
+test('a count by an indexed field takes a few unions, and any other a command a collection', async () => {
+  const { events, sentBy } = await makeSeries(REPLICA_SET, 11);
+  async function commandsFor(filter, count) {
+    const sent = await sentBy(async () => expect(await events.countDocuments(filter)).toBe(count));
+    return sent.filter((name) => name === 'aggregate').length;
+  }
+  expect(await commandsFor({ host: 'a' }, 11)).toBe(5);
+  expect(await commandsFor({ unindexed: null }, 12)).toBe(12);
+});
+
+test('a replacement that keeps its period is sent with no preview', async () => {
+  const { db, documents, sentBy } = await makeSeries(REPLICA_SET, 3);
+  await db.collection('events').dropIndex('key_1');
+  const events = rotatingCollection(db, 'events');
+  const replace = (host) => events.replaceOne({ _id: documents[1]._id }, { time: day(1.5), host });
+  await replace('warm');
+  expect(await sentBy(() => replace('c'))).toEqual(['update', 'delete']);
+  expect(await db.collection(nameOf(1)).findOne()).toMatchObject({ time: day(1.5), host: 'c' });
+});
+
 test('among many archives every key is found, and of several matches the oldest', async () => {
   const { events, documents } = await makeSeries(REPLICA_SET, 18);
   for (const document of documents)

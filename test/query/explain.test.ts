@@ -86,12 +86,12 @@ test.each([3, 20])('with %i archives, explain lists the commands that run', asyn
   const { commands } = await events.find(recent).explainCount();
   expectSame(await sentBy(() => events.countDocuments(recent)), listed(commands));
   const query = () => new Query(db, new LayoutSource(db, 'events', {}), {});
-  for (const request of [
-    { kind: 'distinct', key: 'n', filter: recent },
-    { kind: 'estimatedCount' },
+  for (const [request, length] of [
+    [{ kind: 'distinct', key: 'n', filter: recent }, archives + 1],
+    [{ kind: 'estimatedCount' }, Math.ceil(archives / 16) + 1],
   ]) {
     const { commands } = await explain(query(), request);
-    expect(commands).toHaveLength(archives + 1);
+    expect(commands).toHaveLength(length);
     expectSame(await sentBy(() => readAll(query(), request)), listed(commands));
   }
 

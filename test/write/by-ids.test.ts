@@ -86,13 +86,23 @@ describe.each(TOPOLOGIES)('a bulk write by _id on %s', (_name, server) => {
   });
 });
 
-test('takes a command for each collection, or for each stretch of an ordered write', async () => {
+test('takes few commands, in any order', async () => {
   const { written, expectAlike } = await twins(REPLICA_SET);
   await expectAlike(updating(range(STORED).map(idOf)), { ordered: false });
   expect(written.splice(0)).toEqual(NAMES.map((name) => [name, 30]));
   const stretches = [2, 0, 2].flatMap((from, at) => range(10).map((n) => from + 3 * (n + 10 * at)));
   await expectAlike(updating(stretches.map(idOf)), {});
-  expect(written).toEqual([2, 0, 2].map((position) => [NAMES[position], 10]));
+  expect(written.splice(0)).toEqual([2, 0, 2].map((position) => [NAMES[position], 10]));
+  await expectAlike(updating(range(STORED).map(idOf)), {});
+  expect(written).toEqual(NAMES.map((name) => [name, 30]));
+});
+
+test('an ordered write that goes back and forth stops at its first error', async () => {
+  const { events, expectAlike } = await twins(REPLICA_SET);
+  const operations = updating(range(STORED).map(idOf));
+  operations[40].updateOne.update = { $inc: { count: -1000 } };
+  await expectAlike(operations, {});
+  expect(await events.countDocuments({ count: 1 })).toBe(40);
 });
 
 test.each([

@@ -32,6 +32,18 @@ function bundleBy(
   return bundles;
 }
 
+/** Only the first of a command goes by UUID, so the live collection always begins one. */
+function inUnions(targets: Target[]): Bundle[] {
+  const size = Math.max(FEW, Math.ceil(targets.length / CONCURRENCY));
+  const bundles: Bundle[] = [];
+  for (const target of targets) {
+    const last = bundles.at(-1);
+    if (last && last.length < size && target.member.role !== 'live') last.push(target);
+    else bundles.push([target]);
+  }
+  return bundles;
+}
+
 /** A union repeats `work` for each collection, and must still fit in a command. */
 export function fitsInUnion({ bson }: PlanContext, targets: Target[], work: Document): boolean {
   return serialize(work, bson).length * targets.length < BATCH_BYTES;
@@ -41,16 +53,19 @@ export function fitsInUnion({ bson }: PlanContext, targets: Target[], work: Docu
  * Divides the targets among commands.
  * - `scan`: hundreds of small archives would spend more on commands than on reading.
  * - `group`: each bundle builds and sends a row for every key, so there are few.
+ * - `key`: each collection answers at once, so one union is faster than two.
  * - `store`: a month's archives make a bundle, which stays the same as others come and go.
  */
 export function bundlesFor(
-  purpose: 'scan' | 'group' | 'store' | undefined,
+  purpose: 'scan' | 'group' | 'key' | 'store' | undefined,
   context: PlanContext,
   targets: Target[],
   work: Document,
 ): Bundle[] {
-  if (!purpose || !shouldBundle(context, targets, work, purpose === 'group' ? 0 : FEW))
+  const few = purpose === 'group' || purpose === 'key' ? 0 : FEW;
+  if (!purpose || !shouldBundle(context, targets, work, few))
     return targets.map((target) => [target]);
+  if (purpose === 'key') return inUnions(targets);
   if (purpose !== 'store') {
     const size = Math.ceil(targets.length / (purpose === 'scan' ? CONCURRENCY : CONCURRENCY / 2));
     return bundleBy(targets, (_, position) => Math.floor(position / size));

@@ -3,7 +3,7 @@ import { isPlainObject } from '../../documents.js';
 import { includes } from '../../model/period.js';
 import { timeCodec } from '../../model/time-codec.js';
 import type { Member } from '../../series/members.js';
-import { CONCURRENCY, shouldBundle } from './bundles.js';
+import { bundlesFor, shouldBundle } from './bundles.js';
 import { findCommand, LARGEST_BATCH, unionCommand, type Command } from './commands.js';
 import { equalities } from './equalities.js';
 import type { Layout, PlanContext } from './layout.js';
@@ -23,8 +23,6 @@ import { targetsOf, type Target } from './targets.js';
  */
 
 const ID_TIME = timeCodec('_id');
-/** A union of up to this many is faster than two. */
-const LEAST_BUNDLE = 16;
 
 /** When a match was probably written, going by the time or the ObjectId that the filter fixes. */
 export function likelyInstant({ shape: { time } }: Layout, filter: Document): number | undefined {
@@ -51,9 +49,15 @@ function isUnordered(request: ReadRequest): request is FindRequest {
 
 /** Whether it takes the indexes to tell. */
 export function mayBeByKey(request: ReadRequest): boolean {
-  if (!isUnordered(request) || request.limit !== 1) return false;
+  if (request.kind !== 'count' && !(isUnordered(request) && request.limit === 1)) return false;
   const fixed = new Map(equalities(request.filter));
   return fixed.size > 0 && !fixed.has('_id');
+}
+
+/** Whether the filter fixes the first field of an index, and so has few matches in most collections. */
+export function leadsIndex(indexes: IndexedFields[] = [], filter: Document): boolean {
+  const leading = ['_id', ...indexes.map(({ paths }) => paths[0])];
+  return equalities(filter).some(([path]) => leading.includes(path));
 }
 
 /** Whether an index finds the first match in a collection, or its absence, without a scan. */
@@ -72,7 +76,6 @@ function indexFor(
     : undefined;
 }
 
-/** The live collection is the first of its command, as only that one goes by UUID. */
 function inFewCommands(
   context: PlanContext,
   targets: Target[],
@@ -82,17 +85,10 @@ function inFewCommands(
   const batchSize = LARGEST_BATCH;
   const limiting = limit ? [{ $limit: limit }] : [];
   const together = [...limiting, ...(projection ? [{ $project: projection }] : [])];
-  const size = Math.max(LEAST_BUNDLE, Math.ceil(targets.length / CONCURRENCY));
-  const bundles: Target[][] = [];
-  for (const target of targets) {
-    if (target.member.role === 'live' || (bundles.at(-1)?.length ?? size) === size)
-      bundles.push([]);
-    bundles.at(-1)!.push(target);
-  }
-  return bundles.map((bundle) =>
+  return bundlesFor('key', context, targets, {}).map((bundle) =>
     bundle.length > 1
       ? unionCommand(context, bundle, { each: limiting, together, batchSize })
-      : findCommand(bundle[0]!, { projection, limit, batchSize }),
+      : findCommand(bundle[0], { projection, limit, batchSize }),
   );
 }
 
@@ -123,7 +119,7 @@ export function planByKey(
   const fits = shouldBundle(context, targets, { filter, projection }, 0);
   if (targets.length < layout.members.length || !fits || isFindOnly(projection)) return undefined;
   // A unique key is likeliest to be recent. Any other match is the oldest, as on one collection.
-  const ordered = isFirst && index === 'unique' ? targets.reverse() : targets;
+  const ordered = byKey || (isFirst && index === 'unique') ? targets.reverse() : targets;
   const commands = inFewCommands(context, ordered, request);
   return isFirst
     ? { kind: 'first', commands, asksAll: true }

@@ -1,16 +1,16 @@
 import { MinKey, type Document } from 'mongodb';
 import { createHash } from 'node:crypto';
 import { serialize } from '../../mongo/bson.js';
-import type { Member } from '../../series/members.js';
+import { union } from '../../mongo/union.js';
 import { bundlesFor, type Bundle } from './bundles.js';
+import { leadsIndex } from './by-key.js';
 import { safeSort } from './clustered-sort.js';
 import { ROW_BATCH, unionCommand, type Command } from './commands.js';
 import { valuesAt } from './distinct.js';
 import { exportCommand, exportTargets, inPeriodOrder } from './exports/commands.js';
 import type { PlanContext } from './layout.js';
-import type { FindSpec } from './options.js';
 import { someField, splitPipeline } from './pipeline.js';
-import type { GroupPlan, PipelineRequest } from './read-plan.js';
+import type { CountRequest, GroupPlan, PipelineRequest } from './read-plan.js';
 import { SelfReferences } from './self-reference.js';
 import { splitStages } from './split.js';
 import { isEmpty, targetsToScan } from './targets.js';
@@ -99,11 +99,17 @@ function partialCommand(
   return unionCommand(context, targets, { each: [...each, ...partial], together, batchSize });
 }
 
-function planPartials(context: PlanContext, work: PartialWork, fold: Document[]): GroupPlan {
+function planPartials(
+  context: PlanContext,
+  work: PartialWork,
+  fold: Document[],
+  isByKey = false,
+): GroupPlan {
   const { layout, options } = context;
   // A stored result is checked against its archives' sizes, which the Stable API does not give.
   const stores = layout.appendOnly && !context.atSnapshot && !layout.isStrict;
-  const purpose = stores ? 'store' : work.partial[0]!.$group?._id === null ? 'scan' : 'group';
+  const hasOneRow = work.partial[0]!.$group?._id === null;
+  const purpose = stores ? 'store' : hasOneRow && !isByKey ? 'scan' : 'group';
   const targets = targetsToScan(layout, work.filter, options.hint);
   const bundles = bundlesFor(layout.isSharded ? undefined : purpose, context, targets, work);
   const isRepeatable = stores && !someField([work, options.let], isVolatile);
@@ -149,11 +155,14 @@ export function planGroup(request: PipelineRequest, context: PlanContext): Group
   };
 }
 
-export function planCount({ filter, skip, limit }: FindSpec, context: PlanContext): GroupPlan {
+export function planCount(
+  { filter, skip, limit, indexed }: Omit<CountRequest, 'kind'>,
+  context: PlanContext,
+): GroupPlan {
   const each = limit === Infinity ? [] : [{ $limit: skip + limit }];
   const partial = [{ $group: { _id: null, n: { $sum: 1 } } }];
   const fold = [{ $group: { _id: null, n: { $sum: '$n' } } }];
-  return planPartials(context, { filter, each, partial }, fold);
+  return planPartials(context, { filter, each, partial }, fold, leadsIndex(indexed, filter));
 }
 
 export function planDistinct(key: string, filter: Document, context: PlanContext): GroupPlan {
@@ -166,9 +175,11 @@ export function planDistinct(key: string, filter: Document, context: PlanContext
     const plan = planPartials(context, { filter, each: valuesAt(key), partial }, fold);
     return { ...plan, combine: [...fold, { $sort: { _id: 1 } }] };
   }
-  const commands = targetsToScan(layout, filter, options.hint).map(({ member, filter: query }) =>
-    commandByName(member, { distinct: member.name, key, query }),
-  );
+  const commands = targetsToScan(layout, filter, options.hint).map(({ member, filter: query }) => ({
+    members: [member],
+    byName: [member],
+    fields: { distinct: member.name, key, query },
+  }));
   // Only the server knows that 1 and 1.0 are one value, or "a" and "A" under a collation.
   const combine = [{ $group: { _id: '$value' } }, { $sort: { _id: 1 } }];
   return { kind: 'group', partials: 'values', commands, combine };
@@ -178,25 +189,19 @@ export function planEstimatedCount(context: PlanContext): GroupPlan {
   // The server keeps no running totals for a snapshot.
   if (context.atSnapshot)
     return planCount({ filter: {}, sort: new Map(), skip: 0, limit: Infinity }, context);
-  const { members, isSharded, isStrict } = context.layout;
-  const byStats = isSharded && !isStrict;
+  const { members, isSharded, isStrict, exports: counted } = context.layout;
   // The statistics are ten times slower than a count, but tell a shard's documents from its orphans.
   const n = { $subtract: ['$storageStats.count', { $ifNull: ['$storageStats.numOrphanDocs', 0] }] };
-  const pipeline = [{ $collStats: { storageStats: {} } }, { $project: { n } }];
-  const commands = members.map((member) =>
-    commandByName(
-      member,
-      byStats ? { aggregate: member.name, pipeline, cursor: {} } : { count: member.name },
-    ),
-  );
-  return {
-    kind: 'group',
-    partials: byStats ? 'rows' : 'n',
-    commands,
-    counted: context.layout.exports,
-  };
-}
-
-function commandByName(member: Member, fields: Document): Command {
-  return { members: [member], byName: [member], fields };
+  const stages =
+    isSharded && !isStrict
+      ? [{ $collStats: { storageStats: {} } }, { $project: { n } }]
+      : [{ $collStats: { count: {} } }, { $project: { n: '$count' } }];
+  const targets = members.map((member) => ({ member, filter: {} }));
+  const commands = bundlesFor(isSharded ? undefined : 'key', context, targets, {}).map((bundle) => {
+    const byName = bundle.map(({ member }) => member);
+    const { name, stages: pipeline } = union(byName.map(({ name }) => ({ name, stages })));
+    const fields = { aggregate: name, pipeline, cursor: { batchSize: ROW_BATCH } };
+    return { members: byName, byName, fields };
+  });
+  return { kind: 'group', partials: 'rows', commands, counted };
 }

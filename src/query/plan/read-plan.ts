@@ -28,7 +28,7 @@ export interface FindRequest extends FindSpec, Indexed {
   sortsKeys?: boolean;
   /** As in a PipelineRequest. */
   inParts?: boolean;
-  /** An index finds its few matches at once. */
+  /** An index finds its few matches at once, and their order does not matter. */
   byKey?: boolean;
   /** The likeliest collection has had no match. */
   triedLikeliest?: boolean;
@@ -36,6 +36,10 @@ export interface FindRequest extends FindSpec, Indexed {
   keyedBy?: TimeCodec;
   /** On resuming: the ids of the members that have been read to the end. */
   finished?: ReadonlySet<string>;
+}
+
+export interface CountRequest extends FindSpec, Indexed {
+  kind: 'count';
 }
 
 export interface PipelineRequest extends Indexed {
@@ -54,7 +58,7 @@ export interface PipelineRequest extends Indexed {
 export type ReadRequest =
   | FindRequest
   | PipelineRequest
-  | ({ kind: 'count' } & FindSpec)
+  | CountRequest
   | { kind: 'distinct'; key: string; filter: Document }
   | { kind: 'estimatedCount' };
 
@@ -98,8 +102,8 @@ export interface MergePlan extends Plan {
 /** Each command gives a partial result, and those are then combined. */
 export interface GroupPlan extends Plan {
   kind: 'group';
-  /** What the commands give: the rows of an aggregation, or the reply to `distinct` or `count`. */
-  partials: 'rows' | 'values' | 'n';
+  /** What the commands give: the rows of an aggregation, or the reply to `distinct`. */
+  partials: 'rows' | 'values';
   /** Stages that the server runs on the partial results. Without them, their `n` is added up. */
   combine?: Document[];
   /** The paths of the rows' sums. */

@@ -3,7 +3,6 @@ import { types } from 'node:util';
 import { sortsAsUtf8 } from '../../model/strings.js';
 import { deserialize, serialize } from '../../mongo/bson.js';
 import { BATCH_BYTES } from '../../mongo/bulk.js';
-import { PLAIN_BSON } from '../../mongo/database.js';
 import { hasCode } from '../../mongo/errors.js';
 import { exactDate } from '../../mongo/exact.js';
 import { RawValue } from '../../mongo/raw.js';
@@ -100,10 +99,9 @@ async function readPartials(attempt: ReadAttempt, plan: GroupPlan): Promise<Docu
     if (await hasUnsafeSums(attempt, plan, rows)) throw new NeedsFallback(plan.withExactSums);
     return rows.map((row) => (plan.combine ? new RawValue(row) : deserialize(row)));
   }
-  const replies = await attempt.fanOut(plan.commands, (command) =>
-    attempt.send(command, plan.partials === 'values' ? EXACT_BSON : PLAIN_BSON),
+  return distinctValues(
+    await attempt.fanOut(plan.commands, (command) => attempt.send(command, EXACT_BSON)),
   );
-  return plan.partials === 'values' ? distinctValues(replies) : replies;
 }
 
 export async function* groupAndCombine(attempt: ReadAttempt, plan: GroupPlan): Batches {
