@@ -3,6 +3,7 @@ export { RotateError, type ErrorCode } from './errors.js';
 export type { RotatorConfig } from './config/schema.js';
 export type { TimeFormat } from './model/time-codec.js';
 export type { Attention } from './maintain/job.js';
+export type { Logger } from './maintain/logger.js';
 export type { RotatorOptions } from './maintain/maintainer.js';
 export type {
   CollectionStatus,
@@ -16,7 +17,6 @@ export type {
   StepReport,
   VerifiedExport,
 } from './maintain/report.js';
-export type { Logger } from './maintain/runner.js';
 export {
   PassError,
   createRotator,

@@ -1,6 +1,6 @@
 import type { Db, Document } from 'mongodb';
 import pLimit from 'p-limit';
-import { chooseOne, chooseSeries } from './config/choose.js';
+import { chooseOne, chooseSeries, type Selection } from './config/choose.js';
 import {
   parseConfig,
   type RotateConfig,
@@ -38,13 +38,6 @@ import { HISTORY_LIMIT, readHistory, type HistoryEntry } from './series/history.
 import { RESTORED } from './series/holds.js';
 import { asRotating, type Series } from './series/series.js';
 import { listNames } from './text.js';
-
-export interface Selection {
-  /** With `databases`: only this database. */
-  db?: string;
-  /** Only this series. */
-  collection?: string;
-}
 
 export interface ChangeOptions extends Selection {
   /** Report the steps without doing them. */

@@ -1,6 +1,13 @@
 import { RotateError } from '../errors.js';
 import type { SeriesConfig } from './schema.js';
 
+export interface Selection {
+  /** With `databases`: only this database. */
+  db?: string;
+  /** Only this series. */
+  collection?: string;
+}
+
 function names(configs: SeriesConfig[]): string {
   return configs.map(({ name }) => name).join(', ');
 }

@@ -3,13 +3,17 @@ import type { Document } from 'mongodb';
 import ms from 'ms';
 import { resolve } from 'node:path';
 import * as z from 'zod';
-import { RotateError } from '../errors.js';
 import { checkNameFormat } from '../model/name-format.js';
-import { Naming } from '../model/naming.js';
-import { Calendar, isZone, UNITS } from '../model/period.js';
+import { isZone, UNITS } from '../model/period.js';
 import { TIME_FORMATS } from '../model/time-codec.js';
 import { mapsToDocuments } from '../mongo/exact.js';
-import { databasePatterns, refuseSharedExports } from './databases.js';
+import {
+  refuseSharedExports,
+  refuseSharedNames,
+  refuseShortKeep,
+  refuseTwoCompressors,
+} from './conflicts.js';
+import { databasePatterns } from './databases.js';
 import { PARSE_OPTIONS, parseWith } from './explain.js';
 import { s3Target } from './s3.js';
 
@@ -264,60 +268,11 @@ export interface Config {
   series: SeriesConfig[];
 }
 
-/** Two series, or a series and a view, must never share a collection name. */
-function refuseSharedNames(all: SeriesConfig[]): void {
-  const rotating = all.filter((config) => config.policy === 'rotate');
-  const names = [...all.map(({ name }) => name), ...rotating.flatMap(({ view }) => view ?? [])];
-  const namings = rotating.map(
-    ({ name, period, nameFormat }) => new Naming(name, new Calendar(period, 'UTC'), { nameFormat }),
-  );
-  for (const one of namings.filter(({ isDefault }) => !isDefault)) {
-    const rival = namings.find((other) => other !== one && one.overlaps(other));
-    if (!rival) continue;
-    throw new RotateError(
-      'CONFIG',
-      `Bad configuration: the archives of "${one.live}" and of "${rival.live}" could have the same name. Choose another nameFormat for one of them.`,
-    );
-  }
-  for (const [position, name] of names.entries()) {
-    const owner = namings.find((other) => other.live !== name && other.parse(name));
-    if (owner || names.indexOf(name) !== position) {
-      const use = owner ? `the name of an archive of "${owner.live}"` : 'used twice';
-      throw new RotateError(
-        'CONFIG',
-        `Bad configuration: "${name}" is ${use}. Choose another name.`,
-      );
-    }
-  }
-}
-
-/** An export must not be due for deletion while its archive is still kept. */
-function refuseShortKeep({ retention, exportTo }: z.output<typeof rotate>, name: string): void {
-  const [kept, retained] = [exportTo?.keepPeriods ?? Infinity, retention?.periods ?? 0];
-  if (kept >= retained) return;
-  throw new RotateError(
-    'CONFIG',
-    `Bad configuration: exportTo.keepPeriods of "${name}" is ${kept}, which is below its retention of ${retained}. Both count back from the current period, so make keepPeriods at least ${retained}.`,
-  );
-}
-
-function refuseTwoCompressors(
-  { compression, options }: z.output<typeof rotate>,
-  name: string,
-): void {
-  const own = JSON.stringify([options.storageEngine, options.indexOptionDefaults]);
-  if (compression !== 'zstd' || !/block_compressor\s*[=:](?![\s\\"]*zstd)/.test(own)) return;
-  throw new RotateError(
-    'CONFIG',
-    `Bad configuration: "${name}" has compression: zstd, and another block_compressor under options. Remove one of them.`,
-  );
-}
-
 export function parseSeries(name: string, stated: Stated, settings: Document): SeriesConfig {
   const config = parseWith(series, settings);
   if (config.policy === 'rotate') {
-    refuseShortKeep(config, name);
-    refuseTwoCompressors(config, name);
+    refuseShortKeep(name, config);
+    refuseTwoCompressors(name, config);
     // Flags alone may leave the period to the record.
     const period = stated.isComplete || settings.period ? config.period : undefined;
     if (config.nameFormat) checkNameFormat(name, config.nameFormat, period);
@@ -332,8 +287,8 @@ export function parseConfig(input: unknown, isComplete = true): Config {
     const settings = { ...(input as RotatorConfig).collections[name] };
     return parseSeries(name, { settings, timezone, isComplete }, settings);
   });
-  refuseSharedNames(all);
-  for (const config of databases ? all : [])
-    if (config.policy === 'rotate') refuseSharedExports(config.name, config.exportTo);
+  const rotating = all.filter((config) => config.policy === 'rotate');
+  refuseSharedNames(Object.keys(collections), rotating);
+  if (databases) for (const config of rotating) refuseSharedExports(config.name, config);
   return { databases, http, series: all };
 }

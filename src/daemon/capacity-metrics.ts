@@ -13,7 +13,7 @@ const GAUGES: Record<keyof Capacity, [name: string, help: string]> = {
 };
 const FRESH_MS = 5 * 60_000;
 /** Many series are measured less often, so that the load stays at one series a second. */
-const FRESH_MS_A_SERIES = 1000;
+const FRESH_MS_PER_SERIES = 1000;
 const SCRAPE_WAIT_MS = 1000;
 
 interface Watched {
@@ -70,7 +70,7 @@ export class CapacityMetrics {
   }
 
   async #measureStale(): Promise<void> {
-    const freshMs = Math.max(FRESH_MS, this.#watched.size * FRESH_MS_A_SERIES);
+    const freshMs = Math.max(FRESH_MS, this.#watched.size * FRESH_MS_PER_SERIES);
     for (const one of this.#watched.values()) {
       if (performance.now() - one.readAt < freshMs) continue;
       one.readAt = performance.now();

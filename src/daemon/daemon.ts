@@ -5,9 +5,9 @@ import type { AddressInfo } from 'node:net';
 import type { Config } from '../config/schema.js';
 import { isSetupError } from '../errors.js';
 import type { Fleet } from '../maintain/fleet.js';
+import type { Logger } from '../maintain/logger.js';
 import type { RotatorOptions, SeriesMaintainer } from '../maintain/maintainer.js';
 import type { SeriesReport } from '../maintain/report.js';
-import type { Logger } from '../maintain/runner.js';
 import { listDatabases } from '../mongo/database.js';
 import { toRotateError } from '../mongo/errors.js';
 import { fleetFor, maintainerFor, PassError } from '../rotator.js';
@@ -55,7 +55,7 @@ export class Daemon {
     const { logger, metrics } = this.#services;
     if (http)
       this.#server = await serveHttp(http, (signal) => this.#read(signal), metrics.registry);
-    await (databases ? this.#refuseBadLogin() : this.#refuseHopeless());
+    await (databases ? this.#refuseBadLogin() : this.#refuseBadSetup());
     if (this.#stopping.signal.aborted) return;
 
     const port = (this.#server?.address() as AddressInfo | undefined)?.port;
@@ -101,7 +101,7 @@ export class Daemon {
     return this.db.collection(STATE).findOne({}, options);
   }
 
-  async #refuseHopeless(): Promise<void> {
+  async #refuseBadSetup(): Promise<void> {
     const refused: SeriesReport[] = [];
     for (const config of this.config.series) {
       const report = await maintainerFor(this.db, config).pass({}, () => []);

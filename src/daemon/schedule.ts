@@ -6,6 +6,13 @@ const RETRY_MS = 3000;
 /** A failing export may read gigabytes each time, so the archives' job backs off, up to this. */
 const LONGEST_REST_MS = 15 * 60_000;
 
+/** Infinity where only the minute's tick calls for another pass. */
+function nextPassInMs({ error, nextRotation, now }: SeriesReport): number {
+  if (error) return error.retryable ? RETRY_MS : Infinity;
+  const untilRotation = nextRotation && now ? nextRotation.getTime() - now.getTime() : Infinity;
+  return untilRotation > 0 ? untilRotation : RETRY_MS;
+}
+
 /** Runs one job of one series whenever it is told to look, and never twice at once. */
 export class JobRunner {
   #running?: Promise<void>;
@@ -39,28 +46,21 @@ export class JobRunner {
       this.#again = false;
       const report = await this.pass();
       if (!report) continue;
-      this.#plan(report);
+      this.#scheduleNext(report);
       await this.onReport(report);
     }
     this.#running = undefined;
   }
 
-  #plan({ error, nextRotation, now }: SeriesReport): void {
+  #scheduleNext(report: SeriesReport): void {
     clearTimeout(this.#timer);
-    this.#failures = error?.code === 'EXPORT' ? this.#failures + 1 : 0;
+    this.#failures = report.error?.code === 'EXPORT' ? this.#failures + 1 : 0;
     if (this.#failures > 0) {
       this.#again = false;
       this.#restsUntil =
         performance.now() + Math.min(LONGEST_REST_MS, 15_000 * 2 ** this.#failures);
     }
-    const untilRotation = nextRotation && now ? nextRotation.getTime() - now.getTime() : Infinity;
-    const delay = error
-      ? error.retryable
-        ? RETRY_MS
-        : Infinity
-      : untilRotation > 0
-        ? untilRotation
-        : RETRY_MS;
+    const delay = nextPassInMs(report);
     if (delay < HORIZON_MS && !this.#isStopped)
       this.#timer = setTimeout(() => void this.look(), delay);
   }

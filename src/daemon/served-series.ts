@@ -1,10 +1,9 @@
 import { readCapacity } from '../maintain/capacity.js';
-import { loggerFor } from '../maintain/fleet.js';
 import { clearHeartbeat, recordHeartbeat } from '../maintain/heartbeat.js';
 import type { Request } from '../maintain/job.js';
+import { loggerFor, type Logger } from '../maintain/logger.js';
 import type { SeriesMaintainer } from '../maintain/maintainer.js';
 import type { SeriesReport } from '../maintain/report.js';
-import type { Logger } from '../maintain/runner.js';
 import { TenantMaintainer } from '../maintain/tenant-maintainer.js';
 import type { Metrics } from './metrics.js';
 import { JobRunner } from './schedule.js';
@@ -30,7 +29,7 @@ export class ServedSeries {
   readonly #tenant?: TenantMaintainer;
   readonly #logger: Logger;
   readonly #latest = new Map<JobName, SeriesReport>();
-  #beatAt?: number;
+  #heartbeatAt?: number;
 
   constructor(
     private readonly maintainer: SeriesMaintainer,
@@ -49,7 +48,7 @@ export class ServedSeries {
   /** Waits for the steps that are under way. */
   async stop(): Promise<void> {
     await Promise.all([this.#live?.stop(), this.#archives.stop()]);
-    if (this.#beatAt !== undefined)
+    if (this.#heartbeatAt !== undefined)
       await clearHeartbeat(this.maintainer.db, this.maintainer.config.name);
   }
 
@@ -59,7 +58,7 @@ export class ServedSeries {
     const { name: series } = this.maintainer.config;
     this.#logger.info(`${series}: dropped, and no longer served`, { series });
     this.#latest.clear();
-    this.#beatAt = undefined;
+    this.#heartbeatAt = undefined;
     this.services.metrics.forget(this.#db, series);
   }
 
@@ -72,7 +71,7 @@ export class ServedSeries {
     const pass = async (): Promise<SeriesReport | undefined> => {
       if (this.services.signal.aborted) return undefined;
       if (!this.#tenant) return this.maintainer.pass(request);
-      const idle = this.#leads(job) ? await this.#tenant.idleReport() : undefined;
+      const idle = this.#isFirst(job) ? await this.#tenant.idleReport() : undefined;
       isIdle = Boolean(idle);
       const report = idle ?? (await this.#tenant.serve(request));
       if (!report) this.forget();
@@ -88,20 +87,20 @@ export class ServedSeries {
         this.#note(job, report);
         // With an error and no plan, the series could not even be opened.
         if (job === 'live' && !isIdle && (report.now || !report.error)) void this.#archives.look();
-        if (this.#leads(job)) await this.#beat(report);
+        if (this.#isFirst(job)) await this.#sendHeartbeat(report);
       },
     );
   }
 
-  #leads(job: JobName): boolean {
+  #isFirst(job: JobName): boolean {
     return job === 'live' || !this.#live;
   }
 
   /** A pass that could not even plan leaves no failure for `status` to find, so it counts as silence. */
-  async #beat({ name, now }: SeriesReport): Promise<void> {
-    const isRecent = performance.now() - (this.#beatAt ?? -Infinity) < TENANT_HEARTBEAT_MS;
+  async #sendHeartbeat({ name, now }: SeriesReport): Promise<void> {
+    const isRecent = performance.now() - (this.#heartbeatAt ?? -Infinity) < TENANT_HEARTBEAT_MS;
     if (!now || (this.#tenant && isRecent)) return;
-    this.#beatAt = performance.now();
+    this.#heartbeatAt = performance.now();
     await recordHeartbeat(this.maintainer.db, name);
   }
 
@@ -118,7 +117,12 @@ export class ServedSeries {
     );
     metrics.record(this.#db, report, [...this.#latest.values()]);
     if (now)
-      metrics.capacity.watch(this.#db, series, () => readCapacity(this.maintainer), !!steps[0]);
+      metrics.capacity.watch(
+        this.#db,
+        series,
+        () => readCapacity(this.maintainer),
+        steps.length > 0,
+      );
 
     const said = [
       ...(before?.attention.map(({ message }) => message) ?? []),

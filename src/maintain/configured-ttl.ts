@@ -14,7 +14,7 @@ import {
 } from '../series/ttl.js';
 import { awaitingConfirmation, type Attention } from './job.js';
 
-export interface ConfiguredTtl {
+interface ConfiguredTtl {
   /** The configuration without the TTL indexes that must not be made yet. */
   config: SeriesConfig;
   accepted: Settings['ttlIndexes'];

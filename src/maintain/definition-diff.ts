@@ -4,7 +4,7 @@ import { findIndex, indexSatisfies, SIMPLE_COLLATION, type Index } from '../mong
 import type { Definition } from '../series/definition.js';
 
 /** What a collection lacks, compared with what it should be. */
-export interface DefinitionDiff {
+interface DefinitionDiff {
   /** Options that collMod can set. */
   options: Document;
   /** The names of options that only a new collection can have. */

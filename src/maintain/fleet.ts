@@ -1,5 +1,6 @@
 import type { Db } from 'mongodb';
 import pLimit from 'p-limit';
+import type { Selection } from '../config/choose.js';
 import type { SeriesConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
 import { DatabaseTemplate, matchingDatabases } from '../model/database-names.js';
@@ -8,25 +9,11 @@ import { toRotateError } from '../mongo/errors.js';
 import { sharedInspection } from '../mongo/server.js';
 import { readHistory, type HistoryEntry } from '../series/history.js';
 import type { Request } from './job.js';
+import { loggerFor } from './logger.js';
 import { SERIES_AT_ONCE, type RotatorOptions } from './maintainer.js';
 import type { Policies } from './policy.js';
 import type { SeriesReport } from './report.js';
-import type { Logger } from './runner.js';
 import { TenantMaintainer } from './tenant-maintainer.js';
-
-export interface TenantSelection {
-  db?: string;
-  collection?: string;
-}
-
-/** Says in each entry which database it is about. */
-export function loggerFor(db: string, logger: Logger): Logger {
-  const at =
-    (level: keyof Logger) =>
-    (message: string, details?: object): unknown =>
-      logger[level](`${db}: ${message}`, { db, ...details });
-  return { info: at('info'), warn: at('warn'), error: at('error') };
-}
 
 /** The configured series in every database that matches `databases`. */
 export class Fleet {
@@ -47,7 +34,7 @@ export class Fleet {
    * Each series of each database that matches now, whether or not that has it. A maintainer
    * stays the same one for as long as its database is listed.
    */
-  async discover({ db, collection }: TenantSelection = {}): Promise<TenantMaintainer[]> {
+  async discover({ db, collection }: Selection = {}): Promise<TenantMaintainer[]> {
     const listed = await listDatabases(this.db).catch((error: unknown) =>
       Promise.reject(toRotateError(error)),
     );
@@ -70,7 +57,7 @@ export class Fleet {
 
   /** Runs `work` for each series that is there, a few at a time. */
   async each<T>(
-    selection: TenantSelection,
+    selection: Selection,
     work: (tenant: TenantMaintainer) => Promise<T>,
   ): Promise<(T & { db: string })[]> {
     const results = await this.#limit.map(await this.discover(selection), async (tenant) =>
@@ -80,7 +67,7 @@ export class Fleet {
   }
 
   /** Every rotation comes before any refile, export or drop. */
-  async pass(selection: TenantSelection, request: Request): Promise<SeriesReport[]> {
+  async pass(selection: Selection, request: Request): Promise<SeriesReport[]> {
     const tenants = await this.discover(selection);
     const serve = async (tenant: TenantMaintainer, part: Request): Promise<SeriesReport | void> =>
       this.options.signal?.aborted ? undefined : tenant.serve({ ...request, ...part });
@@ -102,7 +89,7 @@ export class Fleet {
   }
 
   /** The newest `limit` entries of all the databases, oldest first. */
-  async history(selection: TenantSelection, limit: number): Promise<HistoryEntry[]> {
+  async history(selection: Selection, limit: number): Promise<HistoryEntry[]> {
     let newest: HistoryEntry[] = [];
     await this.#limit.map(await this.discover(selection), async ({ db, config }) => {
       const entries = await readHistory(db, [config.name], limit);

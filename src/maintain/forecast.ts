@@ -1,7 +1,8 @@
 import type { RotateConfig, SeriesConfig, TtlConfig } from '../config/schema.js';
 import type { Series } from '../series/series.js';
+import type { Size } from '../series/stats.js';
 import { dailyGrowth, DAY_MS, totalOf, type Part } from './growth.js';
-import type { CollectionStatus, Forecast, SeriesStatus, Size } from './report.js';
+import type { CollectionStatus, Forecast, SeriesStatus } from './report.js';
 
 /* Where a series levels off if documents keep coming at their recent rate. */
 

@@ -1,7 +1,7 @@
 import type { Range } from '../model/period.js';
 import type { AnySeries } from '../series/series.js';
-import { timeSpan } from '../series/stats.js';
-import type { CollectionStatus, Size } from './report.js';
+import { edgeTime, timeSpan, type Size } from '../series/stats.js';
+import type { CollectionStatus } from './report.js';
 
 export const DAY_MS = 86_400_000;
 const LEAST_DOCUMENTS = 100;
@@ -34,12 +34,7 @@ async function within({ db, time }: AnySeries, part: Part, window: Range): Promi
 async function pastStrays({ db, time }: AnySeries, part: Part, window: Range): Promise<Part> {
   const skip = Math.min(MOST_STRAYS, Math.floor(part.documents / 50));
   if (!part.role || skip === 0) return part;
-  const document = await db.collection(part.name).findOne(time.inside(window), {
-    sort: { [time.path]: 1 },
-    skip,
-    projection: { [time.path]: 1 },
-  });
-  const instant = document && time.instantOf(time.valueIn(document));
+  const instant = await edgeTime(db, part.name, time, window, 1, skip);
   return instant ? { ...without(part, skip), oldest: new Date(instant) } : part;
 }
 
@@ -55,7 +50,7 @@ export async function dailyGrowth(
   for (const part of parts.filter(({ newest }) => newest && +newest >= since))
     recent.push(await within(series, part, window));
   const dated = recent.filter(({ oldest }) => oldest).sort((a, b) => +a.oldest! - +b.oldest!);
-  // So must an archive that has nothing but strays.
+  // An archive that has nothing but strays would make the series look older than it is.
   const few = totalOf(dated).documents / 100;
   while (dated.length > 1 && dated[0]!.documents < Math.min(few, MOST_STRAYS)) dated.shift();
   if (dated.length === 0) return undefined;

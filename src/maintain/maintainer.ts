@@ -20,10 +20,11 @@ import {
   type Request,
   type Step,
 } from './job.js';
+import type { Logger } from './logger.js';
 import type { Maintained, Policies, Policy } from './policy.js';
 import { checkExpressions } from './preflight.js';
 import { reportStep, type SeriesReport } from './report.js';
-import { runJob, type JobResult, type Logger } from './runner.js';
+import { runJob, type JobResult } from './runner.js';
 import { ScanCache } from './scan-cache.js';
 
 /** How many series a command works on at a time. */

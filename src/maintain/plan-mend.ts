@@ -37,7 +37,7 @@ export interface Mendable {
   unspread?: boolean;
 }
 
-export interface Mending {
+interface Mending {
   steps: MendStep[];
   attention: Attention[];
 }

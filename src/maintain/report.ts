@@ -2,7 +2,7 @@ import type { SeriesConfig } from '../config/schema.js';
 import type { Failure } from '../mongo/errors.js';
 import type { Member } from '../series/members.js';
 import type { Hold } from '../series/state.js';
-import type { Stats } from '../series/stats.js';
+import type { Size, Stats } from '../series/stats.js';
 import type { Attention, Step } from './job.js';
 
 export interface StepReport extends Pick<Step, 'action' | 'collection' | 'reason' | 'summary'> {
@@ -68,9 +68,6 @@ export interface ExportStatus extends Pick<CollectionStatus, 'name' | 'oldest' |
   /** Its manifest is damaged, or out of this user's reach. */
   unreadable?: true;
 }
-
-/** `bytes` is the documents' own size, uncompressed. */
-export type Size = Pick<Stats, 'documents' | 'bytes'>;
 
 /** What a series comes to if documents keep arriving at their recent rate. Holds are not counted. */
 export interface Forecast {

@@ -15,13 +15,8 @@ import {
   type Request,
   type Step,
 } from './job.js';
+import type { Logger } from './logger.js';
 import { describeStep, reportStep, type StepReport } from './report.js';
-
-export interface Logger {
-  info(message: string, details?: object): unknown;
-  warn(message: string, details?: object): unknown;
-  error(message: string, details?: object): unknown;
-}
 
 export interface JobResult {
   done: StepReport[];

@@ -19,7 +19,7 @@ import { ALL_TIME } from '../model/time-codec.js';
 import { findCollection } from '../mongo/collections.js';
 import { createCollection, readDefinition, type Definition } from '../series/definition.js';
 import { activeHolds } from '../series/holds.js';
-import { Lease } from '../series/leases.js';
+import type { Lease } from '../series/leases.js';
 import type { AnySeries, Series } from '../series/series.js';
 import { readState, type SeriesState, type Settings } from '../series/state.js';
 import { readStats, timeSpan, type Stats } from '../series/stats.js';

@@ -22,7 +22,7 @@ const DAY_MS = 86_400_000;
 type Count = (filter: Document, limit: number, among?: Document) => Promise<number>;
 
 /** Whether the live collection has over `few` documents from before `time` that match `among`. */
-export type HasOver = (few: number, time: number, among?: Document) => Promise<boolean>;
+type HasOver = (few: number, time: number, among?: Document) => Promise<boolean>;
 
 export interface Enforcement {
   /** Says what is wrong, if documents from before the plan's cut-off are staying. */

@@ -51,6 +51,11 @@ export async function readDefinition(
   return { options, indexes, sharding };
 }
 
+/** By default, an index build waits for every member, even one that is down. */
+export function commitQuorumOn({ topology }: Server): 'majority' | undefined {
+  return topology === 'standalone' ? undefined : 'majority';
+}
+
 /** Give `server` for a collection with documents, or the build waits for a member that is down. */
 export async function createIndexes(
   db: Db,
@@ -59,12 +64,12 @@ export async function createIndexes(
   server?: Server,
 ): Promise<void> {
   if (indexes.length === 0) return;
-  const commitQuorum = server && server.topology !== 'standalone' ? 'majority' : undefined;
+  const commitQuorum = server && commitQuorumOn(server);
   await runDurably(db, { createIndexes: name, collectionUUID: uuid, indexes, commitQuorum });
 }
 
 /** `compressionRefusal` is what the server said, if the collection had to be made uncompressed. */
-export type CreatedCollection = ListedCollection & { compressionRefusal?: string };
+type CreatedCollection = ListedCollection & { compressionRefusal?: string };
 
 /** Makes the empty collection, without indexes or sharding. */
 export async function createWithOptions(

@@ -1,6 +1,6 @@
 import { RotateError } from '../errors.js';
 import type { Destination } from '../model/naming.js';
-import { contains, overlaps, type Period } from '../model/period.js';
+import { contains, type Period } from '../model/period.js';
 import { requireCollection, type ListedCollection } from '../mongo/collections.js';
 import { isSameUuid } from '../mongo/database.js';
 import { retryOnLayoutChange, tolerate } from '../mongo/errors.js';
@@ -15,7 +15,7 @@ import {
   type Definition,
 } from './definition.js';
 import { readDesiredDefinition } from './desired-definition.js';
-import { heldPeriods } from './holds.js';
+import { heldPeriods, isHeldIn } from './holds.js';
 import { whenShardable } from './lock-wait.js';
 import { listMembers, type Member, type Members } from './members.js';
 import type { AnySeries } from './series.js';
@@ -89,7 +89,7 @@ export class Filing {
   async #isHeld(period: Period): Promise<boolean> {
     const { db, name, calendar } = this.series;
     const [state, now] = await Promise.all([readState({ db, name }), this.series.now()]);
-    return heldPeriods(calendar, state, now).some((held) => overlaps(held, period));
+    return isHeldIn(heldPeriods(calendar, state, now), period);
   }
 
   /** Only a series with periods hands its definition on to new collections. */

@@ -25,9 +25,14 @@ export function heldPeriods(
   now: number,
 ): Period[] {
   // A hold that was placed before the series' unit was recorded must count all the same.
-  const lenient = calendar.withAllUnits();
+  const anyUnit = calendar.withAllUnits();
   const keys = new Set(activeHolds(state, now).map(({ period }) => period));
-  return [...keys].flatMap((key) => lenient.parse(key) ?? []);
+  return [...keys].flatMap((key) => anyUnit.parse(key) ?? []);
+}
+
+/** Whether any part of a range is in one of the held periods. */
+export function isHeldIn(held: Range[], range: Range): boolean {
+  return held.some((period) => overlaps(period, range));
 }
 
 /** Whether a collection has held documents, or is where they are written. */
@@ -38,9 +43,8 @@ export async function hasHeldDocuments(
   now: number,
 ): Promise<boolean> {
   const held = heldPeriods(calendar, state, now);
-  const meets = (range: Range): boolean => held.some((period) => overlaps(period, range));
-  if (member.role === 'archive' && meets(member.period)) return true;
-  if (member.role === 'live' && meets(openRange(calendar, state, now))) return true;
-  if (held.length === 0 || (member.fence && !meets(member.fence))) return false;
+  if (member.role === 'archive' && isHeldIn(held, member.period)) return true;
+  if (member.role === 'live' && isHeldIn(held, openRange(calendar, state, now))) return true;
+  if (held.length === 0 || (member.fence && !isHeldIn(held, member.fence))) return false;
   return hasDocuments(db, member.name, { $or: held.map((period) => time.inside(period)) });
 }

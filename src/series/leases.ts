@@ -135,7 +135,7 @@ export class Lease {
     else await this.renew();
   }
 
-  /** It is then renewed until `release`. */
+  /** Joins the queue, and keeps renewing the lease until `release`. */
   async enqueue(): Promise<void> {
     // A failed renewal shows at the next update.
     this.#heartbeat = setInterval(() => void this.#keepAlive().catch(() => {}), RENEWAL_MS).unref();

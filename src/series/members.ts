@@ -23,6 +23,11 @@ export interface Members {
   taken: Set<string>;
 }
 
+/** Whether an archive has a trusted fence with just these bounds. */
+export function isFencedAt({ fence }: Archive, { start, end }: Range): boolean {
+  return fence?.start === start && fence.end === end;
+}
+
 export function toMembers(shape: SeriesShape, listing: CollectionInfo[]): Members {
   const members = listing.flatMap((info): Member[] => {
     const parsed = shape.naming.parse(info.name);

@@ -3,7 +3,7 @@ import type { RotateConfig, SeriesConfig } from '../config/schema.js';
 import { RotateError } from '../errors.js';
 import { Naming } from '../model/naming.js';
 import { Calendar } from '../model/period.js';
-import { TimeCodec, timeCodec, type TimeFormat } from '../model/time-codec.js';
+import { timeCodec, type TimeCodec, type TimeFormat } from '../model/time-codec.js';
 import type { Server } from '../mongo/server.js';
 
 /** Which series is meant: its database, and the name of its live collection. */

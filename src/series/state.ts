@@ -178,9 +178,11 @@ export function wasInterrupted({ batch, mover, loading, rewriting }: SeriesState
   return Boolean(batch ?? mover ?? rewriting ?? loading?.length);
 }
 
-/** The series that have been served, by name. */
+/** Matches the state of a series that has been served. */
+export const IS_RECORDED = { settings: { $exists: true } };
+
 export function recordedSeries(db: Db): Promise<string[]> {
-  return states(db).distinct('_id', { settings: { $exists: true } });
+  return states(db).distinct('_id', IS_RECORDED);
 }
 
 /** The times that belong in the live collection. Before it periods are closed; after it is the future. */

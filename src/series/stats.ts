@@ -37,7 +37,8 @@ export async function readStats(db: Db, name: string): Promise<Stats> {
   return stats;
 }
 
-type Size = Pick<Stats, 'documents' | 'bytes'>;
+/** `bytes` is the documents' own size, uncompressed. */
+export type Size = Pick<Stats, 'documents' | 'bytes'>;
 
 /** Gives a collection's `count` and `size`, in a row for each shard. */
 export function sizeQuery(name: string, fields: Document = {}): Branch {
@@ -88,16 +89,18 @@ export async function hasDocuments(db: Db, name: string, filter: Document = {}):
   return (await db.collection(name).findOne(filter, { projection: { _id: 1 } })) !== null;
 }
 
-/** The oldest (1) or newest (-1) time that a collection has within a range. */
+/** The oldest (1) or newest (-1) time that a collection has within a range, after `skip` others. */
 export async function edgeTime(
   db: Db,
   name: string,
   time: TimeCodec,
   range: Range,
   direction: 1 | -1,
+  skip?: number,
 ): Promise<number | undefined> {
   const document = await db.collection(name).findOne(time.inside(range), {
     sort: { [time.path]: direction },
+    skip,
     projection: { [time.path]: 1 },
   });
   return document ? time.instantOf(time.valueIn(document)) : undefined;

@@ -3,15 +3,13 @@ import { listCollections, toListed } from '../mongo/collections.js';
 import { dropCollection } from '../mongo/database.js';
 import { tolerate } from '../mongo/errors.js';
 import type { AnySeries, SeriesId } from './series.js';
-import { STATE, STATE_FORMAT, states } from './state.js';
+import { IS_RECORDED, STATE, STATE_FORMAT, states } from './state.js';
 import { hasDocuments } from './stats.js';
 
 /*
  * Any write creates its database, and a tenant's may be dropped at any moment. So a tenant's state
  * is made in one place, after a look at its collection. Leases need that state, and steps a lease.
  */
-
-const IS_RECORDED = { settings: { $exists: true } };
 
 /** Whether the database has the live collection, or had it when the series was last served. */
 export async function hasSeries({ db, name }: SeriesId): Promise<boolean> {

@@ -10,7 +10,8 @@ import { collationOf } from './definition.js';
 import { CHANGES_LAYOUT, IS_UNEXPIRED, leasesWhere, withLease } from './leases.js';
 import { listMembers, type Members } from './members.js';
 import type { AnySeries, Series, SeriesId } from './series.js';
-import { readState, states } from './state.js';
+import { readState, STATE, states } from './state.js';
+import { hasDocuments } from './stats.js';
 import { guardStage, guardedVersion } from './view-guard.js';
 
 const MOST_TRIES = 5;
@@ -46,8 +47,8 @@ function versionOver(series: SeriesId, members: Members, view?: View): number | 
   return version && isEqual(view, viewOver(series, members, version)) ? version : undefined;
 }
 
-async function stateMatches({ db, name }: SeriesId, $expr: Document): Promise<boolean> {
-  return (await states(db).findOne({ _id: name, $expr }, { projection: { _id: 1 } })) !== null;
+function stateMatches({ db, name }: SeriesId, $expr: Document): Promise<boolean> {
+  return hasDocuments(db, STATE, { _id: name, $expr });
 }
 
 /** A change that is dated in the future, by a clock since put right, would fail every query. */

@@ -10,24 +10,22 @@ import {
   type Request,
   type Step,
 } from '../../maintain/job.js';
-import { SeriesMaintainer } from '../../maintain/maintainer.js';
+import type { SeriesMaintainer } from '../../maintain/maintainer.js';
 import type { SeriesReport } from '../../maintain/report.js';
 import { toFailure } from '../../mongo/errors.js';
-import { Lease } from '../../series/leases.js';
+import type { Lease } from '../../series/leases.js';
 import { isRotating, type AnySeries, type Series } from '../../series/series.js';
 import { formatNumber, listNames, plural, withSubject } from '../../text.js';
 import { holdsAgainstDeletes, listHolds, type Holds } from '../../write/held.js';
-import { withoutValues } from './filter.js';
-import { clearUnfinishedWork, discardResults, hasUnfinishedWork } from './leftovers.js';
-import { Matcher } from './matcher.js';
+import { exportFailure, withoutValues } from './errors.js';
 import {
-  collectionOf,
+  clearUnfinishedWork,
   copiesOutOfReach,
-  exportFailure,
-  Survey,
-  type Findings,
-  type SurveyedExport,
-} from './survey.js';
+  discardResults,
+  hasUnfinishedWork,
+} from './leftovers.js';
+import { Matcher } from './matcher.js';
+import { collectionOf, Survey, type Findings, type SurveyedExport } from './survey.js';
 
 export interface EraseRequest {
   /** Without it, the matches are only counted. */

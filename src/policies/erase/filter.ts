@@ -3,7 +3,6 @@ import { types } from 'node:util';
 import { isPlainObject } from '../../documents.js';
 import { RotateError } from '../../errors.js';
 import { copyOf } from '../../mongo/copy.js';
-import { toRotateError } from '../../mongo/errors.js';
 import { mapsToDocuments } from '../../mongo/exact.js';
 import { hasOperator, someField } from '../../query/plan/pipeline.js';
 
@@ -84,15 +83,4 @@ export function checkedFilter(given: unknown): Document {
   if (operator)
     refuse(`An erase cannot use ${operator}. Find the documents first, and erase them by _id.`);
   return filter;
-}
-
-/** For `.catch()` on a command with the filter. The server's message may quote it, or a document. */
-export function withoutValues(cause: unknown): never {
-  const error = toRotateError(cause);
-  if (cause instanceof RotateError || !['USAGE', 'FAILED'].includes(error.code)) throw error;
-  const { codeName, code, name } = cause as Document;
-  throw new RotateError(
-    error.code,
-    `MongoDB failed a command of the erase (${codeName ?? code ?? name}). Its message may quote personal data and is left out. If the filter is the cause, "mongo-rotate count --include-exports" with it shows why; if not, see the server's log, and erase again.`,
-  );
 }

@@ -1,18 +1,19 @@
 import type { Db, Document } from 'mongodb';
+import type { ListedExport } from '../../export/list.js';
 import { discardLoading } from '../../export/load.js';
 import { deleteExportRecord, readExportRecords, type ExportRecord } from '../../export/records.js';
 import { settleRewrite } from '../../export/rewrite.js';
-import { storeOf } from '../../export/stores/open.js';
+import { inspectExport, openStore, storeOf } from '../../export/stores/open.js';
 import { discardExport } from '../../export/unfinished.js';
 import { isSameUuid } from '../../mongo/database.js';
 import { changeLayout } from '../../series/change-layout.js';
-import { Lease } from '../../series/leases.js';
+import type { Lease } from '../../series/leases.js';
 import { listMembers } from '../../series/members.js';
 import type { Series } from '../../series/series.js';
 import { readState, wasInterrupted } from '../../series/state.js';
 import { forgetAllPartials } from '../../series/stored-results.js';
 import { dropStagingWith } from '../../write/output.js';
-import { withoutValues } from './filter.js';
+import { withoutValues } from './errors.js';
 
 /* The places besides the series and its exports where this tool may have put a document. */
 
@@ -47,4 +48,30 @@ export async function clearUnfinishedWork(series: Series, lease: Lease): Promise
 export async function discardResults(db: Db, filter: Document, collation: Document): Promise<void> {
   await forgetAllPartials(db);
   await dropStagingWith(db, filter, collation).catch(withoutValues);
+}
+
+/** Notes on the copies that an erase does not reach. */
+export async function copiesOutOfReach(series: Series, exports: ListedExport[]): Promise<string[]> {
+  const notes = [];
+  const keepsVersions = series.config.exportTo && (await openStore(series)).keepsVersions;
+  const isVersioned = keepsVersions ? await keepsVersions() : false;
+  if (isVersioned !== false) {
+    const fact = isVersioned
+      ? 'The bucket has versioning, and so keeps'
+      : 'This user may not ask whether the bucket has versioning. If it has, it keeps';
+    notes.push(
+      `${fact} the erased documents in old versions of the exports. Delete those, or let a lifecycle rule expire noncurrent versions.`,
+    );
+  }
+  for (const { record, place } of exports) {
+    if (!record || record.location === place.location) continue;
+    const { missing } = await inspectExport(series, record.location).catch(() => ({
+      missing: true,
+    }));
+    if (!missing)
+      notes.push(
+        `${record.location} is outside exportTo now, and is left as it is. If it is another copy of ${place.location}, delete it.`,
+      );
+  }
+  return notes;
 }

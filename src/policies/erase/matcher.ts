@@ -7,7 +7,7 @@ import { rawArray } from '../../mongo/raw-array.js';
 import { rawId, type RawValue } from '../../mongo/raw.js';
 import { aggregateOn } from '../../query/plan/commands.js';
 import type { AnySeries } from '../../series/series.js';
-import { withoutValues } from './filter.js';
+import { withoutValues } from './errors.js';
 
 /** A document without an `_id` has the key of every other such document. */
 const keyOf = (document: Buffer): string => (rawId(document) as RawValue | undefined)?.key ?? '';

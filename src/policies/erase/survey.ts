@@ -1,19 +1,18 @@
 import type { Document } from 'mongodb';
-import { RotateError } from '../../errors.js';
+import type { RotateError } from '../../errors.js';
 import { tracked } from '../../export/contents.js';
 import { listExports, type ListedExport } from '../../export/list.js';
-import { inspectExport, openStore } from '../../export/stores/open.js';
 import type { ExportLocation } from '../../export/stores/store.js';
 import { readChecked } from '../../export/verify.js';
 import type { Period } from '../../model/period.js';
-import { retryOnLayoutChange, toRotateError } from '../../mongo/errors.js';
-import { RotatingCollection, rotatingCollection } from '../../query/api/collection.js';
+import { retryOnLayoutChange } from '../../mongo/errors.js';
+import { rotatingCollection, type RotatingCollection } from '../../query/api/collection.js';
 import { both } from '../../query/plan/targets.js';
 import { LayoutSource } from '../../query/run/layout.js';
-import { isRotating, type AnySeries, type Series } from '../../series/series.js';
+import { isRotating, type AnySeries } from '../../series/series.js';
 import { readRepairedState } from '../../series/state-backup.js';
 import { holdsAgainstDeletes, type Holds } from '../../write/held.js';
-import { withoutValues } from './filter.js';
+import { exportFailure, withoutValues } from './errors.js';
 import { Matcher } from './matcher.js';
 
 /** How many documents match, and in which held periods some of them are. */
@@ -32,19 +31,6 @@ export interface Findings {
   collation: Document;
   database: Tally;
   exports: SurveyedExport[];
-}
-
-/** For `.catch()`: gives what is wrong with one export, and throws what would strike the others too. */
-export function exportFailure(cause: unknown): RotateError {
-  const error = toRotateError(cause);
-  if (error.retryable || (cause as Error).name === 'AbortError') throw cause;
-  // The advice that comes with a failed check is for a drop or a restore.
-  const root = (error.code === 'EXPORT' && error.cause) || cause;
-  const { name, code, codeName } = root as Document;
-  // The server quotes the document that it refuses.
-  const mayQuote = name === 'MongoServerError' && toRotateError(root).code !== 'PRIVILEGE';
-  const message = mayQuote ? `MongoDB refused (${codeName ?? code})` : toRotateError(root).message;
-  return new RotateError('EXPORT', message.replace(/\.$/, ''));
 }
 
 /** Counts a filter's matches everywhere, and changes nothing. */
@@ -117,32 +103,6 @@ export class Survey {
     this.#searched.set(key, tally);
     return tally;
   }
-}
-
-/** Notes on the copies that an erase does not reach. */
-export async function copiesOutOfReach(series: Series, exports: ListedExport[]): Promise<string[]> {
-  const notes = [];
-  const keepsVersions = series.config.exportTo && (await openStore(series)).keepsVersions;
-  const isVersioned = keepsVersions ? await keepsVersions() : false;
-  if (isVersioned !== false) {
-    const fact = isVersioned
-      ? 'The bucket has versioning, and so keeps'
-      : 'This user may not ask whether the bucket has versioning. If it has, it keeps';
-    notes.push(
-      `${fact} the erased documents in old versions of the exports. Delete those, or let a lifecycle rule expire noncurrent versions.`,
-    );
-  }
-  for (const { record, place } of exports) {
-    if (!record || record.location === place.location) continue;
-    const { missing } = await inspectExport(series, record.location).catch(() => ({
-      missing: true,
-    }));
-    if (!missing)
-      notes.push(
-        `${record.location} is outside exportTo now, and is left as it is. If it is another copy of ${place.location}, delete it.`,
-      );
-  }
-  return notes;
 }
 
 /** The series in the database, as the configuration describes it. */

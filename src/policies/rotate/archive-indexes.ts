@@ -5,7 +5,7 @@ import { isSameUuid } from '../../mongo/database.js';
 import { hasCode, isRejection, tolerate } from '../../mongo/errors.js';
 import { findIndex, namedIndexes, permissive, type Index } from '../../mongo/indexes.js';
 import { LayoutSource } from '../../query/run/layout.js';
-import { listIndexes } from '../../series/definition.js';
+import { commitQuorumOn, listIndexes } from '../../series/definition.js';
 import type { Lease } from '../../series/leases.js';
 import { whenUnlocked } from '../../series/lock-wait.js';
 import type { Member } from '../../series/members.js';
@@ -178,10 +178,7 @@ export async function buildArchiveIndex(
 ): Promise<string | undefined> {
   const { db, name, server } = series;
   const source = new LayoutSource(db, name, {});
-  // By default, a build waits for a member that is down.
-  const call = new IndexCall(db, source, {
-    commitQuorum: server.topology === 'standalone' ? undefined : 'majority',
-  });
+  const call = new IndexCall(db, source, { commitQuorum: commitQuorumOn(server) });
   const [layout, live] = await Promise.all([source.load(), liveIndexes(series)]);
   async function build(one: Index): Promise<void> {
     await whenUnlocked(series, member);

@@ -84,7 +84,7 @@ export function describeStore(exportTo: NonNullable<Settings['exportTo']>): stri
   return `s3://${bucket}/${prefix}${endpoint ? ` at ${endpoint}` : ''}`;
 }
 
-export interface UnconfirmedChange {
+interface UnconfirmedChange {
   description: string;
   /** The confirmed policy, where the deletions that it would make too may go on. */
   confirmed?: Rules;

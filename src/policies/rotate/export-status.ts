@@ -2,10 +2,12 @@ import pLimit from 'p-limit';
 import { auditExports } from '../../export/audit.js';
 import { listExports } from '../../export/list.js';
 import type { ExportStatus } from '../../maintain/report.js';
-import { overlaps, type Range } from '../../model/period.js';
+import type { Range } from '../../model/period.js';
+import { isHeldIn } from '../../series/holds.js';
 import type { Members } from '../../series/members.js';
 import type { Series } from '../../series/series.js';
 import { spanOf } from './keep-periods.js';
+import { expiryDate } from './retention.js';
 
 export async function exportStatus(
   series: Series,
@@ -13,7 +15,6 @@ export async function exportStatus(
   held: Range[],
 ): Promise<ExportStatus[]> {
   const { config, calendar } = series;
-  const keepPeriods = config.exportTo?.keepPeriods;
   const audited = new Map((await auditExports(series, members)).map((one) => [one._id, one]));
   // While the store is out of reach, the records still say what it should have.
   const listed = await listExports(series).catch(() =>
@@ -32,10 +33,8 @@ export async function exportStatus(
       oldest: manifest?.oldest ? new Date(manifest.oldest) : undefined,
       newest: manifest?.newest ? new Date(manifest.newest) : undefined,
       inDatabase: !isOnlyCopy,
-      held: held.some((range) => overlaps(range, span)),
-      expiresAt: keepPeriods
-        ? new Date(calendar.shift(calendar.at(span.end - 1), keepPeriods).end)
-        : undefined,
+      held: isHeldIn(held, span),
+      expiresAt: expiryDate(calendar, span, config.exportTo?.keepPeriods),
       ...(missing ? { missing } : !manifest && { unreadable: true }),
     };
   });

@@ -5,7 +5,7 @@ import { recordedFormat } from '../../model/time-codec.js';
 import type { ConfirmedKeep } from '../../series/state.js';
 import { plural } from '../../text.js';
 import { describeStore } from './confirmed-policy.js';
-import type { Rules } from './retention.js';
+import { cutoffFor, type Rules } from './retention.js';
 
 /*
  * `exportTo.keepPeriods` deletes the last copy. So the record holds the value that was confirmed,
@@ -18,7 +18,7 @@ export function keepStart(
   now: number,
   periods = config.exportTo?.keepPeriods,
 ): number | undefined {
-  return periods === undefined ? undefined : calendar.shift(calendar.at(now), -periods).start;
+  return cutoffFor(calendar, now, periods);
 }
 
 /** Covers an export's period and its documents, which may be of other periods. */
@@ -58,7 +58,7 @@ function changesOfScope(next: ConfirmedKeep, last: ConfirmedKeep): string[] {
   });
 }
 
-export interface KeepChange {
+interface KeepChange {
   description: string;
   /** The confirmed number of periods, where the deletions that it would make too may go on. */
   periods?: number;

@@ -14,7 +14,7 @@ import { changeLayout } from '../../series/change-layout.js';
 import type { Lease } from '../../series/leases.js';
 import { listMembers } from '../../series/members.js';
 import type { Series, SeriesId } from '../../series/series.js';
-import { states, type Settings } from '../../series/state.js';
+import { IS_RECORDED, states, type Settings } from '../../series/state.js';
 import { windowStart } from './retention.js';
 
 /*
@@ -23,7 +23,7 @@ import { windowStart } from './retention.js';
  */
 
 /** The format that new archives were to get, spelled out. */
-function recordedFormat({ nameFormat, period = 'month' }: Settings): string {
+function recordedNameFormat({ nameFormat, period = 'month' }: Settings): string {
   return nameFormat ?? DEFAULT_FORMATS[period];
 }
 
@@ -47,7 +47,7 @@ export async function otherSeries({
   db,
   name,
 }: SeriesId): Promise<{ naming: Naming; rotates: boolean; view?: string }[]> {
-  const filter = { _id: { $ne: name }, settings: { $exists: true } };
+  const filter = { _id: { $ne: name }, ...IS_RECORDED };
   const found = await states(db)
     .find(filter, { projection: { settings: 1, view: 1 } })
     .toArray();
@@ -97,7 +97,7 @@ async function changedNaming(
 ): Promise<Naming> {
   const { name, config, calendar } = series;
   const nameFormat = ownFormat(config);
-  const [last, next] = [recordedFormat(recorded), nameFormat ?? DEFAULT_FORMATS[config.period]];
+  const [last, next] = [recordedNameFormat(recorded), nameFormat ?? DEFAULT_FORMATS[config.period]];
   const isInUse = await needsConfirmation(series, recorded);
   if (isInUse && !changeCalendar) {
     throw new RotateError(
@@ -154,10 +154,10 @@ export function refuseOvertaken(name: string, accepted: NameFormats, recorded?: 
       ? !accepted.nameFormat || Boolean(accepted.earlierNameFormats?.some(isDefaultFormat))
       : [accepted.nameFormat, ...(accepted.earlierNameFormats ?? [])].includes(text);
   const isSet = recorded?.nameFormat ?? recorded?.earlierNameFormats;
-  if (!isSet || isKnown(recordedFormat(recorded!))) return;
+  if (!isSet || isKnown(recordedNameFormat(recorded!))) return;
   throw new RotateError(
     'CONFIG',
-    `The nameFormat of "${name}" has just been changed to '${recordedFormat(recorded!)}'. Give every process the same one, and run it again.`,
+    `The nameFormat of "${name}" has just been changed to '${recordedNameFormat(recorded!)}'. Give every process the same one, and run it again.`,
   );
 }
 

@@ -3,34 +3,15 @@ import { RotateError } from '../../errors.js';
 import type { Job } from '../../maintain/job.js';
 import type { Policy } from '../../maintain/policy.js';
 import { sampleTimeField } from '../../maintain/preflight.js';
-import { ALL_TIME } from '../../model/time-codec.js';
 import { SHARD_ACTIONS } from '../../mongo/sharding.js';
-import { heldPeriods } from '../../series/holds.js';
-import type { Series } from '../../series/series.js';
-import { readState } from '../../series/state.js';
-import { formatNumber } from '../../text.js';
-import { reportingUnenforced, type Enforcement } from '../unenforced.js';
+import { reportingUnenforced } from '../unenforced.js';
+import { acceptSettings, calendarFor, fillIn } from './accept.js';
 import { checkRotation } from './check.js';
+import { enforcement } from './enforcement.js';
 import { archivesJob, liveJob } from './jobs.js';
 import { namingFor } from './name-formats.js';
 import { rotationProbes } from './probes.js';
-import { acceptSettings, calendarFor, fillIn } from './settings.js';
 import { rotationStatus } from './status.js';
-
-/** This many late documents may wait in the live collection for the rotation. */
-const FEW_LATE = 1000;
-
-function enforcement({ db, name, config, calendar, time }: Series): Enforcement {
-  const few = Math.min(FEW_LATE, config.refileLimit);
-  return {
-    async findOverdue({ now, cutoff }, hasOver) {
-      const held = heldPeriods(calendar, await readState({ db, name }), now);
-      const unheld = time.outside(...held, { start: cutoff, end: ALL_TIME.end });
-      if (!(await hasOver(few, cutoff, unheld))) return undefined;
-      return `"${name}" has over ${formatNumber(few)} documents past retention, which stay until it is rotated. To delete them now, run "mongo-rotate rotate --force", then "refile" and "prune".`;
-    },
-  };
-}
 
 export const rotatePolicy: Policy<RotateConfig> = {
   fillIn,

@@ -4,11 +4,10 @@ import type { Maintained, Probed } from '../../maintain/policy.js';
 import { ALL_TIME } from '../../model/time-codec.js';
 import { hasTimeIndex } from '../../mongo/indexes.js';
 import type { Branch } from '../../mongo/union.js';
+import { isFencedAt } from '../../series/members.js';
 import { sizeQuery } from '../../series/stats.js';
+import { FEW_LATE } from './enforcement.js';
 import { breachQuery, whyCheap } from './observe/fences.js';
-
-/** Just over the number of late documents that may wait in the live collection unreported. */
-const MOST_COUNTED = 1001;
 
 /** Ordinary inserts into the live collection change none of these answers, unless a limit on size makes them matter. */
 export function rotationProbes(
@@ -29,15 +28,14 @@ export function rotationProbes(
   }
   if (hasTimeIndex(indexes, time.path)) {
     const lateOrUndated = time.beyond({ start: cutoff ?? ALL_TIME.start, end: ALL_TIME.end });
-    const stages = [{ $match: lateOrUndated }, { $limit: MOST_COUNTED }, { $count: 'n' }];
+    const stages = [{ $match: lateOrUndated }, { $limit: FEW_LATE + 1 }, { $count: 'n' }];
     probes.push({ name, stages });
   }
   return [
     ...probes,
     ...archives.flatMap((archive) => {
-      const { fence, period } = archive;
-      const cheap = fence && whyCheap(scans, archive);
-      const isExact = fence?.start === period.start && fence.end === period.end;
+      const cheap = archive.fence && whyCheap(scans, archive);
+      const isExact = isFencedAt(archive, archive.period);
       const needsSize = cheap !== 'indexed' || !isExact || config.retention?.maxSize;
       return [
         ...(cheap ? [breachQuery(time, archive)] : []),

@@ -1,7 +1,8 @@
 import type { Document } from 'mongodb';
 import { PAUSE_ABOVE } from '../../config/schema.js';
-import { overlaps, type Period, type Range } from '../../model/period.js';
+import type { Calendar, Period, Range } from '../../model/period.js';
 import { ALL_TIME, type TimeCodec } from '../../model/time-codec.js';
+import { isHeldIn } from '../../series/holds.js';
 import type { Series } from '../../series/series.js';
 import type { SeriesState } from '../../series/state.js';
 import { plural } from '../../text.js';
@@ -21,10 +22,19 @@ export interface Expiry<A> {
   bySize: boolean;
 }
 
+/** Where the current period and the `periods` before it begin. Undefined without a limit. */
+export function cutoffFor(calendar: Calendar, now: number, periods?: number): number | undefined {
+  return periods === undefined ? undefined : calendar.shift(calendar.at(now), -periods).start;
+}
+
+/** When all of a range will be before the cut-off for `periods`. Undefined without a limit. */
+export function expiryDate(calendar: Calendar, { end }: Range, periods?: number): Date | undefined {
+  return periods ? new Date(calendar.shift(calendar.at(end - 1), periods).end) : undefined;
+}
+
+/** Documents from before this time are past `retention.periods`. */
 export function windowStart({ config, calendar }: Rules, now: number): number | undefined {
-  const periods = config.retention?.periods;
-  if (periods === undefined) return undefined;
-  return calendar.shift(calendar.at(now), -periods).start;
+  return cutoffFor(calendar, now, config.retention?.periods);
 }
 
 /** The documents that retention may delete: dated, before the cut-off and not held. */
@@ -57,8 +67,7 @@ export function chooseExpiries<A extends Sized>(
   let total = archives.reduce((sum, { bytes }) => sum + bytes, otherBytes);
   return archives.flatMap((archive) => {
     const bySize = archive.period.end > start;
-    if (held.some((range) => overlaps(range, archive.period)) || (bySize && total <= maxSize))
-      return [];
+    if (isHeldIn(held, archive.period) || (bySize && total <= maxSize)) return [];
     total -= archive.bytes;
     return [{ archive, cutoff: Math.max(start, archive.period.end), bySize }];
   });

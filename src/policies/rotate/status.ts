@@ -2,14 +2,14 @@ import pLimit from 'p-limit';
 import type { CollectionStatus, SeriesStatus } from '../../maintain/report.js';
 import { overlaps } from '../../model/period.js';
 import { ALL_TIME } from '../../model/time-codec.js';
-import { activeHolds, heldPeriods, holdName } from '../../series/holds.js';
+import { activeHolds, heldPeriods, holdName, isHeldIn } from '../../series/holds.js';
 import { listMembers, type Member } from '../../series/members.js';
 import type { Series } from '../../series/series.js';
 import type { SeriesState } from '../../series/state.js';
 import { readStats, timeSpan } from '../../series/stats.js';
 import { exportStatus } from './export-status.js';
 import { describeLookalikes } from './lookalikes.js';
-import { expiredFilter, windowStart } from './retention.js';
+import { expiredFilter, expiryDate, windowStart } from './retention.js';
 
 export async function rotationStatus(
   series: Series,
@@ -19,7 +19,6 @@ export async function rotationStatus(
   const { db, config, calendar, time } = series;
   const members = await listMembers(series);
   const held = heldPeriods(calendar, state, now);
-  const periods = config.retention?.periods;
   const cutoff = windowStart(series, now);
   const limit = pLimit(4);
   const countIn = async (where: Member[], filter: object): Promise<number> => {
@@ -42,10 +41,8 @@ export async function rotationStatus(
       ...basics,
       period: period.key,
       fenced: Boolean(member.fence),
-      held: held.some((range) => overlaps(range, period)),
-      dropsAt: periods
-        ? new Date(calendar.shift(calendar.at(period.end - 1), periods).end)
-        : undefined,
+      held: isHeldIn(held, period),
+      dropsAt: expiryDate(calendar, period, config.retention?.periods),
     };
   });
   const expired = cutoff === undefined ? undefined : { start: ALL_TIME.start, end: cutoff };

@@ -8,6 +8,7 @@ import { listMembers, type Archive, type Member, type Members } from '../../../s
 import type { Series } from '../../../series/series.js';
 import { readRepairedState } from '../../../series/state-backup.js';
 import { openRange, type Settings } from '../../../series/state.js';
+import type { Size } from '../../../series/stats.js';
 import { viewIsCurrent } from '../../../series/view.js';
 import { findMissingIndexes } from '../archive-indexes.js';
 import type { ArchiveFacts, ArchivesFacts } from '../facts.js';
@@ -18,7 +19,7 @@ import { chooseExpiries, keptFilter, windowStart } from '../retention.js';
 import { addStrays, addSurvey, isDoubtful, observeUnfiled } from './contents.js';
 import { observeStore } from './exports.js';
 import { observeFences } from './fences.js';
-import { MemberReader, type Size } from './reader.js';
+import { MemberReader } from './reader.js';
 
 /** The members as they will be once a planned rotation has happened. */
 function afterRotation(series: Series, members: Members, { to }: SwapStep): Members {

@@ -3,7 +3,7 @@ import { NAMEABLE, type Range } from '../../../model/period.js';
 import { ALL_TIME } from '../../../model/time-codec.js';
 import { isSameUuid } from '../../../mongo/database.js';
 import { hasFence } from '../../../series/fence.js';
-import type { Archive, Member } from '../../../series/members.js';
+import { isFencedAt, type Archive, type Member } from '../../../series/members.js';
 import { hasDocuments, timeSpan } from '../../../series/stats.js';
 import type { ArchiveFacts, ArchivesFacts, Survey, UnfiledFacts } from '../facts.js';
 import { expiredFilter, windowStart } from '../retention.js';
@@ -12,7 +12,7 @@ import type { MemberReader } from './reader.js';
 
 /* What the documents of one closed collection say about it. */
 
-export type Observation = Pick<ArchivesFacts, 'now' | 'state' | 'open' | 'held'> & {
+type Observation = Pick<ArchivesFacts, 'now' | 'state' | 'open' | 'held'> & {
   reader: MemberReader;
   request: Request;
 };
@@ -78,8 +78,7 @@ async function readSurvey(
 
 export async function addSurvey(observation: Observation, archive: ArchiveFacts): Promise<void> {
   const { reader, request, open, held } = observation;
-  const { fence, period } = archive;
-  const isExact = !archive.isBreached && fence?.start === period.start && fence.end === period.end;
+  const isExact = !archive.isBreached && isFencedAt(archive, archive.period);
   if (!request.refile || isExact || archive.expiring) return;
   const found = await reader.remembered(archive, 'survey', [open, held], () =>
     readSurvey(observation, archive),

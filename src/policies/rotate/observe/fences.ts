@@ -12,7 +12,7 @@ import { readStats } from '../../../series/stats.js';
 const SMALL_BYTES = 2 ** 20;
 const HOUR_MS = 3_600_000;
 
-export interface FenceFacts {
+interface FenceFacts {
   /** The ids of the archives that have a document outside their fence. */
   breached: Set<string>;
   /** What to record as the state's `scanned`. */

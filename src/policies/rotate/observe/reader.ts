@@ -3,10 +3,14 @@ import pLimit from 'p-limit';
 import type { ScanCache } from '../../../maintain/scan-cache.js';
 import type { Member } from '../../../series/members.js';
 import type { Series } from '../../../series/series.js';
-import { readStats, tallyByPeriod, type PeriodTally, type Stats } from '../../../series/stats.js';
+import {
+  readStats,
+  tallyByPeriod,
+  type PeriodTally,
+  type Size,
+  type Stats,
+} from '../../../series/stats.js';
 import type { SwapStep } from '../plan/live.js';
-
-export type Size = Pick<Stats, 'documents' | 'bytes'>;
 
 /** Reads the members for one plan: a few at a time, and scanning none that looks as it did. */
 export class MemberReader {

@@ -20,8 +20,9 @@ import { BARE, type Definition } from '../../../series/definition.js';
 import type { Archive, Member } from '../../../series/members.js';
 import type { SeriesState, Settings } from '../../../series/state.js';
 import { formatSize } from '../../../text.js';
+import { calendarDiffers } from '../accept.js';
 import type { Rules } from '../retention.js';
-import { calendarDiffers, recordRotation } from '../settings.js';
+import { recordRotation } from '../settings.js';
 import { planAdoption } from './adoption.js';
 import { planUnfencing, type UnfenceStep } from './unfence.js';
 
@@ -105,8 +106,11 @@ function livePeriod(
   return live.newest === live.newestClosed || (request.manual && unarchived) ? closed : current;
 }
 
-/** Compression only saves disk, so it is given up where the server refuses it or writers keep coming first. */
-function worthASwap({ desired, state, archives, ancestor }: LiveFacts): Definition {
+/**
+ * What the live collection must have, or else be set aside. Compression only saves disk, so it is
+ * given up where the server refuses it or writers keep making the collection first.
+ */
+function requiredDefinition({ desired, state, archives, ancestor }: LiveFacts): Definition {
   const setAside = archives.length - 1 - archives.findIndex(({ name }) => name === ancestor);
   return state.compressionRefusal || setAside >= SET_ASIDES_FOR_COMPRESSION
     ? { ...desired, options: withoutCompression(desired.options) }
@@ -147,7 +151,11 @@ function planSwap(
   if (!live.empty && live.bytes >= (config.maxSize ?? Infinity)) {
     return swap('rotate', current, `it has reached ${formatSize(config.maxSize!)}`);
   }
-  const { fixedOptions } = definitionDiff(live.definition, worthASwap(facts), facts.canModify);
+  const { fixedOptions } = definitionDiff(
+    live.definition,
+    requiredDefinition(facts),
+    facts.canModify,
+  );
   if (!facts.ancestor || fixedOptions.length === 0) return undefined;
   const why = `it was made without ${fixedOptions.join(', ')}`;
   return {

@@ -1,5 +1,6 @@
 import { planOf, type Request } from '../../../maintain/job.js';
 import { enforcesValidator } from '../../../series/fence.js';
+import { isFencedAt } from '../../../series/members.js';
 import { formatNumber, formatSize, plural } from '../../../text.js';
 import {
   about,
@@ -38,7 +39,7 @@ export function planRefiling(
   };
 
   for (const archive of archives) {
-    const { survey, fence } = archive;
+    const { survey } = archive;
     if (!survey) continue;
     const { misplaced, bounds } = survey;
     if (misplaced > 0) {
@@ -58,7 +59,7 @@ export function planRefiling(
     } else if (
       facts.canModify &&
       enforcesValidator(archive.options) &&
-      (fence?.start !== bounds.start || fence.end !== bounds.end)
+      !isFencedAt(archive, bounds)
     ) {
       plan.steps.push({
         action: 'fence',

@@ -3,10 +3,9 @@ import { RotateError } from '../../../errors.js';
 import { exportArchive, type Export } from '../../../export/export.js';
 import { openStore } from '../../../export/stores/open.js';
 import type { Store } from '../../../export/stores/store.js';
-import { overlaps } from '../../../model/period.js';
 import { dropCollection, renameCollection } from '../../../mongo/database.js';
 import { changeLayout } from '../../../series/change-layout.js';
-import { heldPeriods } from '../../../series/holds.js';
+import { heldPeriods, isHeldIn } from '../../../series/holds.js';
 import type { Lease } from '../../../series/leases.js';
 import { listMembers, type Archive } from '../../../series/members.js';
 import { refile } from '../../../series/moves/refile.js';
@@ -56,7 +55,7 @@ async function applyStage(
   const toKeep = (state: SeriesState): Document =>
     keptFilter(time, cutoff, heldPeriods(calendar, state, now));
   const isHeld = (state: SeriesState): boolean =>
-    heldPeriods(calendar, state, now).some((period) => overlaps(period, archive.period));
+    isHeldIn(heldPeriods(calendar, state, now), archive.period);
 
   if (action !== 'drop' && isHeld(lease.state)) return CALLED_OFF;
   if (action === 'rescue') {

@@ -92,7 +92,7 @@ async function timePings(db: Db, count: number): Promise<number> {
   return performance.now() - began;
 }
 
-export interface Link {
+interface Link {
   /** The client's pool is large enough for a gate. */
   hasRoom: boolean;
   isFast: boolean;
@@ -110,7 +110,7 @@ export async function prepareLink(db: Db): Promise<Link> {
   return { hasRoom: count === CONNECTIONS, isFast: roundTripMs <= LONGEST_WATCHED_ROUND_TRIP_MS };
 }
 
-export interface GateOptions {
+interface GateOptions {
   /** A waiting rename blocks every writer. This bounds the wait, even if this process dies. */
   limitMs: number;
   isWatched: boolean;
