@@ -26,7 +26,8 @@ export async function readStatus(maintainer: SeriesMaintainer): Promise<SeriesSt
     const opened = await maintainer.open({ writes: false });
     const { series, settings, policy } = opened;
     const status = { ...configured(maintainer), attention: [...opened.attention] };
-    for (const job of policy.jobs(series, settings, FULL_PASS)) {
+    const jobs = policy.jobs(series, settings, FULL_PASS);
+    for (const job of jobs) {
       const plan = await job.plan(FULL_PASS);
       status.attention.push(...unresolved(plan));
       status.notes.push(...plan.notes);
@@ -36,7 +37,8 @@ export async function readStatus(maintainer: SeriesMaintainer): Promise<SeriesSt
     }
     const state = await readRepairedState(series);
     status.attention.push(...(await findQuietDaemon(series.db, series.name)));
-    status.failures = Object.values(state.failures ?? {});
+    // A job of an earlier policy never runs again, and so never clears its failure.
+    status.failures = jobs.flatMap(({ name }) => state.failures?.[name] ?? []);
     const own = await retryOnLayoutChange(() =>
       policy.status(series, state, status.now!.getTime()),
     );

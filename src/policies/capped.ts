@@ -33,9 +33,13 @@ function rounded(size: number): number {
   return Math.max(4096, Math.ceil(size / 256) * 256);
 }
 
+/** MongoDB takes 0 and its largest `max` to mean no limit. */
+function documentLimit(max = 0): number | undefined {
+  return max > 0 && max < 2 ** 31 - 1 ? max : undefined;
+}
+
 function hasLimits({ size, max }: Document, config: CappedConfig): boolean {
-  const limit: number | undefined = max > 0 && max < 2 ** 31 - 1 ? max : undefined;
-  return rounded(size) === rounded(config.size) && limit === config.max;
+  return rounded(size) === rounded(config.size) && documentLimit(max) === documentLimit(config.max);
 }
 
 function refuseUncappable({ name, definition }: Mendable): void {

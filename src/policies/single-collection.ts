@@ -73,9 +73,9 @@ async function observe(
     findCollection(db, name),
   ]);
   // These stay on record, in case the series rotates again.
-  const { retention, retentionOff, exportTo } = state.settings ?? {};
+  const { retention, retentionOff, exportTo, keptExports } = state.settings ?? {};
   const record = {
-    steps: recordSettings(state, { ...settings, retention, retentionOff, exportTo }),
+    steps: recordSettings(state, { ...settings, retention, retentionOff, exportTo, keptExports }),
   };
   if (!listed) return { now, state, record };
   const [definition, stats] = await Promise.all([

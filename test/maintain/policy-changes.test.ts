@@ -87,6 +87,41 @@ test('a bare status shows the series that are recorded, whatever their policy', 
   ]);
 });
 
+const TTL = { policy: 'ttl', expireAfter: '30d' };
+
+test('a series that has had another policy rotates again with its confirmed keepPeriods', async () => {
+  const db = freshDatabase();
+  const rotating = { ...keep(3), exportTo: { directory: scratchFolder(), keepPeriods: 12 } };
+  await rotatorAt(db, NOW, rotating).runOnce();
+  await rotatorAt(db, NOW, TTL).runOnce();
+  const report = await rotatorAt(db, NOW, rotating).runOnce();
+  expect(report.series[0]).toMatchObject({ policy: 'rotate', attention: [], notes: [] });
+});
+
+test("status does not keep the failure of an earlier policy's job", async () => {
+  const db = freshDatabase();
+  await makeMonths(db, '2026-01');
+  const directory = join(scratchFolder(), 'unmounted');
+  const rotator = rotatorAt(db, NOW, { ...keep(3), exportTo: { directory } });
+  await expect(rotator.runOnce()).rejects.toThrow('unmounted');
+  expect((await rotator.status()).series[0].failures).toHaveLength(1);
+  const ttl = rotatorAt(db, NOW, TTL);
+  await ttl.runOnce();
+  expect((await ttl.status()).series[0].failures).toEqual([]);
+});
+
+test('an erase under another policy names the exports that it leaves, and how to reach them', async () => {
+  const db = freshDatabase();
+  await db.collection('events-202601').insertOne({ time: utc('2026-01-15'), user: 'ann' });
+  const rotator = rotatorAt(db, NOW, { ...keep(3), exportTo: { directory: scratchFolder() } });
+  await rotator.runOnce();
+  const ttl = rotatorAt(db, NOW, TTL);
+  await ttl.runOnce();
+  const erase = async (one) => (await one.erase({ user: 'ann' }, { yes: true })).series[0];
+  expect((await erase(ttl)).notes).toEqual([expect.stringContaining('exports of events-202601')]);
+  expect((await erase(rotator)).erased.exports).toMatchObject([{ documents: 1 }]);
+});
+
 test('the time field changes only on purpose, and its first drop waits', async () => {
   const db = freshDatabase();
   await rotatorAt(db, NOW, keep(3)).runOnce();

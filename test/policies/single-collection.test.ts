@@ -73,6 +73,12 @@ test('capped is created, and resized in place', async () => {
   expect(await db.collection('c').countDocuments()).toBe(51);
 });
 
+test('the largest max is not set again at every pass', async () => {
+  const rotator = rotatorOf(freshDatabase(), { policy: 'capped', size: '1MB', max: 2 ** 31 - 1 });
+  expect(actions(await rotator.runOnce())).toEqual(['create']);
+  expect(actions(await rotator.runOnce())).toEqual([]);
+});
+
 test('a conversion to capped gets its indexes back, even after a failure in between', async () => {
   const db = freshDatabase();
   const collection = await db.createCollection('c', {

@@ -107,7 +107,7 @@ class Erasure implements Job<EraseStep> {
       const message = `Nothing has been erased from "${series.name}". Confirm with --yes.`;
       attention.push({ kind: 'paused', message });
     }
-    const notes = isRotating(series) ? await copiesOutOfReach(series, exports) : [];
+    const notes = await copiesOutOfReach(series, exports);
     const steps = [
       this.#deleteStep(findings),
       ...matching.map((one) => this.#rewriteStep(series as Series, one, findings)),

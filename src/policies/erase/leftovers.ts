@@ -9,9 +9,10 @@ import { isSameUuid } from '../../mongo/database.js';
 import { changeLayout } from '../../series/change-layout.js';
 import type { Lease } from '../../series/leases.js';
 import { listMembers } from '../../series/members.js';
-import type { Series } from '../../series/series.js';
+import { isRotating, type AnySeries, type Series } from '../../series/series.js';
 import { readState, wasInterrupted } from '../../series/state.js';
 import { forgetAllPartials } from '../../series/stored-results.js';
+import { listNames } from '../../text.js';
 import { dropStagingWith } from '../../write/output.js';
 import { withoutValues } from './errors.js';
 
@@ -50,8 +51,22 @@ export async function discardResults(db: Db, filter: Document, collation: Docume
   await dropStagingWith(db, filter, collation).catch(withoutValues);
 }
 
+/** Only a rotating series has a store, so the exports that it made before a change of policy are not searched. */
+async function earlierExports(series: AnySeries): Promise<string[]> {
+  const { name, config } = series;
+  const records = (await readExportRecords(series)).filter(({ writtenOff }) => !writtenOff);
+  if (records.length === 0) return [];
+  return [
+    `The exports of ${listNames(records.map(({ _id }) => _id))} are left as they are, as "${name}" now has policy ${config.policy}. To erase from them, repeat this with the configuration that made them.`,
+  ];
+}
+
 /** Notes on the copies that an erase does not reach. */
-export async function copiesOutOfReach(series: Series, exports: ListedExport[]): Promise<string[]> {
+export async function copiesOutOfReach(
+  series: AnySeries,
+  exports: ListedExport[],
+): Promise<string[]> {
+  if (!isRotating(series)) return earlierExports(series);
   const notes = [];
   const keepsVersions = series.config.exportTo && (await openStore(series)).keepsVersions;
   const isVersioned = keepsVersions ? await keepsVersions() : false;
