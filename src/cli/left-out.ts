@@ -9,6 +9,12 @@ import type { SeriesId, SeriesShape } from '../series/series.js';
 import { plural } from '../text.js';
 import { warn } from './output.js';
 
+/** The keys of the periods that a query finds in the store, whatever the database has recorded. */
+export async function periodsInStore(series: RotatingCollection): Promise<string[]> {
+  const { exports = [] } = await series.find({}, { includeExports: true }).explain();
+  return exports.map(({ period }) => period);
+}
+
 /** The periods with an export whose documents have left the database. */
 async function exportedPeriods(
   shape: SeriesId & SeriesShape,
@@ -17,10 +23,8 @@ async function exportedPeriods(
 ): Promise<Period[]> {
   const records = await readExportRecords(shape);
   const calendar = shape.calendar.withAllUnits();
-  if (records.length === 0) {
-    const explanation = await inStore?.find({}, { includeExports: true }).explain();
-    return explanation?.exports!.map(({ period }) => calendar.parse(period)!) ?? [];
-  }
+  if (records.length === 0)
+    return inStore ? (await periodsInStore(inStore)).map((key) => calendar.parse(key)!) : [];
   const { archives } = await listMembers(shape);
   return records
     .filter(({ documents, writtenOff, deleting }) => documents && !writtenOff && !deleting)

@@ -23,6 +23,9 @@ import { ProgressDisplay } from './progress.js';
 import { reportLines } from './report-text.js';
 import { warnOfUnknownNames } from './unknown-names.js';
 
+/** The commands that are meant to work on a series that is not there yet. */
+const MAY_CREATE = ['run', 'rotate', 'restore'];
+
 export function configuredSeries({ input, hasFile, collection }: Invocation): SeriesConfig[] {
   return chooseSeries(parseConfig(input, hasFile).series, collection);
 }
@@ -106,12 +109,12 @@ export async function maintain(
   invocation: Invocation,
   work: (rotator: Rotator, options: ChangeOptions, series: SeriesConfig[]) => Promise<Report>,
 ): Promise<number> {
-  const { dryRun = false, changeCalendar, json } = invocation.args;
+  const { command, dryRun = false, changeCalendar, json } = invocation.args;
   const series = configuredSeries(invocation);
   const databases = databasesOf(invocation);
   await invocation.db.client.connect();
-  // Only these two are meant to make a series. A hold on a mistyped one would protect nothing.
-  if (!databases && !['run', 'rotate'].includes(invocation.args.command))
+  // A hold on a mistyped series would protect nothing.
+  if (!databases && !MAY_CREATE.includes(command))
     await warnOfUnknownNames(invocation, Promise.resolve());
   const signal = stopSignal();
   const progress = new ProgressDisplay();
@@ -128,6 +131,9 @@ export async function maintain(
     .finally(() => progress.stop());
 
   if (!signal.aborted) noticeNoSeries(invocation, report);
+  // A mistyped name may be why a restore has found no export.
+  if (command === 'restore' && report.series.some(({ error }) => error?.code === 'USAGE'))
+    await warnOfUnknownNames(invocation, Promise.resolve());
   const lines = isForAll(invocation)
     ? fleetReportLines(report.series, dryRun)
     : report.series.flatMap((one) => reportLines(one, dryRun));

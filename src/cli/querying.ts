@@ -16,7 +16,7 @@ import type { SeriesId, SeriesShape } from '../series/series.js';
 import { readState, type Settings } from '../series/state.js';
 import { printable } from '../text.js';
 import { wholeNumberFlag, type Arguments, type Invocation } from './invocation.js';
-import { warnOfExportsLeftOut } from './left-out.js';
+import { periodsInStore, warnOfExportsLeftOut } from './left-out.js';
 import { print, printJson } from './output.js';
 import { parseFields, parseFilter } from './parse-query.js';
 import { readRange, type AskedRange } from './range.js';
@@ -91,9 +91,13 @@ export async function openQuery(
   await parseFilter(args.filter, 'UTC');
   await db.client.connect();
 
+  // A store that cannot be read is reported by the query itself.
+  const hasExports = async (): Promise<boolean> =>
+    (await periodsInStore(series).catch(() => [])).length > 0;
   const { settings } = await warnOfUnknownNames(
     { ...invocation, collection: name },
     readState({ db: ownDatabase(db), name }),
+    args.includeExports ? { hasExports } : {},
   );
   const shape = shapeFor(name, seriesOptions, settings);
   const { time } = shape;

@@ -1,5 +1,6 @@
 import type { Db } from 'mongodb';
 import { RotateError } from '../errors.js';
+import { isSystemDatabase } from '../model/database-names.js';
 import { Naming, type NameFormats } from '../model/naming.js';
 import { ownDatabase } from '../mongo/database.js';
 import { hasCode, tolerate, toRotateError } from '../mongo/errors.js';
@@ -50,20 +51,26 @@ async function describeUnknown(given: Db, names: string[]): Promise<string | und
       .map((name) => Naming.seriesOf(name));
     return `database "${db.databaseName}" has no collection ${missing.join(' or ')}.${listed('It has', series)}`;
   }
-  const others = (await databaseNames(db)).filter((name) => !/^(admin|config|local)$/.test(name));
+  const others = (await databaseNames(db)).filter((name) => !isSystemDatabase(name));
   if (others.includes(db.databaseName)) return undefined;
   return `there is no database "${db.databaseName}" that this user can see.${listed('There are', others)}`;
+}
+
+interface Lookups<T> {
+  /** For a command that finds out its series only by its first read. */
+  namesIn?: (result: T) => string[];
+  /** For a command that reads exports, which a new database may have in the store. */
+  hasExports?: () => Promise<boolean>;
 }
 
 /**
  * Waits for a command's first read, then warns if its database or a collection does not exist, and
  * names those that do. To a user with a role on one database, a mistyped one fails as unauthorized.
- * `namesIn` is for a command that finds out its series only by that read.
  */
 export async function warnOfUnknownNames<T>(
   { db, input, collection }: Invocation,
   firstRead: Promise<T>,
-  namesIn?: (result: T) => string[],
+  { namesIn, hasExports }: Lookups<T> = {},
 ): Promise<T> {
   const configured = collection === undefined ? Object.keys(input.collections) : [collection];
   const result = await firstRead.catch(async (error: unknown) => {
@@ -72,6 +79,6 @@ export async function warnOfUnknownNames<T>(
     throw new RotateError('PRIVILEGE', `${toRotateError(error).message} Note that ${unknown}`);
   });
   const unknown = await describeUnknown(db, namesIn?.(result) ?? configured);
-  if (unknown) warn(`mongo-rotate: warning: ${unknown}`);
+  if (unknown && !(await hasExports?.())) warn(`mongo-rotate: warning: ${unknown}`);
   return result;
 }

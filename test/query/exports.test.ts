@@ -441,3 +441,25 @@ test('the command reads exports with the flag, and without it says what it leave
     { stdout: expect.stringMatching(/202601.bson.gz: 1 of 1 block may match; \d+ B of/) },
   ]);
 });
+
+test('a new database is taken for a mistyped one only if no exports are found for it', async () => {
+  const { db, options } = await exported(many(3, () => ({})));
+  const run = (args, sourceDatabase) => {
+    const exportTo = { ...options.exportTo, sourceDatabase };
+    const file = configFile({ collections: { events: { exportTo } } });
+    return cli(freshDatabase(), [...args, '--config', file]);
+  };
+  const warning = expect.stringContaining('there is no database');
+  const results = await Promise.all([
+    run(['count', '--include-exports'], db.databaseName),
+    run(['count', '--include-exports'], 'another'),
+    run(['restore', '2026-01'], db.databaseName),
+    run(['restore', '2026-01', '--dry-run'], 'another'),
+  ]);
+  expect(results).toMatchObject([
+    { stdout: '3\n', stderr: '' },
+    { stdout: '0\n', stderr: warning },
+    { code: 0, stderr: expect.not.stringContaining('warning') },
+    { code: 2, stderr: warning },
+  ]);
+});

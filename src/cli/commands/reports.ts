@@ -18,7 +18,7 @@ async function reportOf<T extends { series: { name: string }[] }>(
     return report;
   }
   const namesIn = ({ series }: T): string[] => series.map(({ name }) => name);
-  return warnOfUnknownNames(invocation, openRotator(invocation).then(read), namesIn);
+  return warnOfUnknownNames(invocation, openRotator(invocation).then(read), { namesIn });
 }
 
 export async function status(invocation: Invocation): Promise<number> {
