@@ -5,12 +5,12 @@ import { orderedDocument } from '../mongo/exact.js';
 import { toExtendedJson } from '../mongo/to-json.js';
 import { formatNumber, plural } from '../text.js';
 import { bar } from './bar.js';
-import { cellOf, cellText } from './columns.js';
+import { cellOf, cellText } from './cells.js';
 import { csvLine } from './csv.js';
-import { outputFormat, printDocuments } from './formats.js';
+import { outputFormat, printDocuments, printExplanation } from './formats.js';
 import type { Invocation } from './invocation.js';
 import { print, style, write } from './output.js';
-import { openQuery, printExplanation } from './querying.js';
+import { openQuery } from './querying.js';
 import { tableLines } from './table.js';
 import { isBucketUnit, TimeBuckets, type Tally } from './time-buckets.js';
 

@@ -1,7 +1,7 @@
 import type { Document } from 'mongodb';
 import { RotateError } from '../errors.js';
 import { Spool } from '../ingest/spool.js';
-import { addColumns, rowOf, type Cell } from './columns.js';
+import { addColumns, rowOf, type Cell } from './cells.js';
 import { write } from './output.js';
 
 /* The lines are written here, as a CSV library alone takes longer than mongoexport does in all. */

@@ -2,7 +2,7 @@ import type { ExportStatus, SeriesStatus } from '../maintain/report.js';
 import { rangeKey } from '../model/period.js';
 import { formatNumber, formatSize } from '../text.js';
 import { style } from './output.js';
-import { formatTime } from './report-text.js';
+import { formatTime, sumOf } from './report-text.js';
 import { tableLines } from './table.js';
 
 /** With more periods than this, the unremarkable ones of each year share a row. */
@@ -40,12 +40,12 @@ export function exportLines({ exports = [], now, timezone }: SeriesStatus): stri
   }
 
   function sums(some: ExportStatus[]): string[] {
-    const sum = (field: 'documents' | 'bytes'): number =>
-      some.reduce((total, one) => total + (one[field] ?? 0), 0);
-    const size = some.some(({ bytes }) => bytes !== undefined) ? formatSize(sum('bytes')) : '';
+    const size = some.some(({ bytes }) => bytes !== undefined)
+      ? formatSize(sumOf(some, 'bytes'))
+      : '';
     return [
       ...(isFolded ? [formatNumber(periodsIn(some))] : []),
-      formatNumber(sum('documents')),
+      formatNumber(sumOf(some, 'documents')),
       size,
     ];
   }

@@ -6,7 +6,7 @@ import {
 } from '../maintain/report.js';
 import { formatNumber, formatSize, listNames, plural, printable } from '../text.js';
 import { style } from './output.js';
-import { formatTime, reportLines } from './report-text.js';
+import { findingLine, formatTime, reportLines, sumOf } from './report-text.js';
 import { tableLines } from './table.js';
 
 /* What the commands print for many databases at once. */
@@ -44,12 +44,10 @@ export function fleetStatusLines(series: SeriesStatus[]): string[] {
   const rows = series.map((status) => {
     const { db, name, collections, nextRotation, timezone, error } = status;
     const state = stateOf(status);
-    const sum = (field: 'documents' | 'bytes'): number =>
-      collections.reduce((total, one) => total + one[field], 0);
     const archives = collections.filter(({ role }) => role === 'archive').length;
     const figures = [
-      formatNumber(sum('documents')),
-      formatSize(sum('bytes')),
+      formatNumber(sumOf(collections, 'documents')),
+      formatSize(sumOf(collections, 'bytes')),
       formatNumber(archives),
     ];
     return [
@@ -105,14 +103,13 @@ export function fleetCheckLines(series: SeriesCheck[]): string[] {
     for (const one of series)
       for (const { message } of one.findings.filter((finding) => finding.level === level))
         byMessage.set(message, [...(byMessage.get(message) ?? []), fullName(one)]);
-    const label = style(level === 'note' ? 'cyan' : 'yellow', level.padEnd(7));
-    return [...byMessage].map(
-      ([message, names]) => `${label} ${printable(`${listNames(names)}: ${message}`)}`,
+    return [...byMessage].map(([message, names]) =>
+      findingLine({ level, message: `${listNames(names)}: ${message}` }),
     );
   };
   const sound = series.filter(
     ({ error, findings }) => !error && findings.every(({ level }) => level !== 'problem'),
   );
-  const passed = sound.length > 0 ? [`${style('green', 'ok     ')} ${countOf(sound)}`] : [];
+  const passed = sound.length > 0 ? [findingLine({ level: 'ok', message: countOf(sound) })] : [];
   return [...found('problem'), ...found('note'), ...passed];
 }

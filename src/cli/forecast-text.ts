@@ -1,9 +1,8 @@
 import type { Document } from 'mongodb';
 import type { SeriesStatus } from '../maintain/report.js';
+import { DAY_MS } from '../model/period.js';
 import { formatDuration, formatSize, plural } from '../text.js';
 import { formatTime } from './report-text.js';
-
-const DAY_MS = 86_400_000;
 
 /** Labels and texts for `status`. */
 export function forecastFacts({ forecast, limits, timezone }: SeriesStatus): [string, string][] {

@@ -1,8 +1,10 @@
 import type { Document } from 'mongodb';
 import { RotateError } from '../errors.js';
 import { toExtendedJson } from '../mongo/to-json.js';
+import type { Explanation } from '../query/run/explain.js';
+import { printable } from '../text.js';
 import type { Arguments } from './invocation.js';
-import { print, write } from './output.js';
+import { print, printJson, write } from './output.js';
 
 export function outputFormat({ json, format }: Arguments, usual = 'ndjson'): string {
   if (json && format && format !== 'json')
@@ -25,4 +27,14 @@ export async function printDocuments(
     opening = ',\n';
   }
   await print(opening === '[\n' ? '[]' : '\n]');
+}
+
+export function printExplanation(explanation: Explanation, { json }: Arguments): Promise<void> {
+  if (json) return printJson(JSON.parse(toExtendedJson(explanation)));
+  const lines = [...(explanation.exports ?? []), ...explanation.collections].map((one) =>
+    printable(
+      `${one.read ? 'read' : 'skip'}  ${'location' in one ? one.location : one.name}: ${one.reason}`,
+    ),
+  );
+  return print(`strategy: ${explanation.strategy}`, ...lines);
 }

@@ -92,6 +92,12 @@ export async function dateFlag(
   return text === undefined ? undefined : parseInstant(text, await zoneOf(invocation, series));
 }
 
+/** For `.catch()`: a pass in which some series failed still has a report to print. */
+export function reportOfFailure<R extends Report = Report>(error: unknown): R {
+  if (error instanceof PassError) return error.report as R;
+  throw error;
+}
+
 /** Reports the failures, and gives the exit code. */
 export function conclude(
   series: Pick<SeriesReport, 'db' | 'name' | 'error'>[],
@@ -125,9 +131,7 @@ export async function maintain(
     databases,
   );
   const report = await work(rotator, { db: invocation.tenant, dryRun, changeCalendar }, series)
-    .catch((error: unknown) =>
-      error instanceof PassError ? error.report : Promise.reject(error as Error),
-    )
+    .catch(reportOfFailure)
     .finally(() => progress.stop());
 
   if (!signal.aborted) noticeNoSeries(invocation, report);

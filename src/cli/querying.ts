@@ -5,19 +5,15 @@ import { sampleTimeField } from '../maintain/preflight.js';
 import type { TimeCodec } from '../model/time-codec.js';
 import { findCollection } from '../mongo/collections.js';
 import { ownDatabase } from '../mongo/database.js';
-import { toExtendedJson } from '../mongo/to-json.js';
 import { VerbatimDb } from '../mongo/verbatim.js';
 import { rotatingCollection, type RotatingCollection } from '../query/api/collection.js';
-import { type ExportOptions, type RotatingFindOptions } from '../query/plan/options.js';
+import type { ExportOptions, RotatingFindOptions } from '../query/plan/options.js';
 import { both } from '../query/plan/targets.js';
-import type { Explanation } from '../query/run/explain.js';
 import { shapeFor, type SeriesOptions } from '../query/run/layout.js';
 import type { SeriesId, SeriesShape } from '../series/series.js';
 import { readState, type Settings } from '../series/state.js';
-import { printable } from '../text.js';
-import { wholeNumberFlag, type Arguments, type Invocation } from './invocation.js';
+import { wholeNumberFlag, type Invocation } from './invocation.js';
 import { periodsInStore, warnOfExportsLeftOut } from './left-out.js';
-import { print, printJson } from './output.js';
 import { parseFields, parseFilter } from './parse-query.js';
 import { readRange, type AskedRange } from './range.js';
 import { warnOfUnknownNames } from './unknown-names.js';
@@ -113,11 +109,11 @@ export async function openQuery(
     await checkTimeField({ db: ownDatabase(db), ...shape }, settings, policy);
   async function warnOfExports(asked: Document): Promise<void> {
     if (args.includeExports) return;
-    const isUnserved = seriesOptions.exportTo && !settings?.exportTo;
+    const isUnrecorded = seriesOptions.exportTo && !settings?.exportTo;
     await warnOfExportsLeftOut(
       { db: ownDatabase(db), ...shape },
       asked,
-      isUnserved ? series : undefined,
+      isUnrecorded ? series : undefined,
     );
   }
   return {
@@ -130,14 +126,4 @@ export async function openQuery(
     warnOfExports,
     options: { sort, projection, skip, limit },
   };
-}
-
-export function printExplanation(explanation: Explanation, { json }: Arguments): Promise<void> {
-  if (json) return printJson(JSON.parse(toExtendedJson(explanation)));
-  const lines = [...(explanation.exports ?? []), ...explanation.collections].map((one) =>
-    printable(
-      `${one.read ? 'read' : 'skip'}  ${'location' in one ? one.location : one.name}: ${one.reason}`,
-    ),
-  );
-  return print(`strategy: ${explanation.strategy}`, ...lines);
 }

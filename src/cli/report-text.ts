@@ -1,10 +1,25 @@
-import { describeStep, type SeriesReport, type StepReport } from '../maintain/report.js';
+import {
+  describeStep,
+  type Finding,
+  type SeriesReport,
+  type StepReport,
+} from '../maintain/report.js';
 import { Calendar } from '../model/period.js';
 import { plural, printable } from '../text.js';
 import { style } from './output.js';
 
 export function formatTime(date: Date, zone: string): string {
   return new Calendar('day', zone).format(date.getTime());
+}
+
+export function sumOf<K extends string>(items: Partial<Record<K, number>>[], field: K): number {
+  return items.reduce((total, one) => total + (one[field] ?? 0), 0);
+}
+
+const LEVEL_COLOURS = { ok: 'green', note: 'cyan', problem: 'yellow' } as const;
+
+export function findingLine({ level, message }: Pick<Finding, 'level' | 'message'>): string {
+  return `${style(LEVEL_COLOURS[level], level.padEnd(7))} ${printable(message)}`;
 }
 
 /** A first run over years of archives fences each one. One line stands for all those steps. */

@@ -6,7 +6,7 @@ import { bar } from './bar.js';
 import { exportLines } from './exports-text.js';
 import { forecastFacts } from './forecast-text.js';
 import { style } from './output.js';
-import { formatTime } from './report-text.js';
+import { formatTime, sumOf } from './report-text.js';
 import { tableLines } from './table.js';
 
 const BAR_WIDTH = 12;
@@ -53,14 +53,12 @@ function collectionLines({ collections, timezone, now, policy }: SeriesStatus): 
       fate(collection),
     ];
   });
-  const sum = (field: 'documents' | 'bytes' | 'diskBytes'): number =>
-    collections.reduce((total, one) => total + one[field], 0);
+  const totals = [
+    formatNumber(sumOf(collections, 'documents')),
+    formatSize(sumOf(collections, 'bytes')),
+  ];
   if (rows.length > 1)
-    rows.push(
-      ['total', formatNumber(sum('documents')), formatSize(sum('bytes')), '', '', '', ''].map(
-        (cell) => cell && style('bold', cell),
-      ),
-    );
+    rows.push(['total', ...totals, '', '', '', ''].map((cell) => cell && style('bold', cell)));
   const isDated = collections.some(({ oldest }) => oldest);
   const headings = [
     'COLLECTION',

@@ -1,17 +1,16 @@
 import { DateTime } from 'luxon';
 import type { Document } from 'mongodb';
-import { Calendar, NAMEABLE } from '../model/period.js';
-import { timeCodec, type TimeCodec } from '../model/time-codec.js';
+import { Calendar, DAY_MS, HOUR_MS, includes, NAMEABLE } from '../model/period.js';
+import { QUARTER_HOUR_MS, timeCodec, type TimeCodec } from '../model/time-codec.js';
 import { warn } from './output.js';
 import type { AskedRange } from './range.js';
 
-const HOUR_MS = 3_600_000;
 /** The shortest that each usually is. */
-const LENGTHS = { hour: HOUR_MS, day: 24 * HOUR_MS, week: 168 * HOUR_MS, month: 672 * HOUR_MS };
+const LENGTHS = { hour: HOUR_MS, day: DAY_MS, week: 7 * DAY_MS, month: 28 * DAY_MS };
 /** Over this many, a span more likely comes from a stray date than from a wish to see them all. */
 const MOST_BUCKETS = 50_000;
 
-export type BucketUnit = keyof typeof LENGTHS;
+type BucketUnit = keyof typeof LENGTHS;
 
 export function isBucketUnit(name: string): name is BucketUnit {
   return Object.hasOwn(LENGTHS, name);
@@ -40,8 +39,7 @@ export class TimeBuckets {
   ) {
     this.#isWritten = time.format === 'iso';
     this.#calendar = new Calendar(unit === 'hour' ? 'day' : unit, this.#isWritten ? 'UTC' : zone);
-    // Every zone's offset is a multiple of a quarter of an hour.
-    this.#slotMs = /^utc$/i.test(zone) ? Math.min(LENGTHS[unit], LENGTHS.day) : HOUR_MS / 4;
+    this.#slotMs = /^utc$/i.test(zone) ? Math.min(LENGTHS[unit], LENGTHS.day) : QUARTER_HOUR_MS;
   }
 
   /** The `$group` that gives the rows for `tally`. A document with no time has the slot null. */
@@ -73,8 +71,7 @@ export class TimeBuckets {
         typeof _id === 'string'
           ? written.instantOf(_id.length > 10 ? `${_id}:00` : _id)
           : (_id ?? NaN) * this.#slotMs;
-      if (instant! >= NAMEABLE.start && instant! < NAMEABLE.end)
-        slots.push({ instant: instant!, count });
+      if (includes(NAMEABLE, instant)) slots.push({ instant: instant!, count });
       else undated += count;
     }
     slots.sort((a, b) => a.instant - b.instant);

@@ -18,11 +18,19 @@ export interface Contents {
 
 export const NO_CONTENTS: Readonly<Contents> = { count: 0, bytes: 0, crcSum: 0 };
 
-export function addContents(contents: Contents, documents: Buffer[]): void {
+function addContents(contents: Contents, documents: Buffer[]): void {
   contents.count += documents.length;
   for (const document of documents) {
     contents.bytes += document.length;
     contents.crcSum = (contents.crcSum + crc32(document)) % 2 ** 48;
+  }
+}
+
+/** Passes batches on, and adds them to `contents`. */
+export async function* counted(batches: Batches, contents: Contents): Batches {
+  for await (const documents of batches) {
+    addContents(contents, documents);
+    yield documents;
   }
 }
 

@@ -7,13 +7,12 @@ import type { Archive } from '../series/members.js';
 import { sourceDatabase, type Series } from '../series/series.js';
 import { readStats, timeSpan } from '../series/stats.js';
 import {
-  addContents,
   contentsOf,
+  counted,
   NO_CONTENTS,
   readCollection,
   sameContents,
   tracked,
-  type Batches,
 } from './contents.js';
 import {
   deleteExportRecord,
@@ -48,13 +47,8 @@ async function write(
     series.now(),
   ]);
   const contents = { ...NO_CONTENTS };
-  async function* counted(): Batches {
-    const batches = readCollection(db, series.server, archive);
-    for await (const batch of tracked(series, `export ${place.name}`, documents, batches)) {
-      addContents(contents, batch);
-      yield batch;
-    }
-  }
+  const stored = readCollection(db, series.server, archive);
+  const batches = counted(tracked(series, `export ${place.name}`, documents, stored), contents);
   const about = {
     database: sourceDatabase(series),
     series: series.name,
@@ -66,7 +60,7 @@ async function write(
     source: archive.uuid.toString(),
     exportedAt: new Date(now).toISOString(),
   };
-  await place.write(definition, counted(), () => ({ ...about, ...contents }), lease, time);
+  await place.write(definition, batches, () => ({ ...about, ...contents }), lease, time);
 }
 
 /** The archive's own earlier export, or else the first part that no other archive's export has. */

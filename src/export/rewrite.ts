@@ -1,12 +1,12 @@
 import { RotateError } from '../errors.js';
-import { NAMEABLE } from '../model/period.js';
+import { includes, NAMEABLE } from '../model/period.js';
 import type { TimeCodec } from '../model/time-codec.js';
 import { decodeScalar, isNested } from '../mongo/exact.js';
 import { PathScanner } from '../mongo/scan.js';
 import { changeLayout } from '../series/change-layout.js';
 import type { Lease } from '../series/leases.js';
 import type { Series } from '../series/series.js';
-import { addContents, NO_CONTENTS, tracked, type Batches } from './contents.js';
+import { counted, NO_CONTENTS, tracked, type Batches } from './contents.js';
 import { listExports } from './list.js';
 import type { Manifest } from './manifest.js';
 import { recountExport } from './records.js';
@@ -25,14 +25,18 @@ class TimeSpan {
     this.#scanner.on(time.path, (bytes, element, inArray) => {
       if (inArray || isNested(element)) return;
       const instant = time.instantOf(decodeScalar(bytes, element)) ?? NaN;
-      if (!(instant >= NAMEABLE.start && instant < NAMEABLE.end)) return;
+      if (!includes(NAMEABLE, instant)) return;
       this.#oldest = Math.min(this.#oldest, instant);
       this.#newest = Math.max(this.#newest, instant);
     });
   }
 
-  add(documents: Buffer[]): void {
-    for (const document of documents) this.#scanner.scan(document);
+  /** Passes batches on, and notes their times. */
+  async *watch(batches: Batches): Batches {
+    for await (const documents of batches) {
+      for (const document of documents) this.#scanner.scan(document);
+      yield documents;
+    }
   }
 
   describe(): Pick<Manifest, 'oldest' | 'newest'> {
@@ -63,15 +67,11 @@ async function writeGeneration(
   };
   const contents = { ...NO_CONTENTS };
   const span = new TimeSpan(time);
-  async function* counted(): Batches {
-    for await (const documents of tracked(series, `write ${to.name}`, count, batches)) {
-      addContents(contents, documents);
-      span.add(documents);
-      yield documents;
-    }
-  }
+  const written = span.watch(
+    counted(tracked(series, `write ${to.name}`, count, batches), contents),
+  );
   const describe = (): Manifest => ({ ...about, ...span.describe(), ...contents, generation });
-  await to.write(await from.definition(manifest), counted(), describe, lease, time);
+  await to.write(await from.definition(manifest), written, describe, lease, time);
   await verify(series, to);
 }
 

@@ -1,7 +1,7 @@
 import { RotateError } from '../errors.js';
 import { toRotateError } from '../mongo/errors.js';
 import type { Series } from '../series/series.js';
-import { addContents, NO_CONTENTS, sameContents, tracked, type Batches } from './contents.js';
+import { counted, NO_CONTENTS, sameContents, tracked, type Batches } from './contents.js';
 import type { Manifest } from './manifest.js';
 import { rewrittenError } from './stores/generations.js';
 import type { ExportLocation } from './stores/store.js';
@@ -18,10 +18,7 @@ export function explainFailure(what: string, fix: string): (cause: unknown) => n
 /** An export's documents. Throws at the end unless they were those of the manifest. */
 export async function* readChecked(place: ExportLocation, manifest: Manifest): Batches {
   const found = { ...NO_CONTENTS };
-  for await (const documents of place.read(manifest)) {
-    addContents(found, documents);
-    yield documents;
-  }
+  yield* counted(place.read(manifest), found);
   if (sameContents(found, manifest)) return;
   // A copy in a database is read by its name, which an erase may have given to the next generation.
   if (!sameContents(await place.manifest(), manifest)) throw rewrittenError(place);

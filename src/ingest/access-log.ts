@@ -89,10 +89,11 @@ function setRequest(document: Document, request: string): void {
 /** Whether the "-" of an absent logname comes later than second, where it would be taken for the user. */
 export function hasFieldsBeforeHost(line: string): boolean {
   const afterLogname = line.indexOf(' ', line.indexOf(' ') + 1);
-  return isNoUser(line.slice(afterLogname + 1, line.lastIndexOf(' [', line.indexOf('] "'))));
+  return includesLogname(line.slice(afterLogname + 1, line.lastIndexOf(' [', line.indexOf('] "'))));
 }
 
-function isNoUser(text: string): boolean {
+/** A user's name with a lone "-" in it has taken in the logname, and so is no name. */
+function includesLogname(text: string): boolean {
   return text.startsWith('- ') || text.includes(' - ');
 }
 
@@ -127,7 +128,7 @@ export function parseAccessLog(line: string, zone: string): ParsedLine {
   if (afterHost < 1 || afterTime < 0 || afterLogname < 0 || beforeTime <= afterLogname)
     throw new Error(NOT_A_LOG);
   const user = line.slice(afterLogname + 1, beforeTime);
-  if (isNoUser(user)) throw new Error('it has extra fields before the time: cut them off');
+  if (includesLogname(user)) throw new Error('it has extra fields before the time: cut them off');
 
   const afterRequest = endOfQuoted(line, afterTime + 3);
   STATUS_AND_SIZE.lastIndex = afterRequest + 1;

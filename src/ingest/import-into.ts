@@ -40,7 +40,8 @@ async function warnOfRetention(
   ];
 }
 
-async function ready(
+/** Records a rotating series' settings, or creates any other's collection as its policy has it. */
+async function prepareSeries(
   maintainer: SeriesMaintainer,
   { series, settings }: Awaited<ReturnType<SeriesMaintainer['open']>>,
 ): Promise<void> {
@@ -62,7 +63,7 @@ async function ready(
   }
 }
 
-/** Readies the series, imports, and leaves a record of it. */
+/** Prepares the series, imports, and leaves a record of it. */
 export async function importInto(
   maintainer: SeriesMaintainer,
   sources: Source[],
@@ -72,8 +73,10 @@ export async function importInto(
   const { series } = opened;
   const { db, name } = series;
   // Settings under which no line could be read are not recorded, so the next try may give others.
-  let readying: Promise<void> | undefined;
-  const prepare = options.dryRun ? undefined : () => (readying ??= ready(maintainer, opened));
+  let preparing: Promise<void> | undefined;
+  const prepare = options.dryRun
+    ? undefined
+    : () => (preparing ??= prepareSeries(maintainer, opened));
   const result = await importSources(series, sources, { ...options, prepare });
   if (!options.dryRun && result.imported > 0) {
     const detail = `import ${name}: ${plural(result.imported, 'document')} from ${plural(sources.length, 'file')}`;

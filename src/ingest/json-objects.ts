@@ -7,8 +7,8 @@ const BYTE_ORDER_MARK = Buffer.from('\ufeff');
 /** What begins a comment, or the fence around text that was copied from Markdown. */
 const REMARKS = Buffer.from('/#`');
 const MOST_REMARKS = 100;
-/** A line that was cut off may swallow the next, but a value of more lines than this is meant. */
-const LONGER_THAN_A_SLIP = 10;
+/** A line that was cut off may swallow the next few. A longer value is laid out so on purpose. */
+const MOST_LINES_IF_CUT_OFF = 10;
 const BEFORE_VALUE = [COLON, COMMA, OPEN_ARRAY];
 
 const CUT_OFF = 'it is not valid JSON: a bracket or a quote is not closed';
@@ -110,7 +110,10 @@ export class JsonSplitter implements Splitter {
   /** No string goes on over a line's end. */
   #endLine(isCounted: boolean): void {
     if (isCounted) this.line++;
-    if (this.#openArrays > 0 || (this.#value && this.line > this.#value.line + LONGER_THAN_A_SLIP))
+    if (
+      this.#openArrays > 0 ||
+      (this.#value && this.line > this.#value.line + MOST_LINES_IF_CUT_OFF)
+    )
       this.isNeeded ??= true;
     this.#inString = this.#isEscaped = false;
     this.#indent = 0;

@@ -2,6 +2,10 @@ import { DateTime, Info, type DateObjectUnits } from 'luxon';
 import { RotateError } from '../errors.js';
 import { withLuxonDefaults } from './luxon-defaults.js';
 
+export const HOUR_MS = 3_600_000;
+/** Of a day on which the clocks do not change. */
+export const DAY_MS = 24 * HOUR_MS;
+
 export const UNITS = ['day', 'week', 'month', 'year'] as const;
 export type Unit = (typeof UNITS)[number];
 
@@ -102,9 +106,7 @@ export class Calendar {
   ) {}
 
   at(instant: number): Period {
-    if (this.#latest && this.#latest.start <= instant && instant < this.#latest.end) {
-      return this.#latest;
-    }
+    if (this.#latest && includes(this.#latest, instant)) return this.#latest;
     const day = this.#local(instant).setZone('utc', { keepLocalTime: true });
     const period = this.#period(day.startOf(this.unit), this.unit);
     // Where clocks go back across midnight, yesterday's date comes again after today has begun.

@@ -7,6 +7,7 @@ export {
   ALL_TIME,
   LOW_RANK,
   NULL_RANK,
+  QUARTER_HOUR_MS,
   recordedFormat,
   TIME_FORMATS,
   TimeCodec,

@@ -1,4 +1,4 @@
-import { type ClientSession, type Db, type Document } from 'mongodb';
+import type { ClientSession, Db, Document } from 'mongodb';
 import { BatchCursor } from './batch-cursor.js';
 import type { CollectionRef } from './database.js';
 import { driverOf } from './driver.js';

@@ -1,7 +1,7 @@
 import { BSONType, type Db, type Document, type MongoServerError } from 'mongodb';
 import { RotateError } from '../errors.js';
 import { hasCode } from './errors.js';
-import { rawFields, rawId, RawValue } from './raw.js';
+import { asBuffer, rawFields, rawId, RawValue } from './raw.js';
 
 /*
  * An insert replaces a top-level Timestamp(0, 0) with the current time, unless it has
@@ -11,7 +11,7 @@ import { rawFields, rawId, RawValue } from './raw.js';
 const EMPTY = Buffer.alloc(8);
 
 function emptyTimestamps(document: Uint8Array): string[] {
-  const bytes = Buffer.from(document.buffer, document.byteOffset, document.length);
+  const bytes = asBuffer(document);
   // Most documents are ruled out without being parsed.
   if (!bytes.includes(EMPTY)) return [];
   return [...rawFields(bytes)]

@@ -2,6 +2,7 @@ import type { MongoError } from 'mongodb';
 import { messageOf, RotateError } from '../errors.js';
 
 export const SERVER_CODES = {
+  BadValue: 2,
   FailedToParse: 9,
   Unauthorized: 13,
   AuthenticationFailed: 18,
@@ -26,13 +27,12 @@ export const SERVER_CODES = {
   SnapshotTooOld: 239,
   SnapshotUnavailable: 246,
   StaleChunkHistory: 250,
-  MigrationConflict: 272,
   OperationNotSupportedInTransaction: 263,
+  MigrationConflict: 272,
   CannotConvertIndexToUnique: 359,
   CollectionUUIDMismatch: 361,
   CannotDropShardKeyIndex: 370,
   TransactionTooLargeForCache: 388,
-  BadValue: 2,
   BSONObjectTooLarge: 10334,
   DuplicateKey: 11000,
   Interrupted: 11601,

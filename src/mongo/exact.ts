@@ -1,14 +1,15 @@
 import { BSON, Double, Long, ObjectId, type AbstractCursor, type Document } from 'mongodb';
 import { types } from 'node:util';
 import { isPlainObject } from '../documents.js';
-import { rawCursor, RawValue } from './raw.js';
+import { asBuffer, rawCursor, RawValue } from './raw.js';
 
 /*
  * The driver's decoding alters some values: JavaScript puts keys like "404" first, has one type of
  * number, and has no Date past the year 275760. What is decoded here is encoded as it was.
  */
 
-const { BSONType: TYPE } = BSON;
+/** The driver's export is a getter, which is too slow to read for each field of each document. */
+export const TYPE = BSON.BSONType;
 
 type Entry = readonly [name: string, value: unknown];
 
@@ -132,7 +133,7 @@ function withPlainNumbers(entries: Entry[], isArray: boolean): Document {
  * double a Double. Without, they are numbers that get their types back when they are encoded.
  */
 export function decodeExact(document: Uint8Array, { numberTypes = false } = {}): Document {
-  const bytes = Buffer.from(document.buffer, document.byteOffset, document.length);
+  const bytes = asBuffer(document);
   function decode(start: number, isArray: boolean): Document {
     const entries = elementsOf(bytes, start).map((element): Entry => {
       const [type, nameAt, nameLength, at] = element;

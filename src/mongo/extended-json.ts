@@ -81,7 +81,7 @@ export function withoutComments(text: string): string {
   );
 }
 
-/** The same for mongosh syntax, in which 20.0 is the same as 20. */
+/** As `protectJson`, for mongosh syntax, in which 20.0 is the same as 20. */
 export function protectShell(text: string): string {
   return text.replace(
     SHELL_TOKENS,

@@ -1,8 +1,7 @@
-import { BSONType } from 'mongodb';
+import { TYPE } from './exact.js';
 import { RawValue } from './raw.js';
 import { isNamed, lengthOf, valueAt } from './scan.js';
 
-const OBJECT = BSONType.object;
 /** An element's type, its position in up to seven digits, and a zero. */
 const MOST_HEADER = 9;
 
@@ -35,7 +34,7 @@ export function rawArray(documents: Buffer[], fields?: string[]): RawValue {
   for (let position = 0; position < documents.length; position++) {
     const document = documents[position]!;
     const key = String(position);
-    bytes[at++] = OBJECT;
+    bytes[at++] = TYPE.object;
     for (let digit = 0; digit < key.length; digit++) bytes[at++] = key.charCodeAt(digit);
     bytes[at++] = 0;
     if (!names) bytes.set(document, at);
@@ -43,5 +42,5 @@ export function rawArray(documents: Buffer[], fields?: string[]): RawValue {
   }
   bytes[at++] = 0;
   bytes.writeInt32LE(at);
-  return new RawValue(bytes.subarray(0, at), BSONType.array);
+  return new RawValue(bytes.subarray(0, at), TYPE.array);
 }

@@ -74,9 +74,14 @@ export function rawCursor<C extends AbstractCursor>(cursor: C): C {
   return cursor;
 }
 
+/** The same memory, not a copy. */
+export function asBuffer({ buffer, byteOffset, length }: Uint8Array): Buffer {
+  return Buffer.from(buffer, byteOffset, length);
+}
+
 export function rawFields(document: Uint8Array): Map<string, RawValue> {
   const fields = new Map<string, RawValue>();
-  const bytes = Buffer.from(document.buffer, document.byteOffset, document.length);
+  const bytes = asBuffer(document);
   for (const [type, nameAt, nameLength, at, length] of BSON.onDemand.parseToElements(bytes, 0)) {
     const name = bytes.toString('utf8', nameAt, nameAt + nameLength);
     fields.set(name, new RawValue(bytes.subarray(at, at + length), type));

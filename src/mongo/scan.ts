@@ -1,11 +1,8 @@
-import { BSONType } from 'mongodb';
-import { decodeScalar, elementsOf, isNested, type Element } from './exact.js';
+import { decodeScalar, elementsOf, isNested, TYPE, type Element } from './exact.js';
 import { isRawValue } from './raw.js';
 
 /* Walks raw BSON without decoding it, for work that is done on every document of an export. */
 
-/** A copy, as the driver's export is a getter, which is slow for each field of each document. */
-const TYPE = { ...BSONType };
 /** By type, the length of a value. Negative where it varies. */
 const FIXED_LENGTHS = Object.assign(new Int8Array(256).fill(-1), {
   ...{ [TYPE.int]: 4, [TYPE.objectId]: 12, [TYPE.bool]: 1, [TYPE.decimal]: 16 },

@@ -1,10 +1,7 @@
-import { BSONType } from 'mongodb';
-import { decodeScalar, elementsOf, type Element } from './exact.js';
+import { decodeScalar, elementsOf, TYPE, type Element } from './exact.js';
 
 /* Block indexes store these hashes, so a change here is a new format of the index. */
 
-/** A copy, as the driver's export is a getter, which is slow for each field of each document. */
-const TYPE = { ...BSONType };
 const number = Buffer.alloc(8);
 
 /** FNV-1a. */

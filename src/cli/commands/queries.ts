@@ -5,11 +5,11 @@ import type { RotatingCursor } from '../../query/api/cursor.js';
 import { tail as tailDocuments } from '../../query/api/tail.js';
 import { splitPipeline } from '../../query/plan/pipeline.js';
 import { likelyDocuments } from '../empty-result.js';
-import { outputFormat, printDocuments } from '../formats.js';
+import { outputFormat, printDocuments, printExplanation } from '../formats.js';
 import { stopSignal, wholeNumberFlag, type Arguments, type Invocation } from '../invocation.js';
 import { print } from '../output.js';
 import { parsePipeline } from '../parse-query.js';
-import { openQuery, printExplanation, type OpenQuery } from '../querying.js';
+import { openQuery, type OpenQuery } from '../querying.js';
 
 /** `stages` are those that shape the result. */
 async function printResult(
@@ -20,7 +20,7 @@ async function printResult(
 ): Promise<void> {
   if (args.explain) return printExplanation(await cursor.explain(), args);
   const format = outputFormat(args);
-  if (format === 'table') return (await import('../columns.js')).printTable(cursor);
+  if (format === 'table') return (await import('../document-table.js')).printTable(cursor);
   if (format !== 'csv') return printDocuments(cursor.batches(), format);
   const { printCsv } = await import('../csv.js');
   return printCsv(cursor.batches(), query.options.projection, () => likelyDocuments(query, stages));

@@ -1,10 +1,10 @@
-import type { Finding } from '../../maintain/report.js';
 import type { Rotator } from '../../rotator.js';
 import { printable } from '../../text.js';
 import { fleetCheckLines, fleetStatusLines, worstFirst } from '../fleet-text.js';
 import { wholeNumberFlag, type Invocation } from '../invocation.js';
 import { conclude, isForAll, noticeNoSeries, openRotator } from '../maintenance.js';
 import { print, printJson, style } from '../output.js';
+import { findingLine } from '../report-text.js';
 import { statusLines } from '../status-text.js';
 import { warnOfUnknownNames } from '../unknown-names.js';
 
@@ -36,19 +36,15 @@ export async function status(invocation: Invocation): Promise<number> {
   );
 }
 
-const COLOURS = { ok: 'green', note: 'cyan', problem: 'yellow' } as const;
-
-function findingLine({ level, message }: Finding): string {
-  return `  ${style(COLOURS[level], level.padEnd(7))} ${printable(message)}`;
-}
-
 export async function check(invocation: Invocation): Promise<number> {
   const report = await reportOf(invocation, (rotator) => rotator.check({ db: invocation.tenant }));
   const { series } = report;
   const lines = isForAll(invocation)
     ? fleetCheckLines(series)
     : series.flatMap(({ name, findings }) =>
-        findings.length > 0 ? [style('bold', printable(name)), ...findings.map(findingLine)] : [],
+        findings.length > 0
+          ? [style('bold', printable(name)), ...findings.map((one) => `  ${findingLine(one)}`)]
+          : [],
       );
   await (invocation.args.json ? printJson(report) : print(...lines));
   return conclude(

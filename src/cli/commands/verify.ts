@@ -1,8 +1,8 @@
 import type { SeriesVerification, VerifiedExport } from '../../maintain/report.js';
-import { PassError, type Report } from '../../rotator.js';
+import type { Report } from '../../rotator.js';
 import { formatSize, plural, printable, withSubject } from '../../text.js';
 import type { Invocation } from '../invocation.js';
-import { conclude, openRotator } from '../maintenance.js';
+import { conclude, openRotator, reportOfFailure } from '../maintenance.js';
 import { print, printJson, style } from '../output.js';
 import { ProgressDisplay } from '../progress.js';
 
@@ -20,11 +20,7 @@ export async function verify(invocation: Invocation): Promise<number> {
   const rotator = await openRotator(invocation, { onProgress: progress.show });
   const report = await rotator
     .verify(PERIOD)
-    .catch((error: unknown) =>
-      error instanceof PassError
-        ? (error.report as Report<SeriesVerification>)
-        : Promise.reject(error as Error),
-    )
+    .catch(reportOfFailure<Report<SeriesVerification>>)
     .finally(() => progress.stop());
   const { series } = report;
   const lines = series.flatMap(({ db, exports, notes }) =>

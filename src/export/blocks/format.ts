@@ -19,7 +19,7 @@ export interface Block {
   span?: Range;
 }
 
-/** What some spans are of. */
+/** The time field that spans were taken from, and how it was read. */
 export type TimeField = Pick<TimeCodec, 'path' | 'bsonType' | 'zone'> & { format?: TimeFormat };
 
 /** The times of a whole export. `span` is absent unless each document has a single time. */

@@ -85,8 +85,6 @@ export function databaseStore(series: Series, template: string): Store {
   }
   return {
     at: (name, period) => copyLocation(series, databaseFor(period), name),
-    names: async (period) =>
-      (await listCollections(databaseFor(period), {})).map(({ name }) => name),
     async checkWritable(period) {
       const { databaseName } = databaseFor(period ?? calendar.at(await series.now()));
       requirePrivileges(server, databaseName, WRITE_ACTIONS);

@@ -135,7 +135,7 @@ export function dumpStore(blobs: BlobStore): Store {
     at: (name) => dumpLocation(blobs, name),
     checkWritable: () => blobs.checkWritable(),
     keepsVersions: blobs.keepsVersions?.bind(blobs),
-    async names(_period, recorded) {
+    async names(recorded) {
       const stems = (await blobs.list()).flatMap((key) =>
         FILES.filter((file) => key.endsWith(file)).map((file) => key.slice(0, -file.length)),
       );

@@ -58,9 +58,10 @@ function withNext(own: ExportLocation, next: ExportLocation): ExportLocation {
 
 /** The same store, in which each export is its current generation. */
 export function withGenerations(store: Store): Store {
+  const { names } = store;
   return {
     ...store,
     at: (name, period) => withNext(store.at(name, period), store.at(name + NEXT, period)),
-    names: async (...args) => [...new Set((await store.names(...args)).map(exportName))],
+    names: names && (async (recorded) => [...new Set((await names(recorded)).map(exportName))]),
   };
 }

@@ -63,11 +63,10 @@ export async function listStore(
     earlierNameFormats,
   });
   const recorded = new Map(records.map(({ _id, period }) => [_id, calendar.parse(period)]));
-  const anywhere = calendar.at(0);
   const stored: Stored[] =
     'database' in exportTo!
       ? await listCopies(series, exportTo.database)
-      : (await store.names(anywhere, [...recorded.keys()])).map((name) => ({ name }));
+      : (await store.names!([...recorded.keys()])).map((name) => ({ name }));
 
   const periods = new Map<string, Period>();
   const note = ({ name, within }: Stored, period?: Period): void => {
@@ -83,7 +82,8 @@ export async function listStore(
   const others = new Set(await recordedByOthers(series, names));
   await pLimit(8).map(unknown, async (one) => {
     if (others.has(one.name)) return;
-    const place = store.at(one.name, one.within ?? anywhere);
+    // The period matters only where each has a database of its own.
+    const place = store.at(one.name, one.within ?? calendar.at(0));
     // A damaged export of another series must not stand in the way of this one.
     const manifest = await place.manifest().catch(() => undefined);
     // One that has been set aside under another name is no longer an export.

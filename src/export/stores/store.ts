@@ -39,8 +39,11 @@ export interface ExportLocation {
 
 export interface Store {
   at(name: string, period: Period): ExportLocation;
-  /** The names of whatever is stored where `period` would be. Some may be among `recorded`. */
-  names(period: Period, recorded: string[]): Promise<string[]>;
+  /**
+   * The names of whatever is stored. Some may be among `recorded`. Absent for copies in databases,
+   * where listing.ts also has to find the databases.
+   */
+  names?: (recorded: string[]) => Promise<string[]>;
   /** By default, for the current period. */
   checkWritable(period?: Period): Promise<void>;
   /** Absent for a store that never does. See `BlobStore`. */

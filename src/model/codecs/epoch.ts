@@ -1,6 +1,6 @@
 import type { Document } from 'mongodb';
 import { nearestDouble, sideOfDouble } from '../numbers.js';
-import { contains, type Range } from '../period.js';
+import { contains, includes, type Range } from '../period.js';
 import {
   LAST_DATE,
   LOW_RANK,
@@ -36,8 +36,8 @@ export class EpochCodec extends TimeCodec {
   }
 
   instantOf(value: unknown): number | undefined {
-    const instant = this.placeOf(value) ?? NaN;
-    return instant >= EPOCH_TIMES.start && instant < EPOCH_TIMES.end ? instant : undefined;
+    const instant = this.placeOf(value);
+    return includes(EPOCH_TIMES, instant) ? instant : undefined;
   }
 
   override placeOf(operand: unknown): number | undefined {

@@ -2,7 +2,7 @@ import { DateTime } from 'luxon';
 import type { Document } from 'mongodb';
 import { withLuxonDefaults } from '../luxon-defaults.js';
 import { nearestDouble } from '../numbers.js';
-import { Calendar, type Range } from '../period.js';
+import { Calendar, DAY_MS, type Range } from '../period.js';
 import { sortsAsUtf8 } from '../strings.js';
 import { ALL_TIME, LOW_RANK, NULL_RANK, TimeCodec, type Rank, type Test } from './codec.js';
 
@@ -17,7 +17,6 @@ const ISO_CLOCK = /^.{11}([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,3}))
 /** A pattern's leading year, month or day, unless a quantifier makes its last digit optional. */
 const DATE_PREFIX = /^\^(\d{4}(?:-\d\d){0,2})(?![*?{(\\])/;
 const ISO_YEARS: Range = { start: Date.UTC(1000, 0, 2), end: Date.UTC(9999, 11, 31) };
-const DAY_MS = 86_400_000;
 
 /**
  * Text, whose date and clock are read as written, in the series' zone, whatever offset follows.

@@ -3,7 +3,7 @@ import { RotateError } from '../../../errors.js';
 import { MissingBlobError } from '../blob-store.js';
 
 /** What the SDK throws. It may quote keys, tokens and signatures, so it is never passed on. */
-export interface SdkError extends Error {
+interface SdkError extends Error {
   code?: string;
   Region?: string;
   $metadata?: { httpStatusCode?: number };
@@ -28,7 +28,7 @@ const REFUSED_CREDENTIALS =
 const WRONG_REGION =
   /^(PermanentRedirect|AuthorizationHeaderMalformed|InvalidRegion|IllegalLocation)/;
 
-export const statusOf = (error: unknown): number | undefined =>
+const statusOf = (error: unknown): number | undefined =>
   (error as SdkError).$metadata?.httpStatusCode;
 
 function setupProblem(error: SdkError, { bucket }: S3Target, action: Action): string | undefined {

@@ -4,15 +4,12 @@ import { RotateError } from '../errors.js';
 import { isObjectId } from '../model/time-codec.js';
 import { FarDate } from '../mongo/exact.js';
 import { doubleText, toExtendedJson } from '../mongo/to-json.js';
-import type { RotatingCursor } from '../query/api/cursor.js';
 import { printable } from '../text.js';
-import { print } from './output.js';
-import { tableLines } from './table.js';
 
-type Cursor = RotatingCursor<Document>;
+/* A document as a row of cells, for CSV and for tables. */
+
 export type Cell = string | number | bigint | { digits: string };
 
-const TABLE_ROWS = 200;
 const WIDEST_CELL = 60;
 
 export function cellOf(value: unknown): Cell {
@@ -69,20 +66,4 @@ export function rowOf(document: Document, positions: Map<string, number>): Cell[
 export function cellText(cell: Cell): string {
   const text = printable(typeof cell === 'object' ? cell.digits : String(cell));
   return text.length > WIDEST_CELL ? `${text.slice(0, WIDEST_CELL - 1)}…` : text;
-}
-
-export async function printTable(cursor: Cursor): Promise<void> {
-  while (await cursor.hasNext()) {
-    const documents: Document[] = [];
-    while (documents.length < TABLE_ROWS && (await cursor.hasNext()))
-      documents.push((await cursor.next())!);
-    const columns = [...addColumns(new Set(), documents)];
-    const positions = new Map(columns.map((column, position) => [column, position]));
-    await print(
-      ...tableLines(
-        columns.map(cellText),
-        documents.map((document) => rowOf(document, positions)!.map(cellText)),
-      ),
-    );
-  }
 }
