@@ -44,8 +44,13 @@ export function sameContents(a: Contents, b: Contents): boolean {
   return a.count === b.count && a.bytes === b.bytes && a.crcSum === b.crcSum;
 }
 
-export function readCollection(db: Db, server: Server, { name, uuid }: CollectionRef): Batches {
-  return rawBatches(db, server, { find: name, collectionUUID: uuid }, 4000);
+export function readCollection(
+  db: Db,
+  server: Server,
+  { name, uuid }: CollectionRef,
+  options?: { prefetch: boolean },
+): Batches {
+  return rawBatches(db, server, { find: name, collectionUUID: uuid }, 4000, options);
 }
 
 /** A query fetches and sends whole blocks, so they are small. Smaller ones would compress worse. */

@@ -47,7 +47,7 @@ async function write(
     series.now(),
   ]);
   const contents = { ...NO_CONTENTS };
-  const stored = readCollection(db, series.server, archive);
+  const stored = readCollection(db, series.server, archive, { prefetch: true });
   const batches = counted(tracked(series, `export ${place.name}`, documents, stored), contents);
   const about = {
     database: sourceDatabase(series),

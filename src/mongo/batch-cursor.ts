@@ -186,18 +186,23 @@ export class BatchCursor<T = Document> {
   }
 }
 
-/** What a find gives, as raw BSON, `batchSize` documents at a time. */
+/** What a find gives, as raw BSON, `batchSize` documents at a time. `prefetch` reads one batch ahead. */
 export async function* rawBatches(
   db: Db,
   server: Server,
   find: Document,
   batchSize: number,
+  { prefetch = false } = {},
 ): AsyncGenerator<Buffer[]> {
   const isOnPrimary = server.topology !== 'sharded';
   const options = { ...PLAIN_BSON, batchSize, isOnPrimary };
   const cursor = new BatchCursor<Buffer>(db, { ...find, batchSize }, { ...options, raw: true });
   try {
-    while (!cursor.isExhausted) yield await cursor.next();
+    while (!cursor.isExhausted) {
+      const documents = await cursor.next();
+      if (prefetch) cursor.prefetch();
+      yield documents;
+    }
   } finally {
     await cursor.close();
   }

@@ -8,6 +8,7 @@ import { splitDocuments } from '../../mongo/raw.js';
 import { stringifyExact } from '../../mongo/to-json.js';
 import { BlockIndex } from '../blocks/read.js';
 import { BlockWriter } from '../blocks/write.js';
+import type { Batches } from '../contents.js';
 import { readManifest, writeManifest, type Manifest } from '../manifest.js';
 import type { BlobStore, Chunks, Writer } from './blob-store.js';
 import type { ExportLocation, Inspection, Store } from './store.js';
@@ -49,6 +50,22 @@ async function* summed(
   sums[key] = sum.digest('hex');
 }
 
+/** The documents in a stream of BSON. Only those that lie across two chunks are copied. */
+async function* documentsIn(chunks: AsyncIterable<Buffer>): Batches {
+  let rest: Buffer = Buffer.alloc(0);
+  for await (const chunk of chunks) {
+    const missing = rest.length >= 4 ? rest.readInt32LE(0) - rest.length : 0;
+    // The end of the document that the last chunk began, and then the others.
+    const begun = splitDocuments(Buffer.concat([rest, chunk.subarray(0, missing)]));
+    const after = chunk.subarray(missing);
+    const others = splitDocuments(
+      begun.rest.length > 0 ? Buffer.concat([begun.rest, after]) : after,
+    );
+    rest = others.rest;
+    yield begun.documents.concat(others.documents);
+  }
+}
+
 function checkSum({ sha256 }: Manifest, key: string, sum?: string): void {
   if (!sum || sha256?.[key] !== sum)
     throw new Error(`the SHA-256 of ${key} is not the one in its manifest`);
@@ -82,12 +99,7 @@ function dumpLocation(blobs: BlobStore, name: string): ExportLocation {
       const piped = pipeline(summed(key, blobs.get(key), sums), gunzip);
       // A failure also ends the loop below, which reports it.
       piped.catch(() => {});
-      let rest: Buffer = Buffer.alloc(0);
-      for await (const chunk of gunzip) {
-        const split = splitDocuments(Buffer.concat([rest, chunk]));
-        rest = split.rest;
-        yield split.documents;
-      }
+      yield* documentsIn(gunzip);
       await piped;
       checkSum(manifest, key, sums[key]);
     },
