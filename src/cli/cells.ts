@@ -1,6 +1,7 @@
 import type { Document } from 'mongodb';
 import { isPlainObject } from '../documents.js';
 import { RotateError } from '../errors.js';
+import { isoText } from '../model/iso-text.js';
 import { isObjectId } from '../model/time-codec.js';
 import { FarDate } from '../mongo/exact.js';
 import { doubleText, toExtendedJson } from '../mongo/to-json.js';
@@ -16,7 +17,7 @@ export function cellOf(value: unknown): Cell {
   if (typeof value === 'string' || (typeof value === 'number' && Number.isFinite(value)))
     return value;
   if (value === null || value === undefined) return '';
-  if (value instanceof Date && !Number.isNaN(value.getTime())) return value.toISOString();
+  if (value instanceof Date && !Number.isNaN(value.getTime())) return isoText(value);
   if (value instanceof FarDate) return toExtendedJson(value);
   if (isObjectId(value)) return value.toHexString();
   const { _bsontype: type } = value as Document;

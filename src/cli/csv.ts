@@ -11,11 +11,13 @@ const MOST_IN_MEMORY = 64 * 2 ** 20;
 /** What a spreadsheet takes for the start of a formula, in full width too. */
 const FORMULA = /^[=+\-@\t\r＝＋－＠]/;
 const NEEDS_QUOTES = /[",\r\n]/;
+const NEEDS_EITHER = new RegExp(`${FORMULA.source}|${NEEDS_QUOTES.source}`);
 const FIELD = /((?:"[^"]*")+|[^,\n]*)([,\n])/g;
 
 /** Text that a spreadsheet would run as a formula is escaped; a negative decimal is not text. */
 function fieldOf(cell: Cell): string {
   if (typeof cell !== 'string') return typeof cell === 'object' ? cell.digits : String(cell);
+  if (!NEEDS_EITHER.test(cell)) return cell;
   const text = FORMULA.test(cell) ? `'${cell}` : cell;
   return NEEDS_QUOTES.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }

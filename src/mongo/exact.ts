@@ -1,6 +1,7 @@
 import { BSON, Double, Long, ObjectId, type AbstractCursor, type Document } from 'mongodb';
 import { types } from 'node:util';
 import { isPlainObject } from '../documents.js';
+import { ALL_TIME } from '../model/time-codec.js';
 import { asBuffer, rawCursor, RawValue } from './raw.js';
 
 /*
@@ -54,6 +55,7 @@ export function exactDate(milliseconds: bigint): Date | FarDate {
   return Number.isNaN(date.getTime()) ? new FarDate(milliseconds) : date;
 }
 
+/** Code that runs for every field takes one apart by index, as `[type] = element` runs an iterator. */
 export type Element = [
   type: number,
   nameAt: number,
@@ -66,12 +68,12 @@ export function elementsOf(bytes: Buffer, at: number): Element[] {
   return BSON.onDemand.parseToElements(bytes, at) as Element[];
 }
 
-export function isNested([type]: Element): boolean {
+export function isNested({ 0: type }: Element): boolean {
   return type === TYPE.object || type === TYPE.array;
 }
 
 /** For any element but a document or an array. The commonest types are read here, for speed. */
-export function decodeScalar(bytes: Buffer, [type, , , at, length]: Element): unknown {
+export function decodeScalar(bytes: Buffer, { 0: type, 3: at, 4: length }: Element): unknown {
   switch (type) {
     case TYPE.string:
       return bytes.toString('utf8', at + 4, at + length - 1);
@@ -87,8 +89,13 @@ export function decodeScalar(bytes: Buffer, [type, , , at, length]: Element): un
       return bytes[at] === 1;
     case TYPE.null:
       return null;
-    case TYPE.date:
-      return exactDate(bytes.readBigInt64LE(at));
+    case TYPE.date: {
+      // Every Date is a safe integer, so only a far one needs a BigInt.
+      const milliseconds = bytes.readInt32LE(at + 4) * 2 ** 32 + bytes.readUInt32LE(at);
+      return Math.abs(milliseconds) <= ALL_TIME.end
+        ? new Date(milliseconds)
+        : new FarDate(bytes.readBigInt64LE(at));
+    }
     case TYPE.objectId:
       return new ObjectId(bytes.subarray(at, at + length));
     default: {

@@ -1,6 +1,7 @@
 import { BSON, Double, type Document } from 'mongodb';
 import { types } from 'node:util';
 import { isPlainObject } from '../documents.js';
+import { isoText } from '../model/iso-text.js';
 import { NAMEABLE } from '../model/period.js';
 import { isObjectId } from '../model/time-codec.js';
 import { serialize } from './bson.js';
@@ -29,7 +30,7 @@ function relaxed(value: unknown): unknown {
   if (value instanceof FarDate) return value.toExtendedJSON();
   if (isObjectId(value)) return { $oid: value.toHexString() };
   if (value instanceof Date && value.getTime() >= 0 && value.getTime() < NAMEABLE.end)
-    return { $date: value.toISOString().replace('.000', '') };
+    return { $date: isoText(value).replace('.000', '') };
   if (value instanceof Double) return { $numberDouble: doubleText(value.value) };
   // The driver leaves a Long as it is only when a number could not hold it.
   return BSON.EJSON.serialize(translate(value, OWN_DRIVER), {

@@ -20,7 +20,7 @@ function hashNumber(value: number): number {
 
 /** A 32-bit hash that is the same for values that the server finds equal, under no collation. */
 export function hashValue(bytes: Buffer, element: Element): number {
-  const [type, , , at, length] = element;
+  const { 0: type, 3: at, 4: length } = element;
   switch (type) {
     case TYPE.string:
     case TYPE.symbol:

@@ -1,4 +1,4 @@
-import { BSONType, Db, ObjectId, type Document } from 'mongodb';
+import { Db, ObjectId, type Document } from 'mongodb';
 import { RAW_BATCHES } from './batch-cursor.js';
 import {
   asNumber,
@@ -6,6 +6,7 @@ import {
   elementsOf,
   mayBeNumeric,
   orderedDocument,
+  TYPE,
   type Element,
 } from './exact.js';
 import { rawCursor } from './raw.js';
@@ -25,19 +26,19 @@ function nameOf(bytes: Buffer, element: Element): string {
 }
 
 function valueOf(bytes: Buffer, element: Element): unknown {
-  const [type, , , at, length] = element;
+  const { 0: type, 3: at, 4: length } = element;
   switch (type) {
-    case BSONType.long:
+    case TYPE.long:
       return asNumber(decodeScalar(bytes, element));
-    case BSONType.object:
+    case TYPE.object:
       return decodeVerbatim(bytes, at);
-    case BSONType.array:
+    case TYPE.array:
       return elementsOf(bytes, at).map((one) => valueOf(bytes, one));
-    case BSONType.symbol:
+    case TYPE.symbol:
       return String(decodeScalar(bytes, element));
-    case BSONType.undefined:
+    case TYPE.undefined:
       return { $undefined: true };
-    case BSONType.dbPointer: {
+    case TYPE.dbPointer: {
       const idAt = at + length - 12;
       const $id = new ObjectId(bytes.subarray(idAt, at + length));
       return { $dbPointer: { $ref: bytes.toString('utf8', at + 4, idAt - 1), $id } };

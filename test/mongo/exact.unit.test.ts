@@ -38,3 +38,9 @@ test('Extended JSON keeps key order, number types, far dates and query operators
   ]);
   expect(encoded(parseExact(stringifyExact(mapsToDocuments(fields))))).toEqual(encoded(fields));
 });
+
+test('a date is a Date as far as one can hold it', () => {
+  const near = [0, -1, 2 ** 31, -(2 ** 32) - 1, 8.64e15, -8.64e15].map((ms) => new Date(ms));
+  const far = [8_640_000_000_000_001n, -8_640_000_000_000_001n].map((ms) => new FarDate(ms));
+  expect(decodeExact(BSON.serialize({ near, far }))).toEqual({ near, far });
+});
