@@ -87,7 +87,8 @@ export class ServedSeries {
         this.#note(job, report);
         // With an error and no plan, the series could not even be opened.
         if (job === 'live' && !isIdle && (report.now || !report.error)) void this.#archives.look();
-        if (this.#isFirst(job)) await this.#sendHeartbeat(report);
+        // With no file, only the record shows a policy for which the first job has no work.
+        if (job === 'live' || !this.#latest.get('live')?.now) await this.#sendHeartbeat(report);
       },
     );
   }

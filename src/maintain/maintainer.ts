@@ -133,6 +133,9 @@ export class SeriesMaintainer {
           // Under another policy too, readers need these to find the archives.
           nameFormat: recorded?.nameFormat,
           earlierNameFormats: recorded?.earlierNameFormats,
+          earlierPeriods: recorded?.period
+            ? [...(recorded.earlierPeriods ?? []), recorded.period]
+            : recorded?.earlierPeriods,
           ...own,
           ttlIndexes: ttl.accepted,
         },

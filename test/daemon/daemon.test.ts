@@ -224,6 +224,16 @@ test.each([
   expect((await cli(db, ['status'])).code).toBe(0);
 });
 
+test('with no file, it leaves a heartbeat under a recorded policy that does not rotate', async () => {
+  const db = freshDatabase();
+  const file = configFile({ collections: { events: { policy: 'ttl', expireAfter: '30d' } } });
+  expect((await cli(db, ['run', '--once', '--config', file])).code).toBe(0);
+  startCli(['run', '--uri', db.uri, '--http-port', '0']);
+  const seen = { daemonSeenAt: { $exists: true } };
+  const state = await until(() => db.collection('mongo_rotate.state').findOne(seen));
+  expect(state.settings.policy).toBe('ttl');
+});
+
 async function startInProcess(db, collections, now) {
   const errors = [];
   const logger = { info() {}, warn() {}, error: (message) => errors.push(message) };

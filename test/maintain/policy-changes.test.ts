@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { DateTime } from 'luxon';
 import { readdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { createRotator } from '../../src/index.js';
+import { createRotator, rotatingCollection } from '../../src/index.js';
 import {
   actions,
   afterTest,
@@ -96,6 +96,16 @@ test('a series that has had another policy rotates again with its confirmed keep
   await rotatorAt(db, NOW, TTL).runOnce();
   const report = await rotatorAt(db, NOW, rotating).runOnce();
   expect(report.series[0]).toMatchObject({ policy: 'rotate', attention: [], notes: [] });
+});
+
+test('archives of an earlier period stay in the series through another policy', async () => {
+  const db = freshDatabase();
+  await insertTimes(db, 'events-20260115', '2026-01-15');
+  await rotatorAt(db, NOW, { period: 'day' }).runOnce();
+  for (const settings of [TTL, { period: 'month' }]) {
+    await rotatorAt(db, NOW, settings).runOnce();
+    expect(await rotatingCollection(db, 'events').countDocuments()).toBe(1);
+  }
 });
 
 test("status does not keep the failure of an earlier policy's job", async () => {
