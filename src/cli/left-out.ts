@@ -1,7 +1,7 @@
 import type { Document } from 'mongodb';
-import type { Period } from '../model/period.js';
+import type { Period, Range } from '../model/period.js';
 import { isSameUuid } from '../mongo/database.js';
-import { readExportRecords } from '../export/records.js';
+import { readExportRecords, recordedSpan } from '../export/records.js';
 import { mayMatch, timeBounds } from '../query/plan/time-bounds.js';
 import type { RotatingCollection } from '../query/api/collection.js';
 import { listMembers } from '../series/members.js';
@@ -20,16 +20,21 @@ async function exportedPeriods(
   shape: SeriesId & SeriesShape,
   /** For a database with no record of them, as a new one. */
   inStore?: RotatingCollection,
-): Promise<Period[]> {
+): Promise<{ period: Period; span?: Range }[]> {
   const records = await readExportRecords(shape);
   const calendar = shape.calendar.withAllUnits();
   if (records.length === 0)
-    return inStore ? (await periodsInStore(inStore)).map((key) => calendar.parse(key)!) : [];
+    return inStore
+      ? (await periodsInStore(inStore)).map((key) => ({ period: calendar.parse(key)! }))
+      : [];
   const { archives } = await listMembers(shape);
   return records
     .filter(({ documents, writtenOff, deleting }) => documents && !writtenOff && !deleting)
     .filter(({ source }) => !archives.some(({ uuid }) => isSameUuid(uuid, source)))
-    .flatMap(({ period }) => calendar.parse(period) ?? []);
+    .flatMap((record) => {
+      const period = calendar.parse(record.period);
+      return period ? { period, span: recordedSpan(record, shape.time) } : [];
+    });
 }
 
 /** An answer without the exports would otherwise look like one for the whole range. */
@@ -40,8 +45,14 @@ export async function warnOfExportsLeftOut(
 ): Promise<void> {
   const bounds = timeBounds(filter, shape.time);
   // The query itself needs neither the records nor the store.
-  const periods = await exportedPeriods(shape, inStore).catch(() => []);
-  const keys = [...new Set(periods.filter((one) => mayMatch(bounds, one)).map(({ key }) => key))];
+  const exports = await exportedPeriods(shape, inStore).catch(() => []);
+  const oldest = Math.min(...exports.map(({ period }) => period.start));
+  const inRange = exports.filter(({ period, span }) => {
+    // The first archive of an adopted collection has all the periods before its own.
+    const start = span?.start ?? (period.start === oldest ? -Infinity : period.start);
+    return mayMatch(bounds, period) || mayMatch(bounds, { start, end: span?.end ?? period.end });
+  });
+  const keys = [...new Set(inRange.map(({ period }) => period.key))];
   if (keys.length === 0) return;
   const which = keys.length > 3 ? `${keys[0]} to ${keys.at(-1)}` : keys.join(', ');
   warn(

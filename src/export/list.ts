@@ -1,10 +1,10 @@
 import pLimit from 'p-limit';
-import { contains, rangeKey, type Period } from '../model/period.js';
+import { contains, overlaps, rangeKey, type Period } from '../model/period.js';
 import { deserialize } from '../mongo/bson.js';
 import { isSameUuid, PLAIN_BSON } from '../mongo/database.js';
 import type { Archive } from '../series/members.js';
 import type { Series } from '../series/series.js';
-import { readExportRecords, type ExportRecord } from './records.js';
+import { readExportRecords, recordedSpan, type ExportRecord } from './records.js';
 import { inspectExport, isOwnExport, openStore, storeOf } from './stores/open.js';
 import { listStore } from './stores/listing.js';
 import type { ExportLocation } from './stores/store.js';
@@ -78,9 +78,14 @@ export function exportsWithin(exports: ListedExport[], periods: Period[]): Liste
   return exports.filter(({ period }) => contains(range, period));
 }
 
-export function noExportOf({ name }: Series, periods: Period[], all: ListedExport[]): string {
-  const hint =
-    all.length > 0
+export function noExportOf({ name, time }: Series, periods: Period[], all: ListedExport[]): string {
+  const holder = all.find(({ record }) => {
+    const span = recordedSpan(record, time);
+    return span && periods.some((period) => overlaps(period, span));
+  });
+  const hint = holder
+    ? `The export of ${holder.period.key} spans that time too, so name that period.`
+    : all.length > 0
       ? '"mongo-rotate status" lists the exported periods.'
       : 'If a database of another name made the exports, give that name as exportTo.sourceDatabase.';
   return `There is no export of ${rangeKey(periods)} for "${name}". ${hint}`;

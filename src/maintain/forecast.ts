@@ -1,7 +1,8 @@
+import { DAY_MS } from '../model/period.js';
 import type { RotateConfig, SeriesConfig, TtlConfig } from '../config/schema.js';
 import type { Series } from '../series/series.js';
 import type { Size } from '../series/stats.js';
-import { dailyGrowth, DAY_MS, totalOf, type Part } from './growth.js';
+import { dailyGrowth, totalOf, type Part } from './growth.js';
 import type { CollectionStatus, Forecast, SeriesStatus } from './report.js';
 
 /* Where a series levels off if documents keep coming at their recent rate. */

@@ -1,9 +1,8 @@
-import type { Range } from '../model/period.js';
+import { DAY_MS, type Range } from '../model/period.js';
 import type { AnySeries } from '../series/series.js';
 import { edgeTime, timeSpan, type Size } from '../series/stats.js';
 import type { CollectionStatus } from './report.js';
 
-export const DAY_MS = 86_400_000;
 const LEAST_DOCUMENTS = 100;
 const MOST_STRAYS = 1000;
 

@@ -23,7 +23,7 @@ function satisfies(stored: unknown, asked: unknown): boolean {
   );
 }
 
-function isText({ key }: Index): boolean {
+export function isText({ key }: Index): boolean {
   return Object.values(key).includes('text');
 }
 
@@ -114,7 +114,7 @@ export function withIndexOn(indexes: Index[], key: Record<string, number>): Inde
 }
 
 /** No document has this field. It makes the key one that no application will ask for. */
-const OWN_FIELD = 'mongo_rotate';
+export const OWN_FIELD = 'mongo_rotate';
 
 export function isOwnIndex({ key }: Index): boolean {
   return OWN_FIELD in key;
@@ -136,54 +136,4 @@ export function hasTimeIndex(indexes: Index[], path: string): boolean {
   return (
     path === '_id' || indexes.some((index) => !index.hidden && servesKey(index, { [path]: 1 }))
   );
-}
-
-/** The same index, made so that it neither rejects a duplicate nor deletes a document. */
-export function permissive({ unique, prepareUnique, expireAfterSeconds, ...index }: Index): Index {
-  return index;
-}
-
-const NO_LANGUAGE = 'mongo_rotate_language';
-
-/** Only a plain index on one field, with no array position in its path, has keys for any value. */
-export function takesAnyValue(index: Index): boolean {
-  if (isText(index)) return index.language_override === NO_LANGUAGE;
-  const [[path, kind], ...others] = Object.entries(index.key) as [
-    [string, unknown],
-    ...[string, unknown][],
-  ];
-  return (
-    others.every(([other]) => other === OWN_FIELD) &&
-    typeof kind === 'number' &&
-    !/\.\d+(\.|$)/.test(path)
-  );
-}
-
-/** An index on a field that no document has. `position` sets it apart from the collection's others. */
-export function nameOnly({ name }: Index, position: number): Index {
-  return { key: { [`${OWN_FIELD}_${position}`]: 1 }, name };
-}
-
-/** A position that none of a collection's stand-ins has. */
-export function freePosition(indexes: Index[]): number {
-  let position = 0;
-  while (indexes.some(({ key }) => `${OWN_FIELD}_${position}` in key)) position++;
-  return position;
-}
-
-export function isStandIn({ key, language_override }: Index): boolean {
-  return language_override === NO_LANGUAGE || /^mongo_rotate_\d+$/.test(Object.keys(key)[0]!);
-}
-
-/**
- * What takes the place of an index that could refuse a document. A text index still serves
- * `$text`, in its default language. Any other keeps only its name, so that it can be hinted.
- */
-export function standIn(index: Index, position: number): Index {
-  if (takesAnyValue(index)) return index;
-  if (!isText(index)) return nameOnly(index, position);
-  const key = Object.entries(index.key).filter(
-    ([path, kind]) => kind === 'text' || path === '_ftsx',
-  );
-  return { ...index, key: Object.fromEntries(key), language_override: NO_LANGUAGE };
 }

@@ -1,5 +1,6 @@
 import type { Document } from 'mongodb';
 import type { Attention, Job, Plan } from '../maintain/job.js';
+import { DAY_MS } from '../model/period.js';
 import { isObjectId } from '../model/time-codec.js';
 import { retryOnLayoutChange, tolerate } from '../mongo/errors.js';
 import { hasTimeIndex } from '../mongo/indexes.js';
@@ -16,7 +17,6 @@ export const DELETION_GRACE_MS = 3_600_000;
 /** The most documents that one query reads. */
 const MOST_READ = 5000;
 const FEW_UNDATED = 10;
-const DAY_MS = 86_400_000;
 
 /** Counts matching documents, up to `limit`. The time index serves `filter`, and `among` narrows that. */
 type Count = (filter: Document, limit: number, among?: Document) => Promise<number>;

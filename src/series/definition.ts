@@ -4,7 +4,8 @@ import { requireCollection, type ListedCollection } from '../mongo/collections.j
 import { PLAIN_BSON, runDurably, type CollectionRef } from '../mongo/database.js';
 import { toRotateError } from '../mongo/errors.js';
 import { readExact } from '../mongo/exact.js';
-import { permissive, SIMPLE_COLLATION, standIn, type Index } from '../mongo/indexes.js';
+import { SIMPLE_COLLATION, type Index } from '../mongo/indexes.js';
+import { permissive, standIn } from '../mongo/stand-ins.js';
 import type { Server } from '../mongo/server.js';
 import { readSharding, shardCollection, type Sharding } from '../mongo/sharding.js';
 import { isCompressed, withoutCompression } from './compression.js';

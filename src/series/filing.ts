@@ -4,7 +4,7 @@ import { contains, type Period } from '../model/period.js';
 import { requireCollection, type ListedCollection } from '../mongo/collections.js';
 import { isSameUuid } from '../mongo/database.js';
 import { retryOnLayoutChange, tolerate } from '../mongo/errors.js';
-import { takesAnyValue } from '../mongo/indexes.js';
+import { takesAnyValue } from '../mongo/stand-ins.js';
 import {
   acceptingAll,
   BARE,

@@ -406,6 +406,22 @@ test.each([8, 9])('Mongoose %i reads exports', async (major) => {
   expect(await Event.countDocuments().setOptions({ includeExports: false })).toBe(0);
 });
 
+test('the commands point to an export that has several periods, by its times', async () => {
+  const db = freshDatabase();
+  const times = ['2026-01-15', '2026-02-15'];
+  await db.collection('events').insertMany(times.map((time) => ({ time: utc(time) })));
+  const events = { ...keep(3), exportTo: { directory: scratchFolder() } };
+  await rotatorAt(db, '2026-10-20', events).runOnce();
+  const [january, earlier, restore] = await Promise.all([
+    cli(db, ['count', '--from', '2026-01', '--to', '2026-02']),
+    cli(db, ['count', '--to', '2026-01']),
+    cli(db, ['restore', '2026-01']),
+  ]);
+  expect(january).toMatchObject({ stdout: '0\n', stderr: expect.stringContaining('(202602)') });
+  expect(earlier).toMatchObject({ stdout: '0\n', stderr: '' });
+  expect(restore.stderr).toContain('The export of 202602 spans that time too');
+});
+
 test('the command reads exports with the flag, and without it says what it leaves out', async () => {
   const { db, options } = await exported(
     many(3, () => ({ n: new Double(1) })),

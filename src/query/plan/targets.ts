@@ -1,6 +1,6 @@
 import type { Document, Hint } from 'mongodb';
 import { isPlainObject } from '../../documents.js';
-import { takesAnyValue } from '../../mongo/indexes.js';
+import { takesAnyValue } from '../../mongo/stand-ins.js';
 import type { Member } from '../../series/members.js';
 import type { Layout } from './layout.js';
 import { allMatch, mayMatch, ofCondition, timeBounds } from './time-bounds.js';

@@ -1,13 +1,6 @@
 import { hasCode, isRejection, tolerate } from '../../mongo/errors.js';
-import {
-  findIndex,
-  freePosition,
-  isStandIn,
-  nameOnly,
-  permissive,
-  standIn,
-  type Index,
-} from '../../mongo/indexes.js';
+import { findIndex, type Index } from '../../mongo/indexes.js';
+import { freePosition, isStandIn, nameOnly, permissive, standIn } from '../../mongo/stand-ins.js';
 import { collationFor } from '../../query/plan/layout.js';
 import type { LoadedLayout } from '../../query/run/layout.js';
 import { listIndexes } from '../../series/definition.js';

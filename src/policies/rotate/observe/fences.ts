@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import type { ScanCache } from '../../../maintain/scan-cache.js';
+import { HOUR_MS } from '../../../model/period.js';
 import { hasTimeIndex } from '../../../mongo/indexes.js';
 import { union, type Branch } from '../../../mongo/union.js';
 import { listIndexes } from '../../../series/definition.js';
@@ -10,7 +11,6 @@ import { readStats } from '../../../series/stats.js';
 
 /** Up to this size, reading an archive that has no time index costs next to nothing. */
 const SMALL_BYTES = 2 ** 20;
-const HOUR_MS = 3_600_000;
 
 interface FenceFacts {
   /** The ids of the archives that have a document outside their fence. */
