@@ -84,7 +84,10 @@ function inFewCommands(
   const limit = most === Infinity ? undefined : most;
   const batchSize = LARGEST_BATCH;
   const limiting = limit ? [{ $limit: limit }] : [];
-  const together = [...limiting, ...(projection ? [{ $project: projection }] : [])];
+  // Without a limit before it, the server copies a projection into every branch, which doubles the time.
+  const together = projection
+    ? [{ $limit: limit ?? Number.MAX_SAFE_INTEGER }, { $project: projection }]
+    : limiting;
   return bundlesFor('key', context, targets, {}).map((bundle) =>
     bundle.length > 1
       ? unionCommand(context, bundle, { each: limiting, together, batchSize })
