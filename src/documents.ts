@@ -16,6 +16,11 @@ export function pathsOverlap(a: string, b: string): boolean {
   return a === b || a.startsWith(`${b}.`) || b.startsWith(`${a}.`);
 }
 
+/** The top-level fields of some paths. */
+export function rootsOf(paths: string[]): string[] {
+  return [...new Set(paths.map((path) => path.split('.')[0]!))];
+}
+
 /** Removes a path, given as its steps, looking through arrays as the server does. */
 export function unset(value: unknown, [step, ...rest]: string[]): void {
   if (Array.isArray(value)) for (const element of value) unset(element, [step!, ...rest]);

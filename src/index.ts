@@ -45,7 +45,7 @@ export type { Page } from './query/api/page.js';
 export type { ReadOptions, RotatingFindOptions } from './query/plan/options.js';
 export type { RotatingAggregateOptions } from './query/plan/output.js';
 export type { Explanation } from './query/run/explain.js';
-export type { SeriesOptions } from './query/run/layout.js';
+export type { SeriesOptions } from './query/run/shape.js';
 export type {
   RotatingDeleteOptions,
   RotatingUpdateOptions,

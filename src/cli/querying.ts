@@ -9,7 +9,7 @@ import { VerbatimDb } from '../mongo/verbatim.js';
 import { rotatingCollection, type RotatingCollection } from '../query/api/collection.js';
 import type { ExportOptions, RotatingFindOptions } from '../query/plan/options.js';
 import { both } from '../query/plan/targets.js';
-import { shapeFor, type SeriesOptions } from '../query/run/layout.js';
+import { shapeFor, type SeriesOptions } from '../query/run/shape.js';
 import type { SeriesId, SeriesShape } from '../series/series.js';
 import { readState, type Settings } from '../series/state.js';
 import { wholeNumberFlag, type Invocation } from './invocation.js';

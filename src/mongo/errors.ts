@@ -88,6 +88,11 @@ export function hasCode(error: unknown, ...names: CodeName[]): boolean {
   return names.some((name) => SERVER_CODES[name] === codeOf(error));
 }
 
+/** The collection that a command named, or was reading, has been renamed or dropped. */
+export function isRenamed(error: unknown): boolean {
+  return hasCode(error, 'CollectionUUIDMismatch', 'QueryPlanKilled');
+}
+
 export function isOutage(error: unknown): boolean {
   return CONNECTION_ERROR.test((error as Error).name) || FAILOVER_CODES.has(codeOf(error));
 }

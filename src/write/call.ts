@@ -7,10 +7,12 @@ import type {
   MongoWriteConcernError,
 } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { rootsOf } from '../documents.js';
 import { RotateError } from '../errors.js';
 import { copyOfOptions } from '../mongo/copy.js';
+import { PLAIN_BSON } from '../mongo/database.js';
 import { driverOf } from '../mongo/driver.js';
-import { hasCode } from '../mongo/errors.js';
+import { hasCode, isRenamed } from '../mongo/errors.js';
 import { sendRetryable } from '../mongo/retryable.js';
 import { isStrict } from '../mongo/server.js';
 import { checkSession, snapshotOf, transientError, withoutTimeout } from '../mongo/transactions.js';
@@ -32,7 +34,6 @@ import { TimeLimit } from '../query/run/time-limit.js';
 import type { Lease } from '../series/leases.js';
 import type { Member } from '../series/members.js';
 import { isLate, withDeadline } from '../series/moves/notice.js';
-import { rootsOf } from './index-keys.js';
 import type { Statement, WriteOptions } from './options.js';
 import { withSharedEditLock, type LockKind } from './shared-lock.js';
 import type { Clearance, WriteSource } from './source.js';
@@ -54,15 +55,6 @@ class LacksIndex extends StaleLayout {
 export const ROW = '__mongoRotateRow';
 const PATIENCE_MS = 30_000;
 const MOST_LATE = 3;
-/** Whatever the caller's own options are. A value that is read may be sent again. */
-const PLAIN_OPTIONS = {
-  promoteValues: true,
-  promoteLongs: true,
-  promoteBuffers: false,
-  useBigInt64: false,
-  bsonRegExp: true,
-  enableUtf8Validation: false,
-};
 
 export interface Reply {
   reply: Document;
@@ -203,7 +195,7 @@ export class WriteCall {
     const { ignoreUndefined, serializeFunctions } = this.bson;
     const { signal, left: maxTimeMS } = this.timeLimit;
     const query = new Query(this.db, this.source.layouts, {
-      ...PLAIN_OPTIONS,
+      ...PLAIN_BSON,
       ...(this.transaction ? { session: this.transaction } : { readConcern: 'local' }),
       ...{ readPreference: 'primary', ignoreUndefined, serializeFunctions, signal, maxTimeMS },
       comment: this.options.comment,
@@ -336,8 +328,4 @@ export class WriteCall {
     };
     if (session) await this.inTurn(() => db.command(failing, { session })).catch(() => {});
   }
-}
-
-export function isRenamed(error: unknown): boolean {
-  return hasCode(error, 'CollectionUUIDMismatch', 'QueryPlanKilled');
 }

@@ -1,4 +1,5 @@
 import type { Document } from 'mongodb';
+import { rootsOf } from '../documents.js';
 import { BatchCursor } from '../mongo/batch-cursor.js';
 import { serialize } from '../mongo/bson.js';
 import { commandSized } from '../mongo/bulk.js';
@@ -16,7 +17,6 @@ import {
   indexedPaths,
   isLeftOut,
   keysOf,
-  rootsOf,
   type Key,
 } from './index-keys.js';
 

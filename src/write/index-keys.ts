@@ -106,8 +106,3 @@ export function filterForKeys(
   const hasKey = $or.length === 1 ? $or[0]! : { $or };
   return both(both(hasKey, isPresent || {}), partialFilterExpression ?? {});
 }
-
-/** The top-level fields of some paths. */
-export function rootsOf(paths: string[]): string[] {
-  return [...new Set(paths.map((path) => path.split('.')[0]!))];
-}

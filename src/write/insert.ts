@@ -1,12 +1,13 @@
 import type { Document } from 'mongodb';
 import { RotateError } from '../errors.js';
 import { commandSized } from '../mongo/bulk.js';
+import { isRenamed } from '../mongo/errors.js';
 import { RawValue } from '../mongo/raw.js';
 import { liveIn } from '../query/plan/layout.js';
 import { StaleLayout } from '../query/run/attempt.js';
 import type { LoadedLayout } from '../query/run/layout.js';
 import { apply } from './apply.js';
-import { isRenamed, type Reply, type WriteCall } from './call.js';
+import type { Reply, WriteCall } from './call.js';
 import { findDuplicates } from './duplicates.js';
 import { lookUpsFor, type LookUp } from './look-ups.js';
 import type { NewDocument } from './new-document.js';

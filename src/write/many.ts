@@ -1,6 +1,6 @@
 import type { Document } from 'mongodb';
 import { RotateError } from '../errors.js';
-import { hasCode } from '../mongo/errors.js';
+import { hasCode, isRenamed } from '../mongo/errors.js';
 import { liveIn } from '../query/plan/layout.js';
 import { both, targetsOf } from '../query/plan/targets.js';
 import { StaleLayout } from '../query/run/attempt.js';
@@ -9,7 +9,7 @@ import type { LoadedLayout } from '../query/run/layout.js';
 import type { Member } from '../series/members.js';
 import { STATE } from '../series/state.js';
 import { apply, NOTHING, type Outcome } from './apply.js';
-import { isRenamed, type WriteCall } from './call.js';
+import type { WriteCall } from './call.js';
 import { readHolds, respectHolds } from './held.js';
 import type { Statement } from './options.js';
 import { newKeysOf, previewChanges, refuseDuplicates, refuseMoves, risksOf } from './preview.js';

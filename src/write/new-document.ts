@@ -4,7 +4,7 @@ import { driverOf } from '../mongo/driver.js';
 import type { WriteCall } from './call.js';
 import { decodeTyped } from './index-keys.js';
 
-const LARGEST_DOCUMENT = 16 * 2 ** 20;
+export const LARGEST_DOCUMENT = 16 * 2 ** 20;
 
 /** A document to insert, as it was at the call. It gets an `_id` as it would from the driver. */
 export class NewDocument {

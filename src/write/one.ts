@@ -1,4 +1,5 @@
 import type { Document } from 'mongodb';
+import { rootsOf } from '../documents.js';
 import { RotateError } from '../errors.js';
 import { includes } from '../model/period.js';
 import { rawFields } from '../mongo/raw.js';
@@ -12,7 +13,7 @@ import type { Member } from '../series/members.js';
 import { apply, NOTHING, type Outcome } from './apply.js';
 import type { WriteCall } from './call.js';
 import { readHolds, respectHolds } from './held.js';
-import { decodeTyped, rootsOf } from './index-keys.js';
+import { decodeTyped } from './index-keys.js';
 import type { Statement } from './options.js';
 import {
   newKeysOf,

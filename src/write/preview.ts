@@ -1,4 +1,5 @@
 import type { ClientSession, Document } from 'mongodb';
+import { rootsOf } from '../documents.js';
 import { RotateError } from '../errors.js';
 import { includes } from '../model/period.js';
 import { BatchCursor } from '../mongo/batch-cursor.js';
@@ -15,7 +16,7 @@ import type { Member } from '../series/members.js';
 import { matchOptions } from './apply.js';
 import { ROW, type WriteCall } from './call.js';
 import { findDuplicates } from './duplicates.js';
-import { decodeTyped, indexedPaths, keysOf, rootsOf } from './index-keys.js';
+import { decodeTyped, indexedPaths, keysOf } from './index-keys.js';
 import type { Statement } from './options.js';
 import { mayChange, updateStages, upsertStages } from './update-stages.js';
 

@@ -10,6 +10,7 @@ import { messageOf, RotateError } from '../errors.js';
 import { copyOfDocument } from '../mongo/copy.js';
 import { driverOf } from '../mongo/driver.js';
 import { plural } from '../text.js';
+import { LARGEST_DOCUMENT } from './new-document.js';
 
 export interface WriterOptions {
   /** Documents a batch. 1,000 by default. */
@@ -22,7 +23,6 @@ export interface WriterOptions {
 }
 
 const BATCH_BYTES = 4 * 2 ** 20;
-const LARGEST_DOCUMENT = 16 * 2 ** 20;
 /** One batch in flight and one behind it. With more, `write` waits. */
 const MOST_QUEUED = 2;
 

@@ -6,7 +6,7 @@ import { isZone, UNITS } from '../../model/period.js';
 import { TIME_FORMATS } from '../../model/time-codec.js';
 import { withDbOptions } from '../../mongo/database.js';
 import { BSON_OPTIONS, refuseUnfit, type ExportOptions } from '../plan/options.js';
-import type { SeriesOptions } from '../run/layout.js';
+import type { SeriesOptions } from '../run/shape.js';
 
 export type RotatingCollectionOptions = SeriesOptions & ExportOptions & CollectionOptions;
 

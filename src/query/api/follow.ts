@@ -1,7 +1,7 @@
 import type { AbstractCursor, Db, Document } from 'mongodb';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RotateError } from '../../errors.js';
-import { hasCode } from '../../mongo/errors.js';
+import { isRenamed } from '../../mongo/errors.js';
 import { rawCursor, RawValue } from '../../mongo/raw.js';
 import { decodeVerbatim } from '../../mongo/verbatim.js';
 import type { Member } from '../../series/members.js';
@@ -114,7 +114,7 @@ export async function* pollInserts(
         if (member.role !== 'live') positions.delete(member.id);
       }
     } catch (error) {
-      if (!hasCode(error, 'CollectionUUIDMismatch', 'QueryPlanKilled')) throw error;
+      if (!isRenamed(error)) throw error;
     }
     yield [];
     await pause(signal);

@@ -2,6 +2,7 @@ import type { Binary, Document } from 'mongodb';
 import { nearestDouble } from '../../model/numbers.js';
 import { sortsAsUtf8 } from '../../model/strings.js';
 import { isObjectId, type Rank } from '../../model/time-codec.js';
+import { hasCollation } from '../plan/layout.js';
 import type { FindSpec } from '../plan/options.js';
 import { keyedProjection } from '../plan/projection.js';
 import { both } from '../plan/targets.js';
@@ -83,7 +84,7 @@ export async function pageByTime(
     limit: limit + SPARE,
     buffered: true,
   });
-  const isCollated = (query.options.collation ?? query.layout!.collation).locale !== 'simple';
+  const isCollated = hasCollation(query.options, query.layout!);
   if (isCollated && time.isText) return {};
 
   const runs: Row[][] = [];

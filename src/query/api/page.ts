@@ -4,6 +4,7 @@ import { NAMEABLE } from '../../model/period.js';
 import type { TimeCodec } from '../../model/time-codec.js';
 import { driverOf } from '../../mongo/driver.js';
 import { rawFields } from '../../mongo/raw.js';
+import { hasCollation } from '../plan/layout.js';
 import { unsupported, type FindSpec } from '../plan/options.js';
 import { isFindOnly, isInclusion } from '../plan/projection.js';
 import { sortValue } from '../plan/sort-key.js';
@@ -249,8 +250,8 @@ export async function page(
   let withTies = returned.length > 0;
   let found = await fetchPage(withTies);
   if (!withTies && found.length > limit) {
-    const { locale } = query.options.collation ?? query.layout!.collation;
-    withTies = mayTie(rowOf(found[limit - 1]!), rowOf(found[limit]!), locale !== 'simple');
+    const isCollated = hasCollation(query.options, query.layout!);
+    withTies = mayTie(rowOf(found[limit - 1]!), rowOf(found[limit]!), isCollated);
     if (withTies) found = await fetchPage(true);
   }
 

@@ -2,8 +2,9 @@ import type { Db, Document } from 'mongodb';
 import { rawCursor } from '../../mongo/raw.js';
 import { decodeVerbatim } from '../../mongo/verbatim.js';
 import { keyedProjection } from '../plan/projection.js';
-import { LayoutSource, type SeriesOptions } from '../run/layout.js';
+import { LayoutSource } from '../run/layout.js';
 import { ReturnedIds } from '../run/returned-ids.js';
+import type { SeriesOptions } from '../run/shape.js';
 import type { RotatingCollection } from './collection.js';
 import { pause, pollInserts, watchInserts, type FollowOptions } from './follow.js';
 

@@ -6,7 +6,7 @@ import { exportCommand, exportTargets, inPeriodOrder } from './exports/commands.
 import { planWithExports } from './exports/pipeline.js';
 import { projectionStages } from './exports/projection.js';
 import { allowsUnion } from './gather.js';
-import type { PlanContext } from './layout.js';
+import { hasCollation, type PlanContext } from './layout.js';
 import type { FindSpec, SortOrder } from './options.js';
 import { hasOperator } from './pipeline.js';
 import { isFindOnly, keyedProjection } from './projection.js';
@@ -37,8 +37,7 @@ export function planFind(request: FindRequest, context: PlanContext): ReadPlan {
   if (sort.size === 0 || (sort.size === 1 && sort.has('$natural')))
     return planStreamed(request, context);
   const direction = sort.size === 1 && sort.get(time.path);
-  const { locale } = context.options.collation ?? context.layout.collation;
-  const isCollated = time.isText && locale !== 'simple';
+  const isCollated = time.isText && hasCollation(context.options, context.layout);
   return typeof direction === 'number' && !onServer && !isCollated
     ? planMerge(request, context, new TimeOrder(time, direction))
     : planServerSort(request, context);

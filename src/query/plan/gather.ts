@@ -1,5 +1,5 @@
 import type { Document } from 'mongodb';
-import { isPlainObject } from '../../documents.js';
+import { isPlainObject, rootsOf } from '../../documents.js';
 import type { RotateError } from '../../errors.js';
 import type { PlanContext } from './layout.js';
 import { unsupported } from './options.js';
@@ -56,7 +56,7 @@ export function fieldsRead(stages: Document[]): string[] | undefined {
         return /^\$(ROOT|CURRENT)/.test(path);
       });
     if (readsAny) return undefined;
-    const fields = [...new Set(paths.map((path) => path.split('.')[0]!))];
+    const fields = rootsOf(paths);
     if (isLast) return fields.some((field) => /^($|\$)/.test(field)) ? undefined : fields;
   }
   return undefined;

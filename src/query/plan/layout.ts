@@ -47,6 +47,11 @@ export function liveIn({ members }: Layout): Member | undefined {
   return members.at(-1)?.role === 'live' ? members.at(-1) : undefined;
 }
 
+/** Whether the query compares strings otherwise than by their bytes. */
+export function hasCollation(options: ReadOptions, layout: Layout): boolean {
+  return (options.collation ?? layout.collation).locale !== 'simple';
+}
+
 /** The collation to send, where a collection's own is not the series'. */
 export function collationFor({ collation }: Layout, member?: Member): Document | undefined {
   if (!member?.options.collation) return collation.locale === 'simple' ? undefined : collation;

@@ -75,14 +75,6 @@ function isAsked(value: unknown): boolean {
   return value !== undefined && value !== null && value !== false && !isEmpty;
 }
 
-export function refuseOthers(options: object, allowed: readonly string[]): void {
-  for (const [name, value] of Object.entries(options)) {
-    if (isAsked(value) && !allowed.includes(name)) {
-      throw unsupported(`The option "${name}"`, 'Leave it out, or use one collection directly.');
-    }
-  }
-}
-
 export function refuseUnfit(options: Document): void {
   if (typeof (options.includeExports ?? false) !== 'boolean')
     throw new RotateError('USAGE', 'includeExports must be true or false.');

@@ -1,4 +1,5 @@
 import type { Document } from 'mongodb';
+import { rootsOf } from '../../documents.js';
 import { fieldsOf } from './pipeline.js';
 
 export type SortKeys = [path: string, direction: 1 | -1][];
@@ -24,12 +25,12 @@ export interface Ranking {
   keys: SortKeys;
 }
 
-function rootsOf(keys: SortKeys): string[] {
-  return [...new Set(keys.map(([path]) => path.split('.')[0]!))];
+function sortRoots(keys: SortKeys): string[] {
+  return rootsOf(keys.map(([path]) => path));
 }
 
 export function entryOf(value: unknown, keys: SortKeys): unknown[] {
-  return [value, ...rootsOf(keys).map((root) => `$${root}`)];
+  return [value, ...sortRoots(keys).map((root) => `$${root}`)];
 }
 
 export function valueOf({ name, isList }: Ranking): Document {
@@ -39,7 +40,7 @@ export function valueOf({ name, isList }: Ranking): Document {
 
 /** The order of the entries, once each has a row. Ties keep the order that they came in. */
 export function entryOrder(keys: SortKeys): Document {
-  const roots = rootsOf(keys);
+  const roots = sortRoots(keys);
   const paths = keys.map(([path, direction]) => {
     const [root, ...steps] = path.split('.');
     return [[`by${roots.indexOf(root!)}`, ...steps].join('.'), direction] as const;
@@ -52,7 +53,7 @@ export function entryRows(rankings: Ranking[], fields: string[]): Document[] {
   if (rankings.length === 0) return [];
   const others = fields.filter((field) => !rankings.some(({ name }) => name === field));
   const entries = rankings.map(({ name, isList, keys }) => {
-    const by = rootsOf(keys).map(
+    const by = sortRoots(keys).map(
       (_, at) => [`by${at}`, { $arrayElemAt: ['$$this', at + 1] }] as const,
     );
     const row = { [name]: '$$this', [`${name}Has`]: true, ...Object.fromEntries(by) };

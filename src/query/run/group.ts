@@ -9,6 +9,7 @@ import { RawValue } from '../../mongo/raw.js';
 import type { Member } from '../../series/members.js';
 import { combineCommand } from '../plan/commands.js';
 import { MOST_COLLECTED, MOST_HELD, overLimit } from '../plan/exports/limits.js';
+import { hasCollation } from '../plan/layout.js';
 import type { GroupPlan } from '../plan/read-plan.js';
 import { batchesOf, NeedsFallback, ReadAttempt, type Batches } from './attempt.js';
 import { mapConcurrently } from './concurrently.js';
@@ -50,8 +51,7 @@ function distinctValues(replies: Document[]): Document[] {
 /** Undefined unless the values are all strings that JavaScript compares as the server does. */
 function sortedTexts({ options, layout }: ReadAttempt, rows: Document[]): string[] | undefined {
   const values = rows.map(({ value }): unknown => value);
-  const { locale } = options.collation ?? layout.collation;
-  return locale === 'simple' && values.every(sortsAsUtf8) ? values.sort() : undefined;
+  return !hasCollation(options, layout) && values.every(sortsAsUtf8) ? values.sort() : undefined;
 }
 
 /** All the commands' rows, as raw BSON, from the stored results where those are still good. */

@@ -6,10 +6,6 @@ import {
   type Document,
   type RunCommandOptions,
 } from 'mongodb';
-import { DEFAULT_FORMATS, unitOfFormat } from '../../model/name-format.js';
-import { Naming } from '../../model/naming.js';
-import { Calendar, type Unit } from '../../model/period.js';
-import type { TimeFormat } from '../../model/time-codec.js';
 import { sessionAt } from '../../mongo/batch-cursor.js';
 import { ownDatabase, PLAIN_BSON } from '../../mongo/database.js';
 import { driverOf } from '../../mongo/driver.js';
@@ -25,22 +21,13 @@ import { TRUSTED_FENCE } from '../../series/fence.js';
 import { MOVE_NOTICE_MS } from '../../series/leases.js';
 import { toMembers, type Member } from '../../series/members.js';
 import { WRITE_WINDOW_MS } from '../../series/moves/notice.js';
-import { seriesShape, type SeriesShape } from '../../series/series.js';
+import type { SeriesShape } from '../../series/series.js';
 import { checkedState, STATE, type SeriesState, type Settings } from '../../series/state.js';
 import { liveIn, type Layout } from '../plan/layout.js';
+import { shapeFor, type SeriesOptions } from './shape.js';
 import { sharedCheck } from './shared-check.js';
 import { SnapshotJudge, type StateSnapshot } from './snapshot.js';
 import { VisibleNames, type Replica } from './replica.js';
-
-/** Each defaults to what the daemon recorded, and then to the configuration's default. */
-export interface SeriesOptions {
-  timeField?: string;
-  timeFormat?: TimeFormat;
-  nameFormat?: string;
-  period?: Unit;
-  timezone?: string;
-  appendOnly?: boolean;
-}
 
 export type { StateSnapshot };
 
@@ -101,32 +88,6 @@ export function readConcernAt({ clusterTime }: ClusterTime, atSnapshot: boolean)
   return atSnapshot
     ? { level: 'snapshot', atClusterTime: clusterTime }
     : { afterClusterTime: clusterTime };
-}
-
-function formatsOf({ period, nameFormat, earlierNameFormats = [] }: Settings): string[] {
-  const last = nameFormat ?? (period && DEFAULT_FORMATS[period]);
-  return last ? [last, ...earlierNameFormats] : earlierNameFormats;
-}
-
-export function shapeFor(name: string, options: SeriesOptions, recorded?: Settings): SeriesShape {
-  // The archives under the recorded formats belong to the series, whichever one is given.
-  const earlierNameFormats = recorded ? formatsOf(recorded) : [];
-  const { nameFormat = recorded?.nameFormat } = options;
-  const {
-    period = recorded?.period ?? unitOfFormat(nameFormat ?? '') ?? 'month',
-    timezone = recorded?.timezone ?? 'UTC',
-    timeField = recorded?.timeField,
-    timeFormat = recorded?.timeFormat,
-  } = options;
-  const otherUnits = [nameFormat ?? '', ...earlierNameFormats].flatMap(
-    (one) => unitOfFormat(one) ?? [],
-  );
-  const calendar = new Calendar(period, timezone, [
-    ...otherUnits,
-    ...(recorded?.earlierPeriods ?? []),
-  ]);
-  const naming = new Naming(name, calendar, { nameFormat, earlierNameFormats });
-  return { ...seriesShape(name, calendar, timeField, timeFormat), naming };
 }
 
 /** Finds out a series' layout, and whether one that it found earlier still holds. */
