@@ -1,4 +1,5 @@
 import type { Db, Document, MongoClient } from 'mongodb';
+import pLimit from 'p-limit';
 import { NAMEABLE, type Period, type Range } from '../model/period.js';
 import type { TimeCodec } from '../model/time-codec.js';
 import { PLAIN_BSON } from '../mongo/database.js';
@@ -66,10 +67,10 @@ async function readDataSize(db: Db, name: string): Promise<Size | undefined> {
   }
 }
 
-/** The totals of several collections in one command, with orphans: enough to notice a change. */
+/** The totals of several collections, with orphans: enough to notice a change. */
 export async function readSizes(db: Db, names: string[], isSharded: boolean): Promise<Size[]> {
-  const only = names.length === 1 && !isSharded && (await readDataSize(db, names[0]!));
-  if (only) return [only];
+  const quick = isSharded ? undefined : await pLimit(4).map(names, (one) => readDataSize(db, one));
+  if (quick?.every((size) => size !== undefined)) return quick;
   const { name, stages } = union(names.map((name, position) => sizeQuery(name, { position })));
   const sizes = names.map(() => ({ documents: 0, bytes: 0 }));
   const rows = await db

@@ -93,13 +93,18 @@ test.each([
 });
 
 test("a month of days has one stored result, which any one day's change or drop ends", async () => {
-  const db = freshDatabase();
+  const db = freshDatabase(REPLICA_SET, { monitorCommands: true });
   await makeDays(db, 59);
   const series = { period: 'day', appendOnly: true };
   await rotatorAt(db, '2023-03-01', series).runOnce();
   const count = () => rotatingCollection(db, 'events').countDocuments();
   const stored = () => db.collection('mongo_rotate.partials').countDocuments();
   expect([await count(), await stored()]).toEqual([59, 2]);
+  // $collStats takes longer for a small archive than counting it does.
+  const sent = [];
+  db.client.on('commandStarted', ({ commandName }) => sent.push(commandName));
+  await count();
+  expect(sent.filter((name) => name === 'dataSize')).toHaveLength(59);
   await db.collection('events-20230215').insertOne({ time: utc('2023-02-15') });
   expect([await count(), await stored()]).toEqual([60, 2]);
   await rotatorAt(db, '2023-03-01', { ...series, retention: { periods: 58 } }).prune();
