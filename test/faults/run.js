@@ -44,6 +44,7 @@ const pickWith = (source) => (items) => items[Math.floor(source() * items.length
 const count = (counts, key) => (counts[key] = (counts[key] ?? 0) + 1);
 
 function noteError(seen, { code, message }) {
+  if (INJECTED.test(message)) return count(seen.daemonErrors, 'INJECTED');
   const isOwn = ['FAILED', 'EXPORT', 'CONFIG', 'USAGE'].includes(code);
   count(seen.daemonErrors, isOwn ? message.replace(/\d{3,}/g, 'N').slice(0, 140) : code);
 }
@@ -158,7 +159,7 @@ async function judge(db, tally, erasures, { cutoff, attention }, store, seen) {
       (name) => !/^events(-\d{8}|-unfiled)?$/.test(name),
     ),
     'the daemons had no error of their own': Object.keys(seen.daemonErrors).filter(
-      (error) => !/^[A-Z_]+$/.test(error) && !INJECTED.test(error),
+      (error) => !/^[A-Z_]+$/.test(error),
     ),
     'the live collection is complete': [
       !options.validator && 'validator',
