@@ -1,7 +1,8 @@
 import type { Document } from 'mongodb';
 import type { Period, Range } from '../model/period.js';
 import { isSameUuid } from '../mongo/database.js';
-import { readExportRecords, recordedSpan } from '../export/records.js';
+import { spanFor } from '../export/blocks/format.js';
+import { readExportRecords } from '../export/records.js';
 import { mayMatch, timeBounds } from '../query/plan/time-bounds.js';
 import type { RotatingCollection } from '../query/api/collection.js';
 import { listMembers } from '../series/members.js';
@@ -33,7 +34,7 @@ async function exportedPeriods(
     .filter(({ source }) => !archives.some(({ uuid }) => isSameUuid(uuid, source)))
     .flatMap((record) => {
       const period = calendar.parse(record.period);
-      return period ? { period, span: recordedSpan(record, shape.time) } : [];
+      return period ? { period, span: spanFor(record.times, shape.time) } : [];
     });
 }
 

@@ -4,7 +4,8 @@ import { deserialize } from '../mongo/bson.js';
 import { isSameUuid, PLAIN_BSON } from '../mongo/database.js';
 import type { Archive } from '../series/members.js';
 import type { Series } from '../series/series.js';
-import { readExportRecords, recordedSpan, type ExportRecord } from './records.js';
+import { spanFor } from './blocks/format.js';
+import { readExportRecords, type ExportRecord } from './records.js';
 import { inspectExport, isOwnExport, openStore, storeOf } from './stores/open.js';
 import { listStore } from './stores/listing.js';
 import type { ExportLocation } from './stores/store.js';
@@ -80,7 +81,7 @@ export function exportsWithin(exports: ListedExport[], periods: Period[]): Liste
 
 export function noExportOf({ name, time }: Series, periods: Period[], all: ListedExport[]): string {
   const holder = all.find(({ record }) => {
-    const span = recordedSpan(record, time);
+    const span = spanFor(record?.times, time);
     return span && periods.some((period) => overlaps(period, span));
   });
   const hint = holder

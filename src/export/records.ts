@@ -1,9 +1,8 @@
 import type { Collection, Db, UUID } from 'mongodb';
-import type { Range } from '../model/period.js';
 import type { Branch } from '../mongo/union.js';
 import type { SeriesId } from '../series/series.js';
 import { checkFormat } from '../series/state.js';
-import { isSameTime, type TimeField, type Times } from './blocks/format.js';
+import type { Times } from './blocks/format.js';
 
 const FORMAT = 1;
 const RECORDS = 'mongo_rotate.exports';
@@ -30,11 +29,6 @@ export interface ExportRecord {
   deleting?: boolean;
   /** It was found in the store, and no person has yet confirmed that this database may delete it. */
   found?: boolean;
-}
-
-/** The times that an export has, if its record knows them. An adopted archive's go beyond its period. */
-export function recordedSpan(record: ExportRecord | undefined, time: TimeField): Range | undefined {
-  return record?.times && isSameTime(record.times, time) ? record.times.span : undefined;
 }
 
 function records(db: Db): Collection<ExportRecord & { series: string; format: number }> {

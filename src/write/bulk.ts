@@ -40,6 +40,13 @@ function isWriteError(error: unknown): error is MongoServerError {
   return name === 'MongoServerError' && errorLabels.length === 0 && !isGeneral;
 }
 
+/** Statements by `_id` are sent by collection, and the driver reports them in their turn. */
+function sortByTurn(list: { index: number }[], operations: Operation[]): void {
+  if (list.length < 2) return;
+  const turns = new Map(operations.map(({ index }, turn) => [index, turn]));
+  list.sort((a, b) => turns.get(a.index)! - turns.get(b.index)!);
+}
+
 /** One bulk write, and what it has done so far. */
 class BulkWrite {
   readonly tally = new Tally();
@@ -150,10 +157,7 @@ export function bulkWrite(
       });
     }
     const { writeErrors } = tally;
-    // Statements by `_id` are sent by collection, and the driver reports them in their turn.
-    const turns = new Map(operations.map(({ index }, turn) => [index, turn]));
-    for (const list of [writeErrors, tally.upserted])
-      list.sort((a, b) => turns.get(a.index)! - turns.get(b.index)!);
+    for (const list of [writeErrors, tally.upserted]) sortByTurn(list, operations);
     const [first] = writeErrors;
     if (!call.isAcknowledged) tally.nInserted = 0;
     if (!first || !call.isAcknowledged) return new BulkWriteResult(tally);

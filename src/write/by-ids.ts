@@ -4,13 +4,13 @@ import { serialize } from '../mongo/bson.js';
 import { commandSized } from '../mongo/bulk.js';
 import { isRenamed } from '../mongo/errors.js';
 import { equalities } from '../query/plan/equalities.js';
-import { liveIn } from '../query/plan/layout.js';
+import { hasCollation, liveIn } from '../query/plan/layout.js';
 import type { LoadedLayout } from '../query/run/layout.js';
 import type { Member } from '../series/members.js';
 import { writeCommand } from './apply.js';
 import type { Reply, WriteCall } from './call.js';
 import { readHolds } from './held.js';
-import { partlyApplied } from './many.js';
+import { confirmLock, partlyApplied } from './many.js';
 import type { Statement } from './options.js';
 import { Abandoned, inOwnTransaction } from './own-transaction.js';
 import { risksOf } from './preview.js';
@@ -65,10 +65,10 @@ export function runOfIds(operations: Partial<Numbered>[], start: number): Number
 /** For each key, the collections that have it. Undefined if the server matched ids that differ to us. */
 async function locate(
   call: WriteCall,
-  { collation }: LoadedLayout,
+  layout: LoadedLayout,
   ids: unknown[],
 ): Promise<Map<string | undefined, Member[]> | undefined> {
-  if (collation.locale !== 'simple' && ids.some((id) => typeof id === 'string')) return undefined;
+  if (hasCollation({}, layout) && ids.some((id) => typeof id === 'string')) return undefined;
   const places = new Map(ids.map((id) => [keyOf(id), [] as Member[]]));
   const spec = { filter: { _id: { $in: ids } }, projection: { _id: 1 }, buffered: false };
   for await (const { documents, from } of call.find(spec, { batchSize: MOST + 1 }))
@@ -185,9 +185,7 @@ export function writeByIds(
       hasMissed ||= Number(n) < sent.length;
       if (!settle(sent, result)) break;
     }
-    // A failover may have rolled the lock back, and let a document move out of the way.
-    if (hasMissed)
-      await lock.renew().catch((cause: unknown) => Promise.reject(partlyApplied(name, cause)));
+    if (hasMissed) await confirmLock(name, lock);
     return [...left];
   });
 }

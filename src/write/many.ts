@@ -6,6 +6,7 @@ import { both, targetsOf } from '../query/plan/targets.js';
 import { StaleLayout } from '../query/run/attempt.js';
 import { mapConcurrently } from '../query/run/concurrently.js';
 import type { LoadedLayout } from '../query/run/layout.js';
+import type { Lease } from '../series/leases.js';
 import type { Member } from '../series/members.js';
 import { STATE } from '../series/state.js';
 import { apply, NOTHING, type Outcome } from './apply.js';
@@ -24,6 +25,11 @@ export function partlyApplied(series: string, cause: unknown): RotateError {
     `The write to "${series}" was cut short, and has reached only some documents. Run it again if doing it twice does no harm.`,
     { cause },
   );
+}
+
+/** A failover may have rolled the lock back, and let a document move out of the write's way. */
+export function confirmLock(series: string, lock: Lease): Promise<void> {
+  return lock.renew().catch((cause: unknown) => Promise.reject(partlyApplied(series, cause)));
 }
 
 /** After a failure no more writes begin, and those under way end before the lock does. */
@@ -151,14 +157,11 @@ class MultiWrite {
       throw partlyApplied(this.call.source.layouts.name, new Error('The primary changed'));
   }
 
-  /** A failover may have rolled the lock back. */
   async #renew(): Promise<void> {
     const { lock, source } = this.call;
     if (!lock || performance.now() - this.#renewedAt < RENEWAL_MS) return;
     this.#renewedAt = performance.now();
-    await lock
-      .renew()
-      .catch((cause: unknown) => Promise.reject(partlyApplied(source.layouts.name, cause)));
+    await confirmLock(source.layouts.name, lock);
   }
 }
 

@@ -32,6 +32,11 @@ export function isSameTime(a: TimeField, b: TimeField): boolean {
   return identity(a) === identity(b);
 }
 
+/** An export's span, if it is known for this time field. An adopted archive's goes beyond its period. */
+export function spanFor(times: Times | undefined, time: TimeField): Range | undefined {
+  return times && isSameTime(times, time) ? times.span : undefined;
+}
+
 export interface BlockTable {
   time: TimeField;
   /** In the order of their filters. */

@@ -5,7 +5,7 @@ import { NAMEABLE, type Range } from '../../../model/period.js';
 import { ALL_TIME, type TimeCodec } from '../../../model/time-codec.js';
 import { isSameUuid } from '../../../mongo/database.js';
 import type { Series } from '../../../series/series.js';
-import { isSameTime } from '../../../export/blocks/format.js';
+import { spanFor } from '../../../export/blocks/format.js';
 import { mapConcurrently } from '../concurrently.js';
 import type { LoadedLayout } from '../layout.js';
 import type { Query } from '../query.js';
@@ -45,7 +45,8 @@ async function spansOf(
   time: TimeCodec,
 ): Promise<Range[] | undefined> {
   const times = record?.times ?? (await exported.manifest()).index?.times;
-  if (times) return isSameTime(times, time) ? times.span && [times.span] : undefined;
+  const span = spanFor(times, time);
+  if (times) return span && [span];
   return record?.provisional ? spansOfDropped(await exported.manifest(), time) : undefined;
 }
 
